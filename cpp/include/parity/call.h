@@ -1,0 +1,87 @@
+// What a generated entry sees: the named values of one step, and the object under test.
+#pragma once
+
+#include <parity/convert.h>
+
+#include <memory>
+
+namespace parity {
+
+// What the executor needs of a torch::nn::Module, whose header is too costly to include here.
+struct ModuleView {
+  virtual ~ModuleView() = default;
+  virtual Value parameters() const = 0;
+  virtual Value buffers() const = 0;
+  virtual void train(bool on) = 0;
+  virtual void to(at::Device device) = 0;
+};
+
+// The object that an entry constructed. A function has none.
+struct Subject {
+  std::shared_ptr<void> object;
+  std::shared_ptr<ModuleView> module;
+};
+
+class Call {
+ public:
+  static constexpr std::string_view kConstruct = "__init__";
+
+  Call(Subject& subject, std::string_view method, const Value& values)
+      : subject(subject), method_(method), values_(values) {}
+
+  bool is(const char* method) const;
+  bool constructing() const;
+  bool has(const char* name) const;
+  size_t size() const;
+  at::Tensor tensor(const char* name) const;
+
+  template <class T>
+  std::remove_cvref_t<T> get(const char* name) const {
+    try {
+      return from_value<std::remove_cvref_t<T>>(values_.at(name));
+    } catch (Inexpressible& problem) {
+      blame(name, problem);
+    }
+  }
+
+  template <class T>
+  std::remove_cvref_t<T> get(const char* name, std::remove_cvref_t<T> fallback) const {
+    return has(name) ? get<T>(name) : fallback;
+  }
+
+  // An option that Python's call left out keeps the C++ default, so the defaults are compared too.
+  template <class T>
+  void set(const char* name, T& option) const {
+    if (has(name)) option = get<T>(name);
+  }
+
+  Subject& subject;
+
+ private:
+  [[noreturn]] static void blame(const char* name, const Inexpressible& problem);
+
+  std::string_view method_;
+  const Value& values_;
+};
+
+using EntryFunction = Value (*)(Call&);
+
+// Looks in the table that is written when the extension is linked.
+EntryFunction find_entry(std::string_view symbol);
+
+// A module or function passed as an option, made by the adapter of its own API.
+class Nested {
+ public:
+  explicit Nested(const Value& description);
+  const Subject& subject() const { return *subject_; }
+  Value operator()(const Value& arguments) const;
+
+ private:
+  Value description_;
+  EntryFunction entry_;
+  std::shared_ptr<Subject> subject_;
+};
+
+}  // namespace parity
+
+#define PARITY_ENTRY(symbol) extern "C" ::parity::Value symbol(::parity::Call& call)

@@ -1,0 +1,169 @@
+// Conversions between Value and the C++ types that a signature asks for.
+#pragma once
+
+#include <parity/value.h>
+
+#include <concepts>
+#include <limits>
+#include <optional>
+#include <tuple>
+#include <variant>
+
+namespace parity {
+
+[[noreturn]] void no_converter(const std::type_info& type);
+
+// An unknown type compiles, and fails only the calls that pass a value of it.
+template <class T>
+struct Converter {
+  static T from(const Value&) { no_converter(typeid(T)); }
+  static Value to(const T&) { no_converter(typeid(T)); }
+};
+
+template <class T>
+T from_value(const Value& value) {
+  return Converter<T>::from(value);
+}
+
+template <class T>
+Value to_value(const T& object) {
+  return Converter<T>::to(object);
+}
+
+template <>
+struct Converter<bool> {
+  static constexpr auto kind = Value::Kind::Bool;
+  static bool from(const Value& value) { return value.to_bool(); }
+  static Value to(bool flag) { return Value::of_bool(flag); }
+};
+
+template <std::integral T>
+struct Converter<T> {
+  static constexpr auto kind = Value::Kind::Int;
+  static T from(const Value& value) {
+    return static_cast<T>(value.to_int(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+  }
+  static Value to(T number) { return Value::of_int(number); }
+};
+
+template <std::floating_point T>
+struct Converter<T> {
+  static constexpr auto kind = Value::Kind::Float;
+  static T from(const Value& value) { return static_cast<T>(value.to_float()); }
+  static Value to(T number) { return Value::of_float(number); }
+};
+
+template <>
+struct Converter<std::string> {
+  static std::string from(const Value& value) {
+    return value.require(Value::Kind::String, "a string").text;
+  }
+  static Value to(const std::string& text) { return Value::of_string(text); }
+};
+
+template <>
+struct Converter<at::Tensor> {
+  static at::Tensor from(const Value& value) { return value.to_tensor(); }
+  static Value to(const at::Tensor& tensor) { return Value::of_tensor(tensor); }
+};
+
+template <>
+struct Converter<at::ScalarType> {
+  static at::ScalarType from(const Value& value) { return value.to_dtype(); }
+  static Value to(at::ScalarType dtype) { return Value::of_int(static_cast<int>(dtype)); }
+};
+
+template <class T>
+struct Converter<std::optional<T>> {
+  static std::optional<T> from(const Value& value) {
+    if (value.is(Value::Kind::None)) return std::nullopt;
+    return from_value<T>(value);
+  }
+  static Value to(const std::optional<T>& object) { return object ? to_value(*object) : Value(); }
+};
+
+template <class T>
+struct Converter<std::vector<T>> {
+  static std::vector<T> from(const Value& value) {
+    std::vector<T> objects;
+    for (const Value& item : value.require(Value::Kind::List, "a sequence").items) {
+      objects.push_back(from_value<T>(item));
+    }
+    return objects;
+  }
+  static Value to(const std::vector<T>& objects) {
+    Value list = Value::list();
+    for (const T& object : objects) list.append(to_value(object));
+    return list;
+  }
+};
+
+// Keeps what a borrowed argument points to alive until the current step ends.
+void hold_for_step(std::shared_ptr<void> storage);
+
+template <class T>
+struct Converter<c10::ArrayRef<T>> {
+  static c10::ArrayRef<T> from(const Value& value) {
+    auto storage = std::make_shared<std::vector<T>>(from_value<std::vector<T>>(value));
+    hold_for_step(storage);
+    return *storage;
+  }
+  static Value to(c10::ArrayRef<T> objects) { return to_value(objects.vec()); }
+};
+
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+
+template <TupleLike T>
+struct Converter<T> {
+  static T from(const Value& value) {
+    return [&]<size_t... I>(std::index_sequence<I...>) {
+      [[maybe_unused]] const auto& items = value.require_list(sizeof...(I)).items;
+      return T{from_value<std::tuple_element_t<I, T>>(items[I])...};
+    }(std::make_index_sequence<std::tuple_size_v<T>>());
+  }
+  static Value to(const T& object) {
+    Value list = Value::list();
+    std::apply([&](const auto&... items) { (list.append(to_value(items)), ...); }, object);
+    return list;
+  }
+};
+
+template <class... T>
+struct Converter<std::variant<T...>> {
+  using Variant = std::variant<T...>;
+
+  static Variant from(const Value& value) {
+    return first_that_fits<T...>(value, (has_kind_of<T>(value) || ...));
+  }
+  static Value to(const Variant& object) {
+    return std::visit([](const auto& held) { return to_value(held); }, object);
+  }
+
+ private:
+  template <class Alternative>
+  static bool has_kind_of(const Value& value) {
+    if constexpr (requires { Converter<Alternative>::kind; }) {
+      return value.is(Converter<Alternative>::kind);
+    }
+    return false;
+  }
+
+  // With `same_kind`, a Python int passes over a double to reach an integer alternative.
+  template <class First, class... Rest>
+  static Variant first_that_fits(const Value& value, bool same_kind) {
+    try {
+      if (!same_kind || has_kind_of<First>(value)) {
+        return Variant(std::in_place_type<First>, from_value<First>(value));
+      }
+    } catch (const Inexpressible&) {
+    }
+    if constexpr (sizeof...(Rest) == 0) {
+      value.reject("one of a fixed set of alternatives");
+    } else {
+      return first_that_fits<Rest...>(value, same_kind);
+    }
+  }
+};
+
+}  // namespace parity

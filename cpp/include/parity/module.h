@@ -1,0 +1,43 @@
+// Hands a torch::nn::Module to the executor, and back to its entry.
+#pragma once
+
+#include <parity/call.h>
+#include <torch/nn/module.h>
+
+namespace parity {
+
+class TorchModuleView final : public ModuleView {
+ public:
+  explicit TorchModuleView(torch::nn::Module& module) : module_(module) {}
+  Value parameters() const override { return named(module_.named_parameters()); }
+  Value buffers() const override { return named(module_.named_buffers()); }
+  void train(bool on) override { module_.train(on); }
+  void to(at::Device device) override { module_.to(device); }
+
+ private:
+  static Value named(const torch::OrderedDict<std::string, at::Tensor>& tensors) {
+    Value map = Value::map();
+    for (const auto& item : tensors) map.insert(item.key(), Value::of_tensor(item.value()));
+    return map;
+  }
+
+  torch::nn::Module& module_;
+};
+
+inline Value keep(Call& call, std::shared_ptr<torch::nn::Module> module) {
+  call.subject.module = std::make_shared<TorchModuleView>(*module);
+  call.subject.object = std::move(module);
+  return Value();
+}
+
+// One shared_ptr type for all adapters compiles much faster than one for each.
+inline Value keep(Call& call, torch::nn::Module* module) {
+  return keep(call, std::shared_ptr<torch::nn::Module>(module));
+}
+
+template <class Impl>
+Impl& kept(Call& call) {
+  return dynamic_cast<Impl&>(*static_cast<torch::nn::Module*>(call.subject.object.get()));
+}
+
+}  // namespace parity

@@ -1,0 +1,13 @@
+// What every generated file includes, and what the precompiled header holds.
+#ifndef PARITY_PRELUDE_H
+#define PARITY_PRELUDE_H
+
+#include <parity/nn_convert.h>
+#include <torch/torch.h>
+
+// PyTorch's dicts may call this: distinct values, so that a maximum is never tied.
+inline torch::Tensor _rand_tensor_non_equal(torch::IntArrayRef sizes) {
+  return torch::randperm(c10::multiply_integers(sizes)).reshape(sizes).to(torch::kDouble);
+}
+
+#endif

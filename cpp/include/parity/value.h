@@ -1,0 +1,70 @@
+// A value on its way between Python and C++.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace parity {
+
+// Neither of these is a std::exception, so that the code under test cannot
+// swallow them and they are never mistaken for its own refusal.
+
+// The harness cannot do what it was asked.
+struct Fault {
+  std::string message;
+};
+
+// The C++ type has no way to hold the value that Python was given.
+struct Inexpressible {
+  std::string message;
+};
+
+struct Value {
+  enum class Kind { None, Bool, Int, Float, String, Bytes, Tensor, TensorIndex, List, Map };
+
+  Kind kind = Kind::None;
+  __int128 integer = 0;  // wide enough for both int64_t and uint64_t
+  double real = 0;
+  std::string text;
+  std::string_view bytes;  // points into the request
+  at::Tensor tensor;
+  std::vector<Value> items;  // a Map alternates keys and values
+
+  // Defined once in the runtime, which keeps them out of every generated file.
+  Value();
+  Value(const Value&);
+  Value(Value&&) noexcept;
+  Value& operator=(const Value&);
+  Value& operator=(Value&&) noexcept;
+  ~Value();
+
+  static Value of_bool(bool flag);
+  static Value of_int(__int128 number);
+  static Value of_float(double number);
+  static Value of_string(std::string text);
+  static Value of_tensor(const at::Tensor& tensor);  // an undefined tensor is None
+  static Value list();
+  static Value map();
+
+  bool is(Kind wanted) const { return kind == wanted; }
+  void append(Value item);
+  void insert(std::string key, Value item);
+  const Value* find(std::string_view key) const;
+  const Value& at(std::string_view key) const;
+
+  // Throws Inexpressible, naming this value and what C++ takes instead.
+  [[noreturn]] void reject(std::string_view wanted) const;
+  const Value& require(Kind kind, std::string_view wanted) const;
+  const Value& require_list(size_t length) const;
+
+  bool to_bool() const;
+  __int128 to_int(__int128 lowest, __int128 highest) const;
+  double to_float() const;
+  at::Tensor to_tensor() const;
+  at::ScalarType to_dtype() const;
+};
+
+}  // namespace parity

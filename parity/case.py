@@ -1,0 +1,159 @@
+"""What is to be checked: a declaration loads into a case, which is a series of trials."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import torch
+
+Mode = Literal["eval", "train", "as_built"]
+# The bundled suite's three parts, or a user's own suite.
+Source = Literal["dicts", "derived", "self_check", "user"]
+
+
+@dataclass(frozen=True)
+class Project:
+    """A user's own C++. Cases with equal projects share one extension; the default has none."""
+
+    files: tuple[Path, ...] = ()
+    inline_source: str = ""
+    include_dirs: tuple[Path, ...] = ()
+    cflags: tuple[str, ...] = ()
+    libraries: tuple[str | Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One generated C++ function. Its symbol changes whenever its code does."""
+
+    symbol: str
+    code: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call, as each side is to make it. A tensor in both places is the same argument."""
+
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    arg_names: tuple[str, ...] = ()
+    cpp_values: Mapping[str, Any] = field(default_factory=dict)
+    cpp_method: str = ""
+    mode: Mode = "eval"
+    differentiate: tuple[torch.Tensor, ...] = ()
+
+    def named_arguments(self) -> dict[str, Any]:
+        return {**dict(zip(self.arg_names, self.args, strict=False)), **self.kwargs}
+
+    def with_argument(self, name: str, value: Any) -> Step:
+        """This step with one of the Python side's arguments replaced, if it has it."""
+        if name in self.kwargs:
+            return replace(self, kwargs={**self.kwargs, name: value})
+        given = zip(self.arg_names, self.args, strict=True)
+        return replace(self, args=tuple(value if key == name else old for key, old in given))
+
+
+@dataclass(frozen=True, eq=False)
+class Nested:
+    """A module or function passed as an option, which each side makes for itself."""
+
+    python: Callable[..., Any]
+    is_module: bool
+    options: Step
+    entry: Entry
+    parameters: tuple[str, ...]  # C++'s names for the arguments that it is called with
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Something to construct on each side, then steps to run on it.
+
+    Without a construction, `python` is the function that every step calls.
+    """
+
+    python: Callable[..., Any]
+    steps: tuple[Step, ...]
+    default_dtype: torch.dtype
+    construction: Step | None = None
+    # Tensors of this dtype are passed as `default_dtype`, so one sample serves two dtypes.
+    cast_from: torch.dtype | None = None
+    seed: int = 0
+    is_repeat: bool = False  # of an earlier trial, in another dtype
+    # Its values may be bad enough to crash a kernel that both sides share, and pytest with it.
+    is_risky: bool = False
+
+    def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
+        return self.default_dtype if tensor.dtype == self.cast_from else tensor.dtype
+
+
+@dataclass(frozen=True)
+class Checks:
+    """How closely the two sides of a case are compared."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    invariants: tuple[Callable[[Any], object], ...] = ()
+    initial_weights: bool = False
+    # Accept a float32 value that is as close to a float64 run as Python's own is.
+    forgive_rounding: bool = False
+    # False where the sides may lay random numbers out differently and both be right.
+    same_draws: bool = True
+    python_must_run: bool = False
+
+
+Show = Callable[[Any], str]
+
+
+@dataclass(frozen=True)
+class Case:
+    entry: Entry
+    trials: Callable[[], Iterable[Trial | Inexpressible]]
+    # The Python call and the C++ call of a step, for people. None stands for the construction.
+    spell: Callable[[Trial, Step | None, Show], tuple[str, str]]
+    checks: Checks = Checks()
+    project: Project = Project()
+    helpers: tuple[Entry, ...] = ()  # the entries of its nested options
+    # Python's defaults, and which of those options C++ has too.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    options: tuple[str, ...] = ()
+    missing_options: tuple[str, ...] = ()
+    # Maps Python's output to the form that C++ returns by design.
+    as_cpp_returns: Callable[[Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Inexpressible:
+    """Stands in for a trial that C++ has no way to say."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What is known of a case at collection. Loading it may be slow, and may fail."""
+
+    name: str
+    api: str
+    file: Path
+    line: int
+    load: Callable[[], Case]
+    source: Source = "user"
+    is_dict: bool = False
+    cpu_only: bool = False
+    xfail: str | None = None
+    # For a self-check's wrong twin: the aspects in which it must be caught.
+    planted: frozenset[str] = frozenset()
+
+
+class Declarations:
+    """What pytest collects from the top level of a test module."""
+
+    def __init__(self, declarations: Iterable[Declaration] = ()) -> None:
+        self._declarations = list(declarations)
+
+    def __iter__(self) -> Iterator[Declaration]:
+        return iter(self._declarations)

@@ -1,0 +1,131 @@
+"""The `torch-parity` command. Each subcommand imports what it needs, so `--help` is instant."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from parity.errors import CannotJudge, ParityError
+
+if TYPE_CHECKING:
+    from parity.result import Run
+
+
+def _run_bundled_suite() -> Run:
+    from parity.report.results_file import read_results
+
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder) / "results.json"
+        suite = Path(__file__).parent / "suite"
+        options = ["-q", "-p", "no:cacheprovider", f"--parity-json={results}"]
+        status = subprocess.call([sys.executable, "-m", "pytest", str(suite), *options])
+        if status not in (0, 1):
+            raise CannotJudge(f"The suite did not run to its end: pytest exited with {status}.")
+        return read_results(results)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _tracker(options: argparse.Namespace) -> int:
+    from parity.report.files import read_text, replace_text
+    from parity.report.results_file import read_results
+    from parity.report.tracker import is_other_platform, update_tracker
+    from parity.report.tracker_file import Tracker, read_tracker, render_tracker
+
+    path: Path = options.file
+    old = read_tracker(path) if path.exists() else Tracker()
+    update = update_tracker(old, [read_results(file) for file in options.results] or [_run_bundled_suite()])
+    new = update.tracker
+    if is_other_platform(old, new) and (options.check or update.unjudged):
+        raise CannotJudge(
+            f"Cannot judge {path}: it is for torch {old.torch} on {', '.join(old.devices)}, and the "
+            f"results are of torch {new.torch} on {', '.join(new.devices)}. Only a whole run "
+            "without --check rewrites it for them."
+        )
+    if update.broken:
+        raise CannotJudge(
+            f"Cannot judge {path}, and it is unchanged: {_some(update.broken)} did not build or run."
+        )
+    text, old_text = render_tracker(new), read_text(path) if path.exists() else ""
+    if not options.check:
+        if text != old_text and set(new.rows) - set(update.unjudged):
+            replace_text(path, text)
+        print(f"{path}: judged {len(set(new.rows) - set(update.unjudged))} APIs.")
+        if update.unjudged:
+            print(f"The run was partial, so these were left as they were: {_some(update.unjudged)}.")
+        return 0
+    if text != old_text:
+        diff = difflib.unified_diff(old_text.splitlines(), text.splitlines(), str(path), "regenerated", lineterm="")
+        print("\n".join(diff))
+        print(f"{path} is stale. Run `torch-parity tracker` to rewrite it.")
+        return 1
+    if update.unjudged:
+        raise CannotJudge(f"Cannot judge all of {path}: the results leave out {_some(update.unjudged)}.")
+    print(f"{path} is up to date.")
+    return 0
+
+
+def _cache(options: argparse.Namespace) -> int:
+    from parity.compiler.cache import Cache
+    from parity.compiler.machine import MEGABYTE
+
+    cache = Cache.from_environment()
+    try:
+        if options.clear:
+            cache.prepare()
+            cache.clear()
+        sizes = cache.sizes()
+    except OSError as error:
+        raise cache.unusable(error) from error
+    used, limit = sum(sizes.values()) / MEGABYTE, cache.limit // MEGABYTE
+    print(f"{cache.root}: {len(sizes)} build products, {used:.0f} MB of at most {limit} MB")
+    return 0
+
+
+def _doctor(_: argparse.Namespace) -> int:
+    from parity.doctor import examine
+
+    healthy = True
+    for is_fine, finding in examine():
+        print(f"{'ok     ' if is_fine else 'PROBLEM'} {finding}", flush=True)
+        healthy &= is_fine
+    return 0 if healthy else 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="torch-parity", description="Checks PyTorch's C++ frontend against its Python frontend."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    tracker = commands.add_parser("tracker", help="rewrite or check parity-tracker.md")
+    tracker.add_argument("results", nargs="*", type=Path, help="files from --parity-json (default: run the suite)")
+    tracker.add_argument("--check", action="store_true", help="change nothing; exit 1 with a diff if it is stale")
+    tracker.add_argument("--file", type=Path, default=Path("parity-tracker.md"), help="default: %(default)s")
+    tracker.set_defaults(run=_tracker)
+
+    cache = commands.add_parser("cache", help="show or clear the build cache")
+    cache.add_argument("--clear", action="store_true", help="delete every build product")
+    cache.set_defaults(run=_cache)
+
+    commands.add_parser("doctor", help="check the toolchain").set_defaults(run=_doctor)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except ParityError as error:
+        print(f"torch-parity: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

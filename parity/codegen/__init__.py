@@ -1,0 +1,1 @@
+"""The C++ text of cases."""

@@ -1,0 +1,5 @@
+// ${title}
+PARITY_ENTRY(${symbol}) {
+  ${statements}
+  return parity::to_value(${result});
+}

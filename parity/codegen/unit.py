@@ -1,0 +1,62 @@
+"""Whole C++ files: entries behind the user's own code, and the table that lists them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from parity.case import Entry, Project
+from parity.codegen.template import fill
+
+_SOURCE_SUFFIXES = {".cpp", ".cc", ".cxx", ".c++", ".cp"}
+_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Unit:
+    text: str
+    lines: dict[str, range]  # of each entry, by symbol
+
+
+def included_files(project: Project) -> list[Path]:
+    """The headers; with none, the sources themselves, since nothing else declares their code."""
+    headers = [file for file in project.files if file.suffix.lower() not in _SOURCE_SUFFIXES]
+    return headers or ([] if project.inline_source else list(project.files))
+
+
+def separate_sources(project: Project) -> list[Path]:
+    return [file for file in project.files if file not in included_files(project)]
+
+
+def _is_unclosed(entry: Entry) -> bool:
+    code = _STRING_OR_COMMENT.sub("", entry.code)
+    unmatched = any(code.count(left) != code.count(right) for left, right in ("{}", "()", "[]"))
+    return unmatched or '"' in code or "/*" in code
+
+
+def render_unit(project: Project, entries: Iterable[Entry]) -> Unit:
+    # An open bracket spoils what follows it, so such entries go last.
+    ordered = sorted(entries, key=_is_unclosed)
+    user_code = [f'#include "{file}"' for file in included_files(project)]
+    if project.inline_source:
+        user_code += ["", project.inline_source.strip()]
+    text = fill("unit.cpp", user_code=[*user_code, ""], entries=[entry.code for entry in ordered])
+
+    # Counted from the end, where only the template's closing line follows the entries.
+    lines = {}
+    end = text.count("\n") + 2
+    start = end - 2
+    for entry in reversed(ordered):
+        start -= entry.code.count("\n") + 1
+        lines[entry.symbol] = range(start, end)
+        end = start
+    return Unit(text, lines)
+
+
+def render_table(symbols: Sequence[str]) -> str:
+    return fill(
+        "table.cpp",
+        declarations=[f"parity::Value {symbol}(parity::Call&);" for symbol in symbols],
+        names=[f'"{symbol}",' for symbol in symbols],
+        functions=[f"{symbol}," for symbol in symbols],
+    )

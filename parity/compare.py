@@ -1,0 +1,241 @@
+"""Compares two observations. Every kind of case goes through here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from parity.case import Checks
+from parity.observation import Observation
+from parity.result import Aspect
+from parity.snapshot import Snapshot
+from parity.tensors import map_leaves
+
+# (rtol, atol), as documented for torch.testing.assert_close. Other dtypes compare exactly.
+TOLERANCES = {
+    torch.float16: (1e-3, 1e-5),
+    torch.bfloat16: (1.6e-2, 1e-5),
+    torch.float32: (1.3e-6, 1e-5),
+    torch.float64: (1e-7, 1e-7),
+    torch.complex32: (1e-3, 1e-5),
+    torch.complex64: (1.3e-6, 1e-5),
+    torch.complex128: (1e-7, 1e-7),
+}
+# How many times Python's own rounding error the C++ side may show.
+_ROUNDING_MARGIN = 10
+
+Path = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    aspect: Aspect
+    where: str
+    detail: str
+    # Set when only the values differ: the field and keys that lead to them in an observation.
+    path: Path | None = None
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return f"a {'sequence' if isinstance(value, list) else 'mapping'} of {len(value)}"
+    text = str(value) if isinstance(value, Snapshot) else repr(value)
+    return text if len(text) <= 200 else f"{text[:200]}..."
+
+
+def _tolerances(dtype: torch.dtype, checks: Checks) -> tuple[float, float]:
+    if dtype not in TOLERANCES:
+        return 0, 0
+    rtol, atol = TOLERANCES[dtype]
+    return rtol if checks.rtol is None else checks.rtol, atol if checks.atol is None else checks.atol
+
+
+def _widened(snapshot: Snapshot) -> torch.Tensor:
+    tensor = snapshot.tensor()
+    if tensor.dtype not in TOLERANCES:
+        return tensor
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks) -> str | None:
+    expected, actual = _widened(python), _widened(cpp)
+    rtol, atol = _tolerances(python.dtype, checks)
+    if python.dtype in TOLERANCES:
+        wrong = ~torch.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
+        errors = (actual - expected).abs().nan_to_num(math.inf, math.inf)
+        bounds = f" (atol {atol:g}, rtol {rtol:g})"
+    else:
+        wrong = actual != expected
+        errors, bounds = (actual.double() - expected.double()).abs(), ""
+    if not (count := int(wrong.sum())):
+        return None
+    worst = torch.where(wrong, errors, -1).argmax()
+    index = tuple(int(i) for i in torch.unravel_index(worst, wrong.shape)) if wrong.dim() else ()
+    digits = ".12g" if python.dtype in (torch.float64, torch.complex128) else ".7g"
+    left, right = (format(side[index].item(), digits if bounds else "") for side in (expected, actual))
+    if not index:
+        return f"Python {left}, C++ {right}{bounds}"
+    return (
+        f"{count} of {wrong.numel()} values differ; "
+        f"worst at {list(index)}: Python {left}, C++ {right}{bounds}"
+    )
+
+
+def _numbers_agree(python: float, cpp: float, checks: Checks) -> bool:
+    if isinstance(python, int) or isinstance(cpp, int) or not math.isfinite(python - cpp):
+        return python == cpp or (math.isnan(python) and math.isnan(cpp))
+    rtol, atol = _tolerances(torch.float64, checks)
+    return abs(cpp - python) <= atol + rtol * abs(python)
+
+
+def _compare(
+    aspect: Aspect, where: str, path: Path, python: Any, cpp: Any, checks: Checks
+) -> Iterator[Mismatch]:
+    if python == cpp:
+        return
+    both = f"Python {_describe(python)}, C++ {_describe(cpp)}"
+    if isinstance(python, Snapshot) and isinstance(cpp, Snapshot):
+        if str(python) != str(cpp):
+            yield Mismatch(aspect, where, both)
+        elif python.is_cpu != cpp.is_cpu:
+            yield Mismatch(aspect, where, f"only {'Python' if python.is_cpu else 'C++'} has it on the CPU")
+        elif detail := _values_differ(python, cpp, checks):
+            yield Mismatch(aspect, where, detail, path)
+    elif isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):
+        for index, pair in enumerate(zip(python, cpp, strict=True)):
+            yield from _compare(aspect, f"{where}[{index}]", (*path, index), *pair, checks)
+    elif isinstance(python, dict) and isinstance(cpp, dict):
+        for key in python | cpp:
+            inner = f"{where}[{key!r}]"
+            if key in python and key in cpp:
+                yield from _compare(aspect, inner, (*path, key), python[key], cpp[key], checks)
+            else:
+                yield Mismatch(aspect, inner, f"only {'Python' if key in python else 'C++'} has it")
+    elif isinstance(python, int | float) and isinstance(cpp, int | float):
+        if not _numbers_agree(python, cpp, checks):
+            yield Mismatch(aspect, where, both)
+    else:
+        yield Mismatch(aspect, where, both)
+
+
+def _compare_gradients(
+    aspect: Aspect, where: str, path: Path, python: Any, cpp: Any, checks: Checks
+) -> Iterator[Mismatch]:
+    if (python is None) == (cpp is None):
+        yield from _compare(aspect, where, path, python, cpp, checks)
+    # No gradient and a gradient of zeros are the same derivative.
+    elif (python or cpp).tensor().count_nonzero():
+        yield Mismatch(aspect, where, f"no gradient reaches it in {'C++' if python else 'Python'}")
+
+
+def _first_line(message: str) -> str:
+    line = message.strip().partition("\n")[0]
+    return line if len(line) <= 300 else f"{line[:300]}..."
+
+
+def _refusal(where: str, python: str | None, cpp: str | None) -> Iterator[Mismatch]:
+    if python is None and cpp is not None:
+        yield Mismatch("refusal", where, f"C++ raises: {_first_line(cpp)}")
+    elif python is not None and cpp is None:
+        yield Mismatch("refusal", where, f"Python raises: {_first_line(python)}")
+
+
+def compare_step(
+    python: Observation, cpp: Observation, labels: Sequence[str], checks: Checks
+) -> Iterator[Mismatch]:
+    """`labels` names the tensors that Python was passed."""
+    if python == cpp:
+        return
+    if python.error is not None or cpp.error is not None:
+        yield from _refusal("", python.error, cpp.error)
+        return
+    outputs = list(_compare("output", "", ("output",), python.output, cpp.output, checks))
+    yield from outputs
+    for index, label in enumerate(labels):
+        pair = python.arguments[index], cpp.arguments[index]
+        yield from _compare("state", label, ("arguments", index), *pair, checks)
+    for group in ("parameters", "buffers"):
+        ours, theirs = getattr(python, group), getattr(cpp, group)
+        for name in ours | theirs:
+            yield from _compare("state", name, (group, name), ours.get(name), theirs.get(name), checks)
+
+    if python.raised or cpp.raised:
+        yield from _refusal("backward", python.backward_error, cpp.backward_error)
+    # Outputs of other shapes get other cotangents, so their gradients would say nothing.
+    elif all(mismatch.path for mismatch in outputs):
+        for index, label in enumerate(labels):
+            grads = python.input_grad[index], cpp.input_grad[index]
+            yield from _compare_gradients("input_grad", label, ("input_grad", index), *grads, checks)
+        for name, grad in python.param_grad.items():
+            grads = grad, cpp.param_grad.get(name)
+            yield from _compare_gradients("param_grad", name, ("param_grad", name), *grads, checks)
+
+
+def _compare_names(
+    kind: str, python: Mapping[str, Snapshot], cpp: Mapping[str, Snapshot]
+) -> Iterator[Mismatch]:
+    for name in {**python, **cpp}:
+        if name not in python or name not in cpp:
+            side = "Python" if name in python else "C++"
+            yield Mismatch("names", name, f"only {side} has this {kind}")
+        elif str(python[name]) != str(cpp[name]):
+            yield Mismatch("names", name, f"Python {python[name]}, C++ {cpp[name]}")
+
+
+def compare_construction(python: Observation, cpp: Observation, checks: Checks) -> Iterator[Mismatch]:
+    if python.error is not None or cpp.error is not None:
+        yield from _refusal("constructor", python.error, cpp.error)
+        return
+    for group in ("parameters", "buffers"):
+        ours, theirs = getattr(python, group), getattr(cpp, group)
+        yield from _compare_names(group.removesuffix("s"), ours, theirs)
+        if not checks.initial_weights:
+            continue
+        shared = [name for name in ours if name in theirs]
+        for first, second in zip(shared, (name for name in theirs if name in ours), strict=True):
+            if first != second:
+                detail = f"the order differs: Python has {first} where C++ has {second}"
+                yield Mismatch("names", group, detail)
+                break
+        for name in shared:
+            if str(ours[name]) == str(theirs[name]):
+                yield from _compare("init", name, (group, name), ours[name], theirs[name], checks)
+
+
+def value_at(observation: Observation, path: Path) -> Any:
+    value = getattr(observation, path[0])
+    for key in path[1:]:
+        value = value[key]
+    return value
+
+
+def is_rounding(python: Snapshot, cpp: Snapshot, exact: Snapshot) -> bool:
+    """Whether C++ is about as close to `exact`, a float64 run, as Python's own value is."""
+    if python.dtype != torch.float32 or exact.shape != python.shape:
+        return False
+    rtol, atol = TOLERANCES[torch.float32]
+    ours, theirs, truth = _widened(python), _widened(cpp), _widened(exact)
+    # The absolute error that Python shows beyond the last digits of each value.
+    noise = float(((ours - truth).abs() - rtol * truth.abs()).nan_to_num(0, 0, 0).clamp(min=0).max())
+    if noise > 1e-2 * float(truth.nan_to_num(0, 0, 0).abs().max()) + atol:
+        return False
+    near_python = torch.isclose(theirs, ours, rtol=rtol, atol=atol, equal_nan=True)
+    near_truth = torch.isclose(theirs, truth, rtol=rtol, atol=atol + _ROUNDING_MARGIN * noise)
+    return bool((near_python | near_truth).all())
+
+
+def proves_something(output: Any) -> bool:
+    """An output that is empty or all NaN would agree with almost any implementation."""
+    leaves: list[Any] = []
+    map_leaves(output, leaves.append)
+    for leaf in leaves:
+        if isinstance(leaf, Snapshot):
+            if not leaf.tensor().isnan().all():
+                return True
+        elif leaf is not None and leaf == leaf:
+            return True
+    return False

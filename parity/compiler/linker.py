@@ -1,0 +1,98 @@
+"""Links objects and a table of entries into one extension."""
+
+import itertools
+import json
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import ninja
+
+from parity.case import Project
+from parity.codegen.unit import render_table
+from parity.compiler import link_child
+from parity.compiler.diagnostics import Blame, blame_link, last_lines, undefined_symbols
+from parity.compiler.processes import Processes
+from parity.compiler.toolchain import Toolchain
+from parity.errors import ToolchainError
+
+# Nothing but the module is exported, so an edited inline function never loses to libtorch's copy.
+_EXPORTS = "{ global: PyInit_*; local: *; };"
+_FLAGS = ["--gc-sections", "--as-needed", "-z,defs", "--warn-unresolved-symbols"]
+
+
+def _library_flags(project: Project) -> list[str]:
+    flags = []
+    for library in project.libraries:
+        if isinstance(library, Path):
+            flags += [str(library), "-Xlinker", "-rpath", "-Xlinker", str(library.parent)]
+        else:
+            flags.append(f"-l{library}")
+    # Flags such as -fopenmp, -pthread and -L matter to the linker too.
+    return [*project.cflags, *flags]
+
+
+class Linker:
+    def __init__(self, toolchain: Toolchain, processes: Processes, scratch: Path) -> None:
+        self._toolchain = toolchain
+        self._processes = processes
+        self._names = (f"parity_link_{number}" for number in itertools.count())
+        environment = {
+            **os.environ,
+            "CXX": shlex.join(toolchain.compiler),
+            "PATH": os.pathsep.join([ninja.BIN_DIR, os.environ.get("PATH", "")]),
+            "LC_ALL": "C.UTF-8",
+            "TMPDIR": str(scratch),
+            "TORCH_DONT_CHECK_COMPILER_ABI": "1",
+        }
+        script = f"import runpy; runpy.run_path({link_child.__file__!r}, run_name='__main__')"
+        self._child = processes.start([sys.executable, "-c", script], env=environment, cwd=scratch)
+
+    def link(
+        self, project: Project, objects: Sequence[Path], symbols: Sequence[str], product: Path
+    ) -> tuple[Blame, list[str]]:
+        """What went wrong, if anything, and the libraries that the linker read."""
+        folder, name = product.parent, next(self._names)
+        torch_lib = str(self._toolchain.torch_lib)
+        arguments = [
+            *(f"-Wl,{flag}" for flag in [*_FLAGS, "--version-script=exports", "--trace"]),
+            *map(str, objects),
+            *_library_flags(project),
+            *["-L", torch_lib, "-Xlinker", "-rpath", "-Xlinker", torch_lib],
+        ]
+        (folder / "exports").write_text(_EXPORTS)
+        # In a response file, no shell and no ninja reads the paths.
+        quoted = [argument.replace("\\", "\\\\").replace('"', '\\"') for argument in arguments]
+        (folder / "arguments").write_text("".join(f'"{text}"\n' for text in quoted), "utf-8")
+        ldflags = ["@arguments"]
+        if shlex.quote(torch_lib) != torch_lib:
+            # cpp_extension appends torch's folder unquoted: end the command before it does.
+            ldflags += ["-lc10", "-ltorch_cpu", "-ltorch", "-o", f"{name}.so", "#"]
+
+        request = {"name": name, "table": render_table(symbols), "ldflags": ldflags}
+        output = self._ask({**request, "folder": str(folder), "product": str(product)})
+        libraries = [line for line in output.splitlines() if line.endswith((".a", ".so"))]
+        if undefined := undefined_symbols(output):
+            dumps = [self._processes.run(["objdump", "-trC", str(path)])[1] for path in objects]
+            return blame_link(dumps, symbols, undefined), []
+        if not product.exists():
+            complaints = [line for line in output.splitlines() if "ld: " in line or "error" in line]
+            return Blame(shared=last_lines("\n".join(complaints) or output)), []
+        return Blame(), [path for path in libraries if self._is_users(Path(path), project)]
+
+    @staticmethod
+    def _is_users(path: Path, project: Project) -> bool:
+        return path in project.libraries or path.stem.removeprefix("lib") in project.libraries
+
+    def _ask(self, request: dict[str, object]) -> str:
+        assert self._child.stdin and self._child.stdout
+        lines = []
+        if self._child.poll() is None:
+            print(json.dumps(request), file=self._child.stdin, flush=True)
+        for line in self._child.stdout:
+            if line.strip() == link_child.DONE:
+                return "".join(lines)
+            lines.append(line)
+        raise ToolchainError(f"torch.utils.cpp_extension failed:\n{last_lines(''.join(lines))}")

@@ -1,0 +1,131 @@
+"""Compiles one file into one cached object, or the prelude into a precompiled header."""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from parity.case import Project
+from parity.compiler.cache import Artifact, Cache, key_of
+from parity.compiler.diagnostics import UNIT_FILE
+from parity.compiler.processes import Processes
+from parity.compiler.toolchain import Toolchain
+from parity.errors import ToolchainError
+
+_PRELUDE = "parity/prelude.h"
+# Template instantiation makes much garbage; collecting it less often saves a sixth of the time.
+_GCC_FLAGS = ["-fdiagnostics-color=never", "--param", "ggc-min-heapsize=1500000"]
+_CLANG_FLAGS = ["-fno-color-diagnostics", "-ferror-limit=0", "-fpch-instantiate-templates"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Something to compile, and the key under which its object is cached."""
+
+    label: str
+    key: str
+    text: str
+    project: Project = Project()
+    symbols: tuple[str, ...] = ()
+    uses_prelude: bool = False
+
+
+class CompileFailed(Exception):
+    """Holds the compiler's output."""
+
+
+def _dependencies(depfile: Path) -> list[str]:
+    listed = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ").partition(": ")[2]
+    names = re.findall(r"(?:\\[ #]|\S)+", listed)
+    paths = [re.sub(r"\\([ #])", r"\1", name).replace("$$", "$") for name in names]
+    return [path for path in paths if path.startswith("/")]
+
+
+def _possible_shadows(dependencies: Iterable[str], own: list[Path], shared: list[Path]) -> set[str]:
+    """The paths where a new file would hide a header that was read."""
+    shadows = set()
+    folders = [*own, *shared]
+    for dependency in dependencies:
+        for position, folder in enumerate(folders):
+            if not dependency.startswith(f"{folder}/"):
+                continue
+            parts = dependency.removeprefix(f"{folder}/").split("/")
+            for path in own[:position]:
+                steps = (path.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1))
+                shadows.add(next((str(step) for step in steps if not step.exists()), dependency))
+    return shadows
+
+
+class ObjectCompiler:
+    def __init__(self, toolchain: Toolchain, cache: Cache, processes: Processes) -> None:
+        self._toolchain = toolchain
+        self._cache = cache
+        self._processes = processes
+
+    def prelude_job(self, project: Project) -> Job:
+        """Projects share one precompiled header unless their flags or headers would change it."""
+        tops = {path.name for folder in self._toolchain.include_dirs for path in folder.glob("*")}
+        shadows = any((folder / top).exists() for folder in project.include_dirs for top in tops)
+        shaping = Project(cflags=project.cflags, include_dirs=project.include_dirs * shadows)
+        key = key_of("precompiled", self._toolchain.identity, shaping)
+        return Job("precompiled header", key, "", shaping)
+
+    def precompile(self, job: Job) -> Artifact:
+        header = self._toolchain.runtime / "include" / _PRELUDE
+        # The cache judges by content; clang would also refuse a header that was merely touched.
+        flags = ["-Xclang", "-fno-pch-timestamp"] if self._toolchain.is_clang else []
+        folder = self._cache.scratch_folder()
+        return self._run(job, folder, [*flags, "-x", "c++-header", str(header)], None)
+
+    def compile(self, job: Job, precompiled: Artifact | None) -> Artifact:
+        folder = self._cache.scratch_folder()
+        (folder / UNIT_FILE).write_bytes(os.fsencode(job.text))
+        flags = []
+        if precompiled and self._toolchain.is_clang:
+            flags = ["-include-pch", str(precompiled.product)]
+        elif precompiled:
+            (folder / "prelude.h").write_text(f"#include <{_PRELUDE}>\n")
+            (folder / "prelude.h.gch").symlink_to(precompiled.product)
+            flags = ["-include", "prelude.h"]
+        return self._run(job, folder, [*flags, "-c", UNIT_FILE], precompiled)
+
+    def _run(
+        self, job: Job, folder: Path, arguments: list[str], precompiled: Artifact | None
+    ) -> Artifact:
+        toolchain, own_dirs = self._toolchain, list(job.project.include_dirs)
+        command = [
+            *toolchain.compiler,
+            *(f"-I{path}" for path in own_dirs),
+            *toolchain.flags,
+            *(_CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS),
+            *job.project.cflags,
+            *["-pipe", "-MD", "-MF", "product.d", "-o", "product", *arguments],
+        ]
+        started = time.time_ns()
+        environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(folder)}
+        status, output = self._processes.run(command, cwd=folder, env=environment)
+        if status:
+            self._raise_if_machine_failed(status, output)
+            raise CompileFailed(output)
+
+        inherited = precompiled.inputs() if precompiled else {}
+        read = {*_dependencies(folder / "product.d"), *inherited, *map(str, toolchain.backend)}
+        read |= _possible_shadows(read, own_dirs, toolchain.include_dirs)
+        read -= {str(precompiled.product)} if precompiled else set()
+        inputs = {**self._cache.fingerprints(read - set(inherited), started), **inherited}
+        return self._cache.publish(job.key, folder / "product", inputs, job.symbols)
+
+    def _raise_if_machine_failed(self, status: int, output: str) -> None:
+        raise_if_disk_full(self._cache, output)
+        if status < 0 or re.search(r"Killed signal|out of memory|memory exhausted", output):
+            raise ToolchainError(
+                "The compiler was killed, most likely for lack of memory: each compile needs "
+                "2.5 GB. Free some, or lower MAX_JOBS."
+            )
+
+
+def raise_if_disk_full(cache: Cache, output: str) -> None:
+    if full := re.search("No space left on device|Disk quota exceeded", output):
+        raise cache.unusable(full[0])

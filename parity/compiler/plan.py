@@ -1,0 +1,110 @@
+"""What one project still needs compiled, given what the cache holds."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from parity.case import Entry, Project
+from parity.codegen.unit import Unit, included_files, render_unit, separate_sources
+from parity.compiler.cache import Artifact, Cache, key_of
+from parity.compiler.diagnostics import Blame
+from parity.compiler.objects import Job
+from parity.compiler.toolchain import Toolchain
+
+# In characters of generated code. Every file pays for torch's headers again, so a second file
+# is worth it only above the first size; the second keeps a compile under 2.5 GB.
+_WORTH_A_FILE, _LARGEST_FILE = 150_000, 400_000
+
+
+@dataclass
+class Extension:
+    """The outcome of a project's build."""
+
+    # Held open, so that a worker can still load it after another run has evicted it.
+    library: BinaryIO | None = None
+    errors: dict[str, str] = field(default_factory=dict)  # by symbol
+    shared_error: str = ""
+
+
+def runtime_jobs(toolchain: Toolchain) -> list[Job]:
+    def job(label: str, files: Iterable[Path]) -> Job:
+        text = "".join(f'#include "{file}"\n' for file in sorted(files))
+        return Job(label, key_of(label, toolchain.identity, text), text)
+
+    return [
+        job("runtime", (toolchain.runtime / "src").glob("*.cpp")),
+        job("bridge", [toolchain.runtime / "bridge.cpp"]),
+    ]
+
+
+class Plan:
+    def __init__(
+        self, project: Project, entries: Iterable[Entry], toolchain: Toolchain, cache: Cache
+    ) -> None:
+        self.project = project
+        self.wanted = {entry.symbol: entry for entry in entries}
+        self.extension = Extension()
+        self.objects: list[Artifact] = []
+        self.units: dict[Job, Unit] = {}
+        self._toolchain = toolchain
+        self._cache = cache
+        frame = render_unit(project, []).text
+        self._unit_key = key_of("entries", toolchain.identity, frame, project.include_dirs, project.cflags)
+        shared = [job.key for job in runtime_jobs(toolchain)]
+        self.extension_key = key_of("extension", toolchain.identity, frame, project, shared)
+        # The user's code may define things, and so can be in only one of the linked files.
+        self._single_unit = bool(included_files(project) or project.inline_source)
+
+    @property
+    def is_settled(self) -> bool:
+        return bool(self.extension.library or self.extension.shared_error or not self.wanted)
+
+    def _holds_all(self, symbols: frozenset[str]) -> bool:
+        return symbols >= self.wanted.keys()
+
+    def reuse_extension(self) -> None:
+        if not self.is_settled and (found := self._cache.find(self.extension_key, self._holds_all)):
+            self.extension.library = found.product.open("rb")
+
+    def record(self, blame: Blame) -> None:
+        self.extension.shared_error = self.extension.shared_error or blame.shared
+        self.extension.errors.update(blame.by_symbol)
+        for symbol in blame.by_symbol:
+            del self.wanted[symbol]
+
+    def source_jobs(self) -> list[Job]:
+        project, jobs = self.project, []
+        headers = b"".join(file.read_bytes() for file in included_files(project))
+        for file in separate_sources(project):
+            key = key_of("source", self._toolchain.identity, file, project.include_dirs, project.cflags)
+            # The precompiled header must not bring torch into a file that does without it.
+            has_torch = b"<torch/torch.h>" in headers + file.read_bytes()
+            jobs.append(Job(file.name, key, f'#include "{file}"\n', project, (), has_torch))
+        return jobs
+
+    def unit_jobs(self, parallel: int) -> list[Job]:
+        """Keeps the objects that still serve, and packs the other entries into few files."""
+        kept = [artifact for artifact in self.objects if artifact.symbols & self.wanted.keys()]
+        missing = self.wanted.keys() - {symbol for artifact in kept for symbol in artifact.symbols}
+
+        def usefulness(symbols: frozenset[str]) -> int:
+            return self._holds_all(symbols) if self._single_unit else len(symbols & missing)
+
+        while missing and (found := self._cache.find(self._unit_key, usefulness)):
+            kept.append(found)
+            missing -= found.symbols
+        self.objects = kept
+
+        entries = [entry for symbol, entry in self.wanted.items() if symbol in missing]
+        size = sum(len(entry.code) for entry in entries)
+        count = max(min(parallel, math.ceil(size / _WORTH_A_FILE)), math.ceil(size / _LARGEST_FILE))
+        count = min(count, 1) if self._single_unit else count
+        self.units = {}
+        for index in range(count):
+            unit = render_unit(self.project, entries[index::count])
+            label = f"{len(unit.lines)} case{'s' * (len(unit.lines) != 1)}"
+            job = Job(label, self._unit_key, unit.text, self.project, tuple(unit.lines), True)
+            self.units[job] = unit
+        return list(self.units)

@@ -1,0 +1,55 @@
+"""Child processes that can all be stopped at once."""
+
+import subprocess
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+
+def kill_tree(process: "subprocess.Popen[Any]") -> None:
+    if process.poll() is not None:
+        return
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        parent.suspend()  # or it could start another child in between
+        for member in [*parent.children(recursive=True), parent]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+class Processes:
+    def __init__(self) -> None:
+        self._started: list[subprocess.Popen[str]] = []
+        self._stopped = False
+        self._lock = threading.Lock()
+
+    def start(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[str]":
+        with self._lock:
+            if self._stopped:
+                raise KeyboardInterrupt
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="surrogateescape",
+                **options,
+            )
+            self._started.append(process)
+        return process
+
+    def run(self, command: Sequence[str], **options: Any) -> tuple[int, str]:
+        process = self.start(command, **options)
+        output, _ = process.communicate()
+        return process.returncode, output
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            for process in self._started:
+                kill_tree(process)

@@ -1,0 +1,76 @@
+"""Decides whether a result is what was expected, and so whether its test passes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from parity.case import Declaration
+from parity.known import KnownDifference
+from parity.result import FAILURES, UNUSABLE, Cause, Difference, Result
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["pass", "fail", "xfail", "skip"]
+    reason: str = ""
+
+
+class Expectation:
+    """Of one case. `row_says_no` is true only under --parity-tracker."""
+
+    def __init__(self, declared: Declaration, known: Sequence[KnownDifference], row_says_no: bool) -> None:
+        self._declared = declared
+        self._row_says_no = row_says_no
+        self._is_bundled = declared.source != "user"
+        name = declared.name if declared.is_dict else None
+        applicable = self._is_bundled or not declared.is_dict
+        self._known = [entry for entry in known if applicable and entry.applies_to(declared.api, name)]
+
+    def explain(self, difference: Difference, arguments: Mapping[str, Any]) -> Cause | None:
+        given = None if self._declared.is_dict else arguments
+        return next((entry.cause for entry in self._known if entry.covers(difference, given)), None)
+
+    def verdict(self, result: Result) -> Verdict:
+        declared = self._declared
+        if result.status in UNUSABLE:
+            return Verdict("fail")
+        if declared.source == "self_check":
+            return self._self_check(result)
+        if result.status == "agree" and declared.xfail:
+            reason = f"It was expected to fail ({declared.xfail}), but the two sides agree."
+            return Verdict("fail", f"{reason} Remove the expectation.")
+        if self._is_bundled and (verdict := self._by_known_differences(result)):
+            return verdict
+        if result.status == "agree":
+            return Verdict("pass")
+        if declared.xfail:
+            return Verdict("xfail", declared.xfail)
+        if self._row_says_no:
+            return Verdict("xfail", f"the tracker says No for {declared.api}")
+        return Verdict("fail")
+
+    def _self_check(self, result: Result) -> Verdict:
+        planted, found = self._declared.planted, {item.aspect for item in result.differences}
+        if missed := sorted(planted - found):
+            reason = f"a twin that is wrong on purpose passed in {', '.join(missed)}"
+        elif result.status != ("differ" if planted else "agree"):
+            reason = "a sample that is known to be right failed"
+        else:
+            return Verdict("pass")
+        return Verdict("fail", f"The harness is broken: {reason}. Trust no result of this run.")
+
+    def _by_known_differences(self, result: Result) -> Verdict | None:
+        causes = {difference.cause for difference in result.differences}
+        stale = [entry.cause.id for entry in self._known if entry.cause not in causes]
+        if stale and result.status != "timeout":
+            reason = f"These known differences no longer show: {', '.join(stale)}."
+            return Verdict("fail", f"{reason} Narrow their `torch` or `apis` in known_differences.toml.")
+        if result.status in ("absent", "skipped"):
+            return Verdict("skip", result.message)
+        if result.status not in FAILURES or not self._known:
+            return None
+        if None in causes:
+            return None if self._row_says_no else Verdict("fail")
+        return Verdict("xfail", "known: " + ", ".join(sorted(cause.id for cause in causes if cause)))

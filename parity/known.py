@@ -1,0 +1,118 @@
+"""The known differences: a data file, validated when it is read."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import simpleeval
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from parity.errors import FileFormatError
+from parity.result import Aspect, Cause, Difference, Kind
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+BUNDLED = Path(__file__).parent / "suite" / "known_differences.toml"
+_REQUIRED = {"id": str, "apis": list, "aspects": list, "kind": str, "torch": str, "cause": str}
+_OPTIONAL = {"when": str, "detail": str, "where": str, "dicts": str}
+_FUNCTIONS = {"len": len, "min": min, "max": max, "any": any, "set": set}
+
+
+def _each(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, tuple | list) else [value]
+
+
+@dataclass(frozen=True)
+class KnownDifference:
+    cause: Cause
+    apis: tuple[str, ...]
+    aspects: tuple[str, ...]
+    torch: SpecifierSet
+    when: str = ""  # an expression over the arguments of the call
+    # Regular expressions over a difference's detail and place, and over the names of dicts.
+    detail: str = ""
+    where: str = ""
+    dicts: str = ""
+
+    def applies_to(self, api: str, dict_name: str | None) -> bool:
+        if dict_name is None:
+            return api in self.apis and bool(self.when)
+        return api in self.apis and bool(self.dicts and re.fullmatch(self.dicts, dict_name))
+
+    def covers(self, difference: Difference, arguments: Mapping[str, Any] | None) -> bool:
+        """`arguments` is None for a dict, which is one sample already."""
+        return (
+            difference.aspect in self.aspects
+            and self._fits_kind(difference)
+            and bool(re.search(self.detail, difference.detail))
+            and bool(re.search(self.where, difference.where))
+            and (arguments is None or self._holds(arguments, difference))
+        )
+
+    def _fits_kind(self, difference: Difference) -> bool:
+        if self.cause.kind == "crash" or difference.is_fatal:
+            return self.cause.kind == "crash" and difference.is_fatal
+        return difference.python_raises == (self.cause.kind == "missing_check")
+
+    def _holds(self, arguments: Mapping[str, Any], difference: Difference) -> bool:
+        names = {**arguments, "training_mode": difference.mode == "train", "inf": float("inf")}
+        evaluator = simpleeval.EvalWithCompoundTypes(names=names, functions={**_FUNCTIONS, "each": _each})
+        try:
+            return bool(evaluator.eval(self.when))
+        except (simpleeval.InvalidExpression, TypeError, IndexError):
+            # It speaks of an argument that this call lacks. If it fits no call, it is reported.
+            return False
+
+
+def _parse(fields: Mapping[str, Any]) -> KnownDifference:
+    types = _REQUIRED | _OPTIONAL
+    if missing := [key for key in _REQUIRED if not fields.get(key)]:
+        raise ValueError(f"`{missing[0]}` is missing")
+    for key, value in fields.items():
+        if key not in types:
+            raise ValueError(f"`{key}` is not one of {', '.join(types)}")
+        if not isinstance(value, types[key]):
+            raise ValueError(f"`{key}` must be a {types[key].__name__}")
+    for given, allowed in (([fields["kind"]], Kind), (fields["aspects"], Aspect)):
+        if unknown := [word for word in given if word not in get_args(allowed)]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(get_args(allowed))}")
+    narrowing = {key: " ".join(fields[key].split()) for key in _OPTIONAL if key in fields}
+    if not (narrowing.get("when") or narrowing.get("dicts")):
+        raise ValueError("it would cover every sample; narrow it with `when` or `dicts`")
+    compile(narrowing.get("when", "True"), "when", "eval")
+    for key in ("detail", "where", "dicts"):
+        re.compile(narrowing.get(key, ""))
+    cause = Cause(fields["id"], fields["kind"], " ".join(fields["cause"].split()))
+    apis, aspects = tuple(fields["apis"]), tuple(fields["aspects"])
+    return KnownDifference(cause, apis, aspects, SpecifierSet(fields["torch"]), **narrowing)
+
+
+def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
+    """The entries that hold for this version of torch."""
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise FileFormatError(f"{path}: {error}") from error
+    tables = document.get("difference", [])
+    if document.get("format") != 1 or set(document) - {"format", "difference"} or not isinstance(tables, list):
+        raise FileFormatError(f"{path}: expected `format = 1`, then only [[difference]] tables.")
+    entries: dict[str, KnownDifference] = {}
+    for number, fields in enumerate(tables, start=1):
+        try:
+            entry = _parse(fields)
+            if entry.cause.id in entries:
+                raise ValueError("an earlier entry has this id")
+        except (ValueError, SyntaxError, re.error, InvalidSpecifier) as error:
+            raise FileFormatError(f"{path}: entry {number} ({fields.get('id')}): {error}") from error
+        entries[entry.cause.id] = entry
+    release = Version(torch_version).base_version
+    return [entry for entry in entries.values() if release in entry.torch]

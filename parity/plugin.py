@@ -1,0 +1,66 @@
+"""The pytest entry point. Loading it imports neither torch nor the rest of this package."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from parity.pytest_run.items import Checker
+
+_CHECKER: pytest.StashKey[Checker] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("parity", "Python / C++ parity (torch-parity)").addoption
+    add("--parity-device", metavar="TYPES", help="such as cpu,cuda (default: all that are available)")
+    add("--parity-json", metavar="FILE", type=Path, help="write the results to FILE")
+    add("--parity-tracker", metavar="FILE", type=Path, help="take the dicts' expectations from a tracker")
+    add("--parity-timeout", metavar="SECONDS", type=float, default=60, help="for the C++ side of one case (default: 60)")
+    add("--parity-print-cpp", action="store_true", help="print the generated C++")
+    parser.addini("parity_tracker", "take the dicts' expectations from this tracker")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "dicts: PyTorch's own parity dicts")
+    config.addinivalue_line("markers", "derived: the cases that run on generated adapters")
+    from parity.pytest_run.reporting import Reporter
+
+    config.pluginmanager.register(Reporter(config))
+
+
+def pytest_pycollect_makeitem(collector: pytest.Collector, obj: object) -> list[Any] | None:
+    # No suite can exist before its class has been imported.
+    model = sys.modules.get("parity.case")
+    if not (model and issubclass(type(obj), model.Declarations)):
+        return None
+    from parity.pytest_run.items import Checker
+
+    config = collector.config
+    if _CHECKER not in config.stash:
+        config.stash[_CHECKER] = Checker(config)
+    return config.stash[_CHECKER].collect(collector, obj)  # type: ignore[arg-type]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+    checker = config.stash.get(_CHECKER, None)
+    self_checks = checker.withhold_self_checks(items) if checker else []
+    yield
+    if checker:
+        checker.restore_self_checks(items, self_checks)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    if not (checker := session.config.stash.get(_CHECKER, None)):
+        return (yield)
+    try:
+        checker.prepare(session)
+        return (yield)
+    finally:
+        checker.close()

@@ -1,0 +1,196 @@
+"""One pytest item for each case and device, and the state that they share."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections import Counter
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pytest
+import torch
+
+from parity.case import Declaration, Declarations
+from parity.compiler.cache import Cache
+from parity.compiler.progress import Progress
+from parity.compiler.toolchain import Toolchain
+from parity.errors import CaseError, ParityError
+from parity.expectations import Expectation, Verdict
+from parity.known import BUNDLED, KnownDifference, read_known
+from parity.pytest_run.devices import chosen_devices, require_available
+from parity.pytest_run.reporting import RECORD
+from parity.report.terminal import describe
+from parity.report.tracker_file import Tracker, read_tracker
+from parity.result import Result
+from parity.run.session import Session
+
+
+def _failing(declared: Declaration, message: str) -> Declaration:
+    def load() -> NoReturn:
+        raise CaseError(message)
+
+    return replace(declared, load=load)
+
+
+def _short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+class ParityItem(pytest.Item):
+    def __init__(self, *, checker: Checker, declared: Declaration, device: str, **rest: Any) -> None:
+        super().__init__(**rest)
+        self.checker = checker
+        self.declared = declared
+        self.device = device
+
+    def runtest(self) -> None:
+        result, verdict = self.checker.check(self)
+        if verdict.outcome == "skip":
+            pytest.skip(verdict.reason)
+        if verdict.outcome == "xfail":
+            pytest.xfail(verdict.reason)
+        if verdict.outcome == "fail":
+            declared_at = f"{_short(self.declared.file)}:{self.declared.line}"
+            rerun = shlex.join(["pytest", f"{_short(self.path)}::{self.name}"])
+            text = describe(result, declared_at=declared_at, rerun=rerun, reason=verdict.reason)
+            pytest.fail(text, pytrace=False)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, pytest.xfail.Exception):
+            return str(excinfo.value)  # a traceback that nobody sees takes long to format
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[os.PathLike[str] | str, int, str]:
+        return self.path, self.declared.line - 1 if self.declared.file == self.path else 0, self.name
+
+
+class Checker:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._devices = chosen_devices(config.getoption("parity_device"))
+        self._collected: dict[str, ParityItem] = {}
+        self._seen: set[tuple[pytest.Collector, Declarations]] = set()
+        self._api_cases: Counter[str] = Counter()
+        self._session: Session | None = None
+        self._known: list[KnownDifference] = []
+        self._tracker: Tracker | None = None
+
+    def collect(self, collector: pytest.Collector, suite: Declarations) -> list[ParityItem]:
+        if not self._devices:
+            raise collector.CollectError("--parity-device names no device.")
+        if (collector, suite) in self._seen:  # under a second name
+            return []
+        self._seen.add((collector, suite))
+        items = []
+        for declared in suite:
+            for device in self._devices:
+                if device == "cpu" or not declared.cpu_only:
+                    items.append(self._item(collector, declared, device))
+        return items
+
+    def _item(self, collector: pytest.Collector, declared: Declaration, device: str) -> ParityItem:
+        name = declared.name if device == "cpu" else f"{declared.name}_{device}"
+        if first := self._collected.get(f"{collector.nodeid}::{name}"):
+            declared = _failing(
+                declared,
+                f"Two cases are named {declared.name}; the other is at {_short(first.declared.file)}:"
+                f"{first.declared.line}. Give one of them another name, `desc` or `fullname`.",
+            )
+            name = f"{name}_duplicate_{len(self._collected)}"
+        item = ParityItem.from_parent(collector, name=name, checker=self, declared=declared, device=device)
+        self._collected[item.nodeid] = item
+        self._api_cases[declared.api] += declared.source != "self_check"
+        return item
+
+    @staticmethod
+    def withhold_self_checks(items: list[pytest.Item]) -> list[pytest.Item]:
+        """Keeps them from `-k` and `-m`, unless the run consists of nothing else."""
+        checks = [i for i in items if isinstance(i, ParityItem) and i.declared.source == "self_check"]
+        if len(checks) == len(items):
+            return []
+        items[:] = [item for item in items if item not in checks]
+        return list(checks)
+
+    @staticmethod
+    def restore_self_checks(items: list[pytest.Item], checks: list[pytest.Item]) -> None:
+        if any(isinstance(item, ParityItem) for item in items):
+            items[:0] = checks
+
+    def prepare(self, session: pytest.Session) -> None:
+        """Loads and builds everything that was selected. A problem of the machine ends the run."""
+        items = [item for item in session.items if isinstance(item, ParityItem)]
+        option = self._config.option
+        is_stopping = session.testsfailed and not option.continue_on_collection_errors
+        if not items or is_stopping or (option.collectonly and not option.parity_print_cpp):
+            return
+        try:
+            self._load(items)
+            assert self._session
+            if option.parity_print_cpp:
+                self._print(self._session.source_text())
+            if not option.collectonly:
+                require_available(self._devices)
+                self._session.build(Progress(sys.stderr))
+        except ParityError as error:
+            if not hasattr(self._config, "workerinput"):
+                raise pytest.UsageError(str(error)) from error
+            # An xdist worker cannot end the run itself; the controller prints this once.
+            session.shouldstop = str(error)
+            raise session.Interrupted(str(error)) from error
+
+    def _print(self, text: str) -> None:
+        if not hasattr(self._config, "workerinput"):
+            self._config.get_terminal_writer().line(f"\n{text}")
+        elif self._config.workerinput["workerid"] == "gw0":
+            print(text, file=sys.stderr)  # xdist discards a worker's stdout
+
+    def _load(self, items: list[ParityItem]) -> None:
+        config = self._config
+        timeout = config.getoption("parity_timeout")
+        if not timeout > 0:
+            raise ParityError(f"--parity-timeout must be above 0, not {timeout:g}.")
+        self._known = read_known(BUNDLED, torch.__version__)
+        given, configured = config.getoption("parity_tracker"), config.getini("parity_tracker")
+        if given or configured:
+            ini_folder = config.inipath.parent if config.inipath else config.rootpath
+            path = config.invocation_params.dir / given if given else ini_folder / configured
+            self._tracker = read_tracker(path)
+            for item in items:
+                api = item.declared.api
+                if item.declared.is_dict and "::" in api and api not in self._tracker.rows:
+                    message = f"{_short(path)} has no row for {api}. Add the line `{api}|Yes|No`."
+                    item.declared = _failing(item.declared, message)
+        self._session = Session(Toolchain.from_environment(), Cache.from_environment(), timeout)
+        self._session.load(item.declared for item in items)
+
+    def check(self, item: ParityItem) -> tuple[Result, Verdict]:
+        assert self._session
+        declared = item.declared
+        row = self._tracker.rows.get(declared.api) if self._tracker and declared.is_dict else None
+        expectation = Expectation(declared, self._known, bool(row and not row.implementation))
+        blank = Result(
+            item.name,
+            declared.api,
+            item.device,
+            "error",
+            source=declared.source,
+            test=item.nodeid,
+            api_cases=self._api_cases[declared.api],
+        )
+        result, output = self._session.check(declared, blank, expectation.explain)
+        item.add_report_section("call", "C++ output", output)
+        verdict = expectation.verdict(result)
+        result = replace(result, expected=verdict.outcome != "fail")
+        item.stash[RECORD] = {
+            "result": asdict(result),
+            "torch": str(torch.__version__),
+            "collected": sum(self._api_cases.values()),
+        }
+        return result, verdict
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()

@@ -1,0 +1,71 @@
+"""Gathers results from test reports. Under xdist, only the controller writes anything."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from parity.result import Run
+
+# What a parity test leaves for its report, as plain data that xdist can send.
+RECORD: pytest.StashKey[dict[str, Any]] = pytest.StashKey()
+
+
+class Reporter:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._records: list[dict[str, Any]] = []
+        self._run: Run | None = None
+        self._write_error = ""
+        self._is_writer = not hasattr(config, "workerinput") and not config.option.collectonly
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" and RECORD in item.stash:
+            report.__dict__["parity"] = item.stash[RECORD]
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if record := getattr(report, "parity", None):
+            self._records.append(record)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        path = self._config.getoption("parity_json")
+        if not self._is_writer or not (self._records or path):
+            return
+        from importlib.metadata import version
+
+        from parity.errors import ParityError
+        from parity.report.results_file import result_from, write_results
+        from parity.result import Run
+
+        results = sorted((result_from(record["result"]) for record in self._records), key=lambda r: r.test)
+        last = self._records[-1] if self._records else {"torch": version("torch"), "collected": 0}
+        self._run = Run(
+            last["torch"],
+            tuple(result for result in results if result.source != "self_check"),
+            tuple(result for result in results if result.source == "self_check"),
+            last["collected"],
+        )
+        try:
+            if path:  # even with no results, so that no earlier run's file passes for this one's
+                write_results(self._config.invocation_params.dir / path, self._run)
+        except ParityError as error:
+            self._write_error = str(error)
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._write_error:
+            terminalreporter.write_line(self._write_error, red=True)
+        if self._run and self._run.cases:
+            from parity.report.terminal import summary
+
+            terminalreporter.section("parity")
+            for line in summary(self._run.cases):
+                terminalreporter.write_line(line)

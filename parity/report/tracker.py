@@ -1,0 +1,116 @@
+"""Judges each API from results. A row changes only on complete evidence."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from parity.errors import CannotJudge
+from parity.report.tracker_file import Note, Row, Tracker, escape
+from parity.result import FAILURES, UNUSABLE, Result, Run
+
+_MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
+_FROM_ANY_CASE = {"unexplained", "unchecked"}
+
+
+@dataclass(frozen=True)
+class Update:
+    tracker: Tracker
+    unjudged: tuple[str, ...]  # APIs that kept their old row, or still have none
+    broken: tuple[str, ...]  # cases that did not build or run
+
+
+def _section(api: str) -> str:
+    if api.startswith("F::"):
+        return "torch::nn::functional"
+    return api.rpartition("::")[0] if api.startswith("torch::") else "other"
+
+
+def _sentence(text: str) -> str:
+    return escape(text[:1].upper() + text[1:].rstrip(".") + ".")
+
+
+def _notes(results: Sequence[Result]) -> set[Note]:
+    notes = set()
+    for result in results:
+        if result.status == "absent" and result.source == "derived":
+            notes.add(Note("absent", "C++ has no such API."))
+        elif result.status == "skipped":
+            notes.add(Note("unchecked", _sentence(result.message)))
+        elif result.status in FAILURES and not result.differences:
+            notes.add(Note("unexplained", f"{escape(result.id)} fails."))
+        for item in result.differences:
+            if item.cause is None:
+                kind = "missing_check" if item.python_raises and not item.is_fatal else "unexplained"
+                notes.add(Note(kind, f"See {escape(result.id)}."))
+            elif item.cause.kind == "crash" and item.python_raises:
+                notes.add(Note("crash_on_bad_input", escape(item.cause.text)))
+            elif item.cause.kind != "faulty_case":
+                notes.add(Note(item.cause.kind, escape(item.cause.text)))
+
+    sound = [r for r in results if not any(d.cause and d.cause.kind == "faulty_case" for d in r.differences)]
+    proven_on = {result.device for result in sound if result.proving_samples}
+    if proven_on != {result.device for result in results} and not any(n.kind in _MAKES_NO for n in notes):
+        notes.add(Note("unchecked", "No sample proved anything."))
+    return notes
+
+
+def _is_complete(results: Sequence[Result], devices: Sequence[str], old_notes: set[Note]) -> bool:
+    """Whether every case that could make this row No has run."""
+    if len(results) < max(result.api_cases for result in results):
+        return False
+    surveyed_on = {result.device for result in results if result.source == "derived"}
+    if surveyed_on:
+        return surveyed_on == set(devices)
+    has_findings_of_survey = any(
+        note.kind not in _FROM_ANY_CASE and not note.text.startswith("See ") for note in old_notes
+    )
+    return not has_findings_of_survey and all(result.source == "user" for result in results)
+
+
+def _platform(runs: Sequence[Run]) -> tuple[str, tuple[str, ...]]:
+    versions = sorted({run.torch.partition("+")[0] for run in runs})
+    if len(versions) > 1:
+        raise CannotJudge(f"The results are of several torch versions: {', '.join(versions)}.")
+    if not any(run.cases for run in runs):
+        raise CannotJudge("The results hold no cases.")
+    if broken := [check.id for run in runs for check in run.self_checks if not check.expected]:
+        raise CannotJudge(f"The results cannot be trusted: the self-check {broken[0]} failed.")
+    return versions[0], tuple(sorted({case.device for run in runs for case in run.cases}))
+
+
+def is_other_platform(old: Tracker, new: Tracker) -> bool:
+    return bool(old.torch) and (old.torch, old.devices) != (new.torch, new.devices)
+
+
+def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
+    torch, devices = _platform(runs)
+    # A later file's result of a test replaces an earlier one's.
+    latest = {(case.test or case.id, case.device): case for run in runs for case in run.cases}
+    by_api = defaultdict(list)
+    for result in latest.values():
+        by_api[result.api if result.api.startswith(("F::", "torch::")) else escape(result.api)].append(result)
+    broken = [result.id for result in latest.values() if result.status in UNUSABLE]
+
+    new = Tracker(torch, devices, dict(old.rows), dict(old.notes))
+    judged = set()
+    for api, results in by_api.items():
+        if any(result.status in UNUSABLE for result in results):
+            continue
+        if api in old.rows and not _is_complete(results, devices, old.notes.get(api, set())):
+            continue
+        notes = _notes(results)
+        agrees = not any(note.kind in _MAKES_NO for note in notes)
+        if all(result.source != "derived" for result in results) and Note("unchecked", "No sample proved anything.") in notes:
+            continue
+        new.rows[api] = Row(_section(api), agrees, api in old.rows and old.rows[api].doc)
+        new.notes[api] = notes
+        judged.add(api)
+
+    is_survey = any(result.source == "derived" for result in latest.values())
+    collected = max(run.collected for run in runs)
+    if is_survey and collected > 1 and len(latest) >= collected and not broken:
+        # The whole suite ran, so a row without a result is of an API that no longer exists.
+        new.rows = {api: row for api, row in new.rows.items() if api in by_api or row.section == "other"}
+    return Update(new, tuple(sorted({*new.rows, *by_api} - judged)), tuple(broken))

@@ -1,0 +1,67 @@
+"""What a check found. docs/formats.md describes each field."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["agree", "differ", "crash", "timeout", "build_error", "absent", "skipped", "error"]
+Aspect = Literal["output", "input_grad", "param_grad", "state", "init", "names", "refusal"]
+Kind = Literal["silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
+
+FAILURES: tuple[Status, ...] = ("differ", "crash", "timeout")
+# These say nothing about libtorch, so they are never expected and never judge a tracker row.
+UNUSABLE: tuple[Status, ...] = ("build_error", "error")
+
+
+@dataclass(frozen=True)
+class Cause:
+    """The part of a known difference that results carry with them."""
+
+    id: str
+    kind: Kind
+    text: str
+
+
+@dataclass(frozen=True)
+class Difference:
+    aspect: Aspect
+    where: str
+    detail: str
+    call: str = ""
+    mode: str = "eval"
+    cpp_call: str = ""
+    dtype: str = ""
+    python_raises: bool = False
+    is_fatal: bool = False  # C++ crashed or timed out
+    cause: Cause | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    api: str
+    device: str
+    status: Status
+    expected: bool = False
+    samples: int = 0
+    differences: tuple[Difference, ...] = ()
+    distinct_samples: int = 0
+    proving_samples: int = 0
+    differing_samples: int = 0
+    message: str = ""
+    notes: tuple[str, ...] = ()
+    missing_options: tuple[str, ...] = ()
+    inexpressible: tuple[str, ...] = ()
+    unexercised_options: tuple[str, ...] = ()
+    source: str = "user"
+    test: str = ""
+    api_cases: int = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    torch: str
+    cases: tuple[Result, ...]
+    self_checks: tuple[Result, ...] = ()
+    collected: int = 0

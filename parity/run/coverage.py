@@ -1,0 +1,54 @@
+"""Finds the options that no sample exercised."""
+
+from dataclasses import replace
+
+from parity.case import Case, Trial
+from parity.compare import compare_construction, compare_step
+from parity.run.trial import Outcome, python_alone
+from parity.run.wire import Arguments
+
+
+class OptionCoverage:
+    """An option is exercised once a sample left it out, and one set it and so changed the result."""
+
+    def __init__(self, case: Case, device: str) -> None:
+        self._case = case
+        self._device = device
+        self._never_left_out = set(case.options)
+        self._never_mattered = set(case.options)
+
+    def record(self, trial: Trial, outcomes: list[Outcome]) -> None:
+        """Takes a trial that Python accepted, and that ran in C++ too."""
+        steps = [step for step in (trial.construction, *trial.steps) if step is not None]
+        given = {name for step in steps for name in step.named_arguments()}
+        self._never_left_out &= given
+        for name in sorted(self._never_mattered & given):
+            if self._matters(name, trial, outcomes):
+                self._never_mattered.remove(name)
+
+    def _matters(self, name: str, trial: Trial, outcomes: list[Outcome]) -> bool:
+        default, checks = self._case.defaults[name], self._case.checks
+        plain = replace(
+            trial,
+            construction=trial.construction and trial.construction.with_argument(name, default),
+            steps=tuple(step.with_argument(name, default) for step in trial.steps),
+        )
+        for outcome, seen in zip(outcomes, python_alone(self._case, plain, self._device), strict=False):
+            if outcome.step is None:
+                mismatches = compare_construction(outcome.python, seen, checks)
+            elif not outcome.is_conclusive:
+                continue
+            else:
+                # Arguments are paired by position, which holds only if none was taken away.
+                labels = Arguments(trial, outcome.step).labels
+                same_arguments = len(seen.arguments) == len(labels)
+                mismatches = compare_step(outcome.python, seen, labels * same_arguments, checks)
+            if next(mismatches, None):
+                return True
+        return False
+
+    def gaps(self) -> tuple[str, ...]:
+        return (
+            *(f"{name} (never left at its default)" for name in sorted(self._never_left_out)),
+            *(f"{name} (never changed the result)" for name in sorted(self._never_mattered)),
+        )

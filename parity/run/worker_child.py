@@ -1,0 +1,44 @@
+"""Loads one extension and serves it over a socket. Runs as a script, in a process of its own."""
+
+import ctypes
+import importlib.machinery
+import importlib.util
+import os
+import resource
+import signal
+import sys
+from multiprocessing.connection import Connection
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(parent: str, channel: str, library: str, torch_lib: str, device: str) -> None:
+    # An endless loop must not outlive a parent that was killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != int(parent):
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.set_inheritable(int(channel), False)
+
+    if device == "cpu":
+        ctypes.CDLL(f"{torch_lib}/libtorch_global_deps.so", ctypes.RTLD_GLOBAL)
+    else:
+        import torch  # which takes seconds, but is what loads an accelerator's backend
+
+        torch.empty(1, device=device)
+
+    loader = importlib.machinery.ExtensionFileLoader("parity_extension", f"/proc/self/fd/{library}")
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec
+    extension = importlib.util.module_from_spec(spec)
+    loader.exec_module(extension)
+
+    connection = Connection(int(channel))
+    connection.send_bytes(b"ready")
+    while True:
+        connection.send_bytes(extension.serve(connection.recv_bytes()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

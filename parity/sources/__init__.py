@@ -1,0 +1,1 @@
+"""Where cases come from. Only this package touches `torch.testing._internal`."""

@@ -1,0 +1,163 @@
+"""The public way to declare cases."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from parity.case import Case, Checks, Declaration, Declarations, Mode, Project
+from parity.errors import CaseError
+from parity.seeding import seed_of
+from parity.sources.calls import as_calls, call
+from parity.sources.dict_format import declare_dict, wrap_functional
+
+__all__ = ["Suite", "call", "wrap_functional"]
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+Invariant = Callable[[Any], object]
+
+
+def _caller() -> tuple[Path, int]:
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    assert frame
+    return Path(frame.f_code.co_filename).absolute(), frame.f_lineno
+
+
+def _several(value: T | Iterable[T]) -> list[T]:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]  # type: ignore[list-item]
+
+
+def _validate(project: Project, checks: Checks) -> None:
+    libraries = [library for library in project.libraries if isinstance(library, Path)]
+    for path in (*project.files, *project.include_dirs, *libraries):
+        if not path.exists():
+            raise CaseError(f"{path} does not exist. A Suite's paths are relative to its module.")
+        if set(str(path)) & set('"\n'):
+            raise CaseError(f"C++ cannot include {str(path)!r}. Rename it without quotes or line breaks.")
+    for name, tolerance in (("rtol", checks.rtol), ("atol", checks.atol)):
+        if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+            raise CaseError(f"`{name}` must be a finite number of at least 0, not {tolerance!r}.")
+
+
+class Suite(Declarations):
+    """Cases that pytest collects from the top level of a test module, one test for each device.
+
+    `cpp` lists headers and sources, and `cpp_source` is inline C++. Paths are relative to the
+    module. `libraries` are names for the linker, or paths of libraries that are already built.
+    """
+
+    def __init__(
+        self,
+        cpp: PathLike | Sequence[PathLike] = (),
+        cpp_source: str = "",
+        *,
+        include_dirs: PathLike | Sequence[PathLike] = (),
+        cflags: str | Sequence[str] = (),
+        libraries: PathLike | Sequence[PathLike] = (),
+    ) -> None:
+        super().__init__()
+        folder = _caller()[0].parent
+
+        def located(path: PathLike) -> Path:
+            return (folder / path).resolve()
+
+        def library(name: PathLike) -> str | Path:
+            is_name = isinstance(name, str) and "/" not in name and not {".so", ".a"} & {*Path(name).suffixes}
+            return str(name) if is_name else located(name)
+
+        self._project = Project(
+            tuple(map(located, _several(cpp))),
+            cpp_source,
+            tuple(map(located, _several(include_dirs))),
+            tuple(_several(cflags)),
+            tuple(map(library, _several(libraries))),
+        )
+
+    def add(
+        self,
+        params: Mapping[str, Any],
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Adds one dict in PyTorch's format: a functional, a module or a criterion."""
+        if not isinstance(params, Mapping):
+            raise TypeError(f"Suite.add takes one dict, not a {type(params).__name__}.")
+        if not params.get("test_cpp_api_parity", True):
+            return
+        checks = Checks(
+            params.get("rtol") if rtol is None else rtol,
+            params.get("atol") if atol is None else atol,
+            tuple(_several(invariants)),
+        )
+        declared = declare_dict(params, *_caller(), self._project, checks)
+        self._declare(replace(declared, xfail=xfail or declared.xfail), self._project, checks)
+
+    def function(
+        self,
+        name: str,
+        *,
+        python: Callable[..., Any],
+        inputs: Iterable[Any],
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Checks a function of torch.nn.functional, or a `partial` of one, on each of `inputs`."""
+        checks = Checks(rtol, atol, tuple(_several(invariants)))
+        self._declare_api(name, python, inputs, None, checks, xfail)
+
+    def module(
+        self,
+        name: str,
+        *,
+        python: Callable[..., Any],
+        inputs: Iterable[Any],
+        modes: Mode | Sequence[Mode] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Checks a module class of torch.nn, or a `partial` of one, on each of `inputs`."""
+        checks = Checks(rtol, atol, tuple(_several(invariants)))
+        chosen: list[Mode] = ["eval", "train"] if modes is None else _several(modes)
+        self._declare_api(name, python, inputs, chosen, checks, xfail)
+
+    def _declare_api(
+        self,
+        name: str,
+        python: Callable[..., Any],
+        inputs: Iterable[Any],
+        modes: Sequence[Mode] | None,
+        checks: Checks,
+        xfail: str | None,
+    ) -> None:
+        from parity.sources import nn_api  # slow to import, and dicts do without it
+
+        def load() -> Case:
+            if modes is not None and not (modes and {*modes} <= {*get_args(Mode)}):
+                raise CaseError(f"`modes` must be among {get_args(Mode)}, not {modes!r}.")
+            return nn_api.user_case(python, as_calls(inputs), modes, checks, seed_of(name))
+
+        api, _ = nn_api.unwrap(python)
+        declared = Declaration(name, api.label if api else name, *_caller(), load, xfail=xfail)
+        self._declare(declared, Project(), checks)
+
+    def _declare(self, declared: Declaration, project: Project, checks: Checks) -> None:
+        def load() -> Case:
+            _validate(project, checks)
+            return declared.load()
+
+        self._declarations.append(replace(declared, load=load))

@@ -1,0 +1,67 @@
+"""Samples from PyTorch's OpInfo and ModuleInfo, in the installed wheel."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import torch
+
+from parity.seeding import isolated
+from parity.sources.calls import Call, Sample
+from parity.surface.python_api import PythonApi
+
+_PREFIX = "nn.functional."
+# OpInfo wraps these to put the weight first.
+_WEIGHT_FIRST = {"embedding", "embedding_bag"}
+
+
+@cache
+def _infos() -> dict[str, list[Any]]:
+    with isolated(0, torch.float32):
+        from torch.testing._internal.common_methods_invocations import op_db
+        from torch.testing._internal.common_modules import module_db
+
+    infos = defaultdict(list)
+    for info in op_db:
+        for name in (info.name, *(alias.name for alias in info.aliases)):
+            # One without dtypes runs on accelerators only, and repeats another's samples.
+            if name.startswith(_PREFIX) and info.dtypes:
+                infos[name.removeprefix(_PREFIX)].append(info)
+    for info in module_db:
+        infos[info.module_cls.__name__].append(info)
+    return infos
+
+
+def _of_function(api: PythonApi, sample: Any) -> Sample:
+    args = (sample.input, *sample.args)
+    if api.name in _WEIGHT_FIRST:
+        args = (args[1], args[0], *args[2:])
+    return Sample(Call(args, sample.kwargs))
+
+
+def _of_module(sample: Any) -> Sample:
+    built, called = sample.constructor_input, sample.forward_input
+    return Sample(Call(called.args, called.kwargs) if called else Call(), Call(built.args, built.kwargs))
+
+
+def valid_samples(api: PythonApi) -> Iterator[Sample]:
+    """In float64, where the API takes it."""
+    for info in _infos()[api.name]:
+        if api.is_module:
+            made = info.module_inputs_func(info, "cpu", torch.float64, False, True)
+            yield from map(_of_module, made)
+        else:
+            dtype = min(info.dtypes, key=lambda dtype: (dtype != torch.float64, -dtype.itemsize))
+            for sample in info.sample_inputs_func(info, "cpu", dtype, False):
+                yield _of_function(api, sample)
+
+
+def error_samples(api: PythonApi) -> Iterator[Sample]:
+    for info in _infos()[api.name]:
+        if api.is_module and info.module_error_inputs_func:
+            made = info.module_error_inputs_func(info, "cpu", torch.float32, False, True)
+            yield from (_of_module(error.module_error_input) for error in made)
+        elif not api.is_module and info.error_inputs_func:
+            made = info.error_inputs_func(info, "cpu")
+            yield from (_of_function(api, error.sample_input) for error in made)

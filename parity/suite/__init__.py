@@ -1,0 +1,1 @@
+"""The bundled suite, which tests libtorch."""

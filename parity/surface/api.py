@@ -1,0 +1,51 @@
+"""One API of the C++ frontend, as its headers declare it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+def api_label(name: str, is_module: bool) -> str:
+    """The spelling of the tracker."""
+    return f"torch::nn::{name}" if is_module else f"F::{name}"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str
+    default: str | None = None
+
+    @property
+    def is_options(self) -> bool:
+        return self.type.endswith("Options")
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...]
+
+    @property
+    def values(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if not parameter.is_options]
+
+
+@dataclass(frozen=True)
+class Options:
+    type: str
+    required: tuple[str, ...]  # the constructor's arguments
+    fields: Mapping[str, str]  # each option's type, with aliases spelled out
+
+
+@dataclass(frozen=True)
+class CppApi:
+    name: str
+    is_module: bool
+    options: Options | None
+    methods: Mapping[str, Signature]  # "" is the plain call; "with_indices" is the other
+
+    @property
+    def label(self) -> str:
+        return api_label(self.name, self.is_module)

@@ -1,0 +1,110 @@
+"""Where the two frontends say the same thing differently. None of these is a difference."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+
+def _for_each_spatial_dimension(value: Any, input: Any) -> Any:
+    is_single = isinstance(value, int | float) and isinstance(input, torch.Tensor)
+    return [value] * max(input.dim() - 2, 1) if is_single else value
+
+
+def _as_list(value: Any, _: Any) -> Any:
+    return [value] if isinstance(value, int) else value
+
+
+def _as_tensor(value: Any, _: Any) -> Any:
+    return torch.tensor(value, dtype=torch.long) if isinstance(value, tuple | list | int) else value
+
+
+def _none_if_empty(value: Any, _: Any) -> Any:
+    return None if isinstance(value, tuple | list) and not value else value
+
+
+def _zero_if_none(value: Any, _: Any) -> Any:
+    return 0 if value is None else value
+
+
+@dataclass(frozen=True)
+class Spelling:
+    apis: str  # a regular expression over Python's names
+    argument: str
+    reason: str
+    cpp_name: str | None = None
+    # Takes the value, and the first argument of the call.
+    convert: Callable[[Any, Any], Any] | None = None
+
+
+_UPSAMPLING, _CTC = "interpolate|Upsample", "ctc_loss|CTCLoss"
+SPELLINGS = (
+    Spelling(".*", "lambd", "`lambda` is a keyword in Python", cpp_name="lambda"),
+    Spelling(_UPSAMPLING, "size", "C++ takes a vector", convert=_for_each_spatial_dimension),
+    Spelling(_UPSAMPLING, "scale_factor", "C++ takes a vector", convert=_for_each_spatial_dimension),
+    Spelling("layer_norm|LayerNorm", "normalized_shape", "C++ takes a vector", convert=_as_list),
+    Spelling(_CTC, "input_lengths", "C++ takes a tensor", convert=_as_tensor),
+    Spelling(_CTC, "target_lengths", "C++ takes a tensor", convert=_as_tensor),
+    Spelling(".*[pP]ool.*", "stride", "an empty stride is the default one", convert=_none_if_empty),
+    Spelling("pad", "value", "C++ says 0 for no value", convert=_zero_if_none),
+)
+
+# C++ has a second function or method for this, named `..._with_indices`.
+SELECTS_INDICES = "return_indices"
+
+# Not options: C++ modules take the default dtype and are moved later, and warnings have no level.
+NOT_OPTIONS = frozenset({"device", "dtype", "_stacklevel"})
+
+# Helpers that torch.nn.functional imports or defines without an underscore.
+NOT_FUNCTIONALS = frozenset(
+    {"assert_int_or_pair", *(f"has_torch_function{end}" for end in ("", "_unary", "_variadic"))}
+)
+
+# C++ returns this loss as a double, which its type makes plain.
+RESULTS: dict[str, Callable[[Any], Any]] = {
+    "AdaptiveLogSoftmaxWithLoss": lambda result: (result.output, result.loss.item()),
+}
+
+# Python's attention is fused and laid out otherwise, so one seed gives it other dropout masks.
+OWN_DROPOUT_LAYOUT = "multi_head_attention_forward|MultiheadAttention|Transformer.*"
+
+
+def _layer_options(layer: Any) -> dict[str, Any]:
+    named = {F.relu: "relu", F.gelu: "gelu"}
+    return {
+        "d_model": layer.linear1.in_features,
+        "nhead": layer.self_attn.num_heads,
+        "dim_feedforward": layer.linear1.out_features,
+        "dropout": layer.dropout.p,
+        "activation": named.get(layer.activation, layer.activation),
+        "layer_norm_eps": layer.norm1.eps,
+        "batch_first": layer.self_attn.batch_first,
+        "norm_first": layer.norm_first,
+        "bias": layer.linear1.bias is not None,
+    }
+
+
+# A module passed as an option is built again from its attributes. These keep theirs elsewhere.
+OPTIONS_OF_INSTANCE: dict[type, Callable[[Any], dict[str, Any]]] = {
+    nn.TransformerEncoderLayer: _layer_options,
+    nn.TransformerDecoderLayer: _layer_options,
+    nn.TransformerEncoder: lambda stack: {
+        "encoder_layer": stack.layers[0],
+        "num_layers": stack.num_layers,
+        "norm": stack.norm,
+    },
+    nn.TransformerDecoder: lambda stack: {
+        "decoder_layer": stack.layers[0],
+        "num_layers": stack.num_layers,
+        "norm": stack.norm,
+    },
+    nn.LayerNorm: lambda norm: {
+        "normalized_shape": norm.normalized_shape,
+        "eps": norm.eps,
+        "elementwise_affine": norm.elementwise_affine,
+        "bias": norm.bias is not None or not norm.elementwise_affine,
+    },
+}
