@@ -100,9 +100,11 @@ class Checks:
     initial_weights: bool = False
     # Accept a float32 value that is as close to a float64 run as Python's own is.
     forgive_rounding: bool = False
-    # False where the sides may lay random numbers out differently and both be right.
-    same_draws: bool = True
+    # Off the CPU, the sides draw different dropout masks from one seed, and both are right.
+    fuses_dropout: bool = False
     python_must_run: bool = False
+    # A call that Python refuses for its types has no twin: C++ would not have compiled.
+    skip_ill_typed: bool = False
 
 
 Show = Callable[[Any], str]

@@ -42,7 +42,9 @@ def _tracker(options: argparse.Namespace) -> int:
 
     path: Path = options.file
     old = read_tracker(path) if path.exists() else Tracker()
-    update = update_tracker(old, [read_results(file) for file in options.results] or [_run_bundled_suite()])
+    update = update_tracker(
+        old, [read_results(file) for file in options.results] or [_run_bundled_suite()]
+    )
     new = update.tracker
     if is_other_platform(old, new) and (options.check or update.unjudged):
         raise CannotJudge(
@@ -60,15 +62,21 @@ def _tracker(options: argparse.Namespace) -> int:
             replace_text(path, text)
         print(f"{path}: judged {len(set(new.rows) - set(update.unjudged))} APIs.")
         if update.unjudged:
-            print(f"The run was partial, so these were left as they were: {_some(update.unjudged)}.")
+            print(
+                f"The run was partial, so these were left as they were: {_some(update.unjudged)}."
+            )
         return 0
     if text != old_text:
-        diff = difflib.unified_diff(old_text.splitlines(), text.splitlines(), str(path), "regenerated", lineterm="")
+        diff = difflib.unified_diff(
+            old_text.splitlines(), text.splitlines(), str(path), "regenerated", lineterm=""
+        )
         print("\n".join(diff))
         print(f"{path} is stale. Run `torch-parity tracker` to rewrite it.")
         return 1
     if update.unjudged:
-        raise CannotJudge(f"Cannot judge all of {path}: the results leave out {_some(update.unjudged)}.")
+        raise CannotJudge(
+            f"Cannot judge all of {path}: the results leave out {_some(update.unjudged)}."
+        )
     print(f"{path} is up to date.")
     return 0
 
@@ -102,14 +110,21 @@ def _doctor(_: argparse.Namespace) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="torch-parity", description="Checks PyTorch's C++ frontend against its Python frontend."
+        prog="torch-parity",
+        description="Checks PyTorch's C++ frontend against its Python frontend.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     tracker = commands.add_parser("tracker", help="rewrite or check parity-tracker.md")
-    tracker.add_argument("results", nargs="*", type=Path, help="files from --parity-json (default: run the suite)")
-    tracker.add_argument("--check", action="store_true", help="change nothing; exit 1 with a diff if it is stale")
-    tracker.add_argument("--file", type=Path, default=Path("parity-tracker.md"), help="default: %(default)s")
+    tracker.add_argument(
+        "results", nargs="*", type=Path, help="files from --parity-json (default: run the suite)"
+    )
+    tracker.add_argument(
+        "--check", action="store_true", help="change nothing; exit 1 with a diff if it is stale"
+    )
+    tracker.add_argument(
+        "--file", type=Path, default=Path("parity-tracker.md"), help="default: %(default)s"
+    )
     tracker.set_defaults(run=_tracker)
 
     cache = commands.add_parser("cache", help="show or clear the build cache")

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from parity.case import Checks
 from parity.observation import Observation
 from parity.result import Aspect
 from parity.snapshot import Snapshot
-from parity.tensors import map_leaves
 
 # (rtol, atol), as documented for torch.testing.assert_close. Other dtypes compare exactly.
 TOLERANCES = {
@@ -27,8 +27,11 @@ TOLERANCES = {
 }
 # How many times Python's own rounding error the C++ side may show.
 _ROUNDING_MARGIN = 10
+# Past this share of the largest value, the float64 run took another path, and excuses nothing.
+_LARGEST_ROUNDING = 1e-2
 
 Path = tuple[Any, ...]
+Array = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -48,44 +51,56 @@ def _describe(value: Any) -> str:
 
 
 def _tolerances(dtype: torch.dtype, checks: Checks) -> tuple[float, float]:
-    if dtype not in TOLERANCES:
-        return 0, 0
     rtol, atol = TOLERANCES[dtype]
-    return rtol if checks.rtol is None else checks.rtol, atol if checks.atol is None else checks.atol
-
-
-def _widened(snapshot: Snapshot) -> torch.Tensor:
-    tensor = snapshot.tensor()
-    if tensor.dtype not in TOLERANCES:
-        return tensor
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
-
-
-def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks) -> str | None:
-    expected, actual = _widened(python), _widened(cpp)
-    rtol, atol = _tolerances(python.dtype, checks)
-    if python.dtype in TOLERANCES:
-        wrong = ~torch.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
-        errors = (actual - expected).abs().nan_to_num(math.inf, math.inf)
-        bounds = f" (atol {atol:g}, rtol {rtol:g})"
-    else:
-        wrong = actual != expected
-        errors, bounds = (actual.double() - expected.double()).abs(), ""
-    if not (count := int(wrong.sum())):
-        return None
-    worst = torch.where(wrong, errors, -1).argmax()
-    index = tuple(int(i) for i in torch.unravel_index(worst, wrong.shape)) if wrong.dim() else ()
-    digits = ".12g" if python.dtype in (torch.float64, torch.complex128) else ".7g"
-    left, right = (format(side[index].item(), digits if bounds else "") for side in (expected, actual))
-    if not index:
-        return f"Python {left}, C++ {right}{bounds}"
     return (
-        f"{count} of {wrong.numel()} values differ; "
-        f"worst at {list(index)}: Python {left}, C++ {right}{bounds}"
+        rtol if checks.rtol is None else checks.rtol,
+        atol if checks.atol is None else checks.atol,
     )
 
 
-def _numbers_agree(python: float, cpp: float, checks: Checks) -> bool:
+def _widened(snapshot: Snapshot) -> Array:
+    return snapshot.elements().astype(np.complex128 if snapshot.dtype.is_complex else np.float64)
+
+
+@np.errstate(all="ignore")
+def _close(actual: Array, expected: Array, rtol: float, atol: float) -> Array:
+    """The rule of assert_close with equal_nan: an infinity is close only to itself."""
+    error = abs(actual - expected)
+    close: Array = (error <= atol + rtol * abs(expected)) & np.isfinite(error)
+    return (
+        close
+        if close.all()
+        else close | (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    )
+
+
+@np.errstate(all="ignore")
+def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks) -> str | None:
+    if (dtype := python.dtype) in TOLERANCES:
+        expected, actual = _widened(python), _widened(cpp)
+        rtol, atol = _tolerances(dtype, checks)
+        wrong = ~_close(actual, expected, rtol, atol)
+        digits = ".12g" if dtype in (torch.float64, torch.complex128) else ".7g"
+        bounds = f" (atol {atol:g}, rtol {rtol:g})"
+    else:
+        expected, actual = python.elements(), cpp.elements()
+        wrong, digits, bounds = actual != expected, "", ""
+    if not (count := np.count_nonzero(wrong)):
+        return None
+    # argmax takes a NaN for the largest.
+    worst = np.where(wrong, abs(_widened(cpp) - _widened(python)), -1).argmax()
+    values = (
+        f"Python {expected[worst].item():{digits}}, C++ {actual[worst].item():{digits}}{bounds}"
+    )
+    if not python.shape:
+        return values
+    index = [int(position) for position in np.unravel_index(worst, python.shape)]
+    return f"{count} of {wrong.size} values differ; worst at {index}: {values}"
+
+
+def _numbers_agree(python: Any, cpp: Any, checks: Checks) -> bool:
+    if not (isinstance(python, int | float) and isinstance(cpp, int | float)):
+        return False
     if isinstance(python, int) or isinstance(cpp, int) or not math.isfinite(python - cpp):
         return python == cpp or (math.isnan(python) and math.isnan(cpp))
     rtol, atol = _tolerances(torch.float64, checks)
@@ -97,14 +112,13 @@ def _compare(
 ) -> Iterator[Mismatch]:
     if python == cpp:
         return
-    both = f"Python {_describe(python)}, C++ {_describe(cpp)}"
-    if isinstance(python, Snapshot) and isinstance(cpp, Snapshot):
-        if str(python) != str(cpp):
-            yield Mismatch(aspect, where, both)
-        elif python.is_cpu != cpp.is_cpu:
-            yield Mismatch(aspect, where, f"only {'Python' if python.is_cpu else 'C++'} has it on the CPU")
-        elif detail := _values_differ(python, cpp, checks):
+    if isinstance(python, Snapshot) and isinstance(cpp, Snapshot) and python.header == cpp.header:
+        if detail := _values_differ(python, cpp, checks):
             yield Mismatch(aspect, where, detail, path)
+    elif isinstance(python, Snapshot) and isinstance(cpp, Snapshot) and str(python) == str(cpp):
+        yield Mismatch(
+            aspect, where, f"only {'Python' if python.is_cpu else 'C++'} has it on the CPU"
+        )
     elif isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):
         for index, pair in enumerate(zip(python, cpp, strict=True)):
             yield from _compare(aspect, f"{where}[{index}]", (*path, index), *pair, checks)
@@ -115,11 +129,8 @@ def _compare(
                 yield from _compare(aspect, inner, (*path, key), python[key], cpp[key], checks)
             else:
                 yield Mismatch(aspect, inner, f"only {'Python' if key in python else 'C++'} has it")
-    elif isinstance(python, int | float) and isinstance(cpp, int | float):
-        if not _numbers_agree(python, cpp, checks):
-            yield Mismatch(aspect, where, both)
-    else:
-        yield Mismatch(aspect, where, both)
+    elif not _numbers_agree(python, cpp, checks):
+        yield Mismatch(aspect, where, f"Python {_describe(python)}, C++ {_describe(cpp)}")
 
 
 def _compare_gradients(
@@ -128,7 +139,7 @@ def _compare_gradients(
     if (python is None) == (cpp is None):
         yield from _compare(aspect, where, path, python, cpp, checks)
     # No gradient and a gradient of zeros are the same derivative.
-    elif (python or cpp).tensor().count_nonzero():
+    elif (python or cpp).elements().any():
         yield Mismatch(aspect, where, f"no gradient reaches it in {'C++' if python else 'Python'}")
 
 
@@ -161,7 +172,9 @@ def compare_step(
     for group in ("parameters", "buffers"):
         ours, theirs = getattr(python, group), getattr(cpp, group)
         for name in ours | theirs:
-            yield from _compare("state", name, (group, name), ours.get(name), theirs.get(name), checks)
+            yield from _compare(
+                "state", name, (group, name), ours.get(name), theirs.get(name), checks
+            )
 
     if python.raised or cpp.raised:
         yield from _refusal("backward", python.backward_error, cpp.backward_error)
@@ -169,7 +182,9 @@ def compare_step(
     elif all(mismatch.path for mismatch in outputs):
         for index, label in enumerate(labels):
             grads = python.input_grad[index], cpp.input_grad[index]
-            yield from _compare_gradients("input_grad", label, ("input_grad", index), *grads, checks)
+            yield from _compare_gradients(
+                "input_grad", label, ("input_grad", index), *grads, checks
+            )
         for name, grad in python.param_grad.items():
             grads = grad, cpp.param_grad.get(name)
             yield from _compare_gradients("param_grad", name, ("param_grad", name), *grads, checks)
@@ -182,11 +197,13 @@ def _compare_names(
         if name not in python or name not in cpp:
             side = "Python" if name in python else "C++"
             yield Mismatch("names", name, f"only {side} has this {kind}")
-        elif str(python[name]) != str(cpp[name]):
+        elif python[name].header != cpp[name].header:
             yield Mismatch("names", name, f"Python {python[name]}, C++ {cpp[name]}")
 
 
-def compare_construction(python: Observation, cpp: Observation, checks: Checks) -> Iterator[Mismatch]:
+def compare_construction(
+    python: Observation, cpp: Observation, checks: Checks
+) -> Iterator[Mismatch]:
     if python.error is not None or cpp.error is not None:
         yield from _refusal("constructor", python.error, cpp.error)
         return
@@ -202,7 +219,7 @@ def compare_construction(python: Observation, cpp: Observation, checks: Checks) 
                 yield Mismatch("names", group, detail)
                 break
         for name in shared:
-            if str(ours[name]) == str(theirs[name]):
+            if ours[name].header == theirs[name].header:
                 yield from _compare("init", name, (group, name), ours[name], theirs[name], checks)
 
 
@@ -213,29 +230,26 @@ def value_at(observation: Observation, path: Path) -> Any:
     return value
 
 
-def is_rounding(python: Snapshot, cpp: Snapshot, exact: Snapshot) -> bool:
+@np.errstate(all="ignore")
+def is_rounding(python: Snapshot, cpp: Snapshot, exact: Snapshot | None) -> bool:
     """Whether C++ is about as close to `exact`, a float64 run, as Python's own value is."""
-    if python.dtype != torch.float32 or exact.shape != python.shape:
+    if python.dtype != torch.float32 or exact is None or exact.shape != python.shape:
         return False
     rtol, atol = TOLERANCES[torch.float32]
     ours, theirs, truth = _widened(python), _widened(cpp), _widened(exact)
+    finite = np.isfinite(ours - truth)
     # The absolute error that Python shows beyond the last digits of each value.
-    noise = float(((ours - truth).abs() - rtol * truth.abs()).nan_to_num(0, 0, 0).clamp(min=0).max())
-    if noise > 1e-2 * float(truth.nan_to_num(0, 0, 0).abs().max()) + atol:
+    noise = (abs(ours - truth) - rtol * abs(truth)).max(initial=0, where=finite)
+    if noise > _LARGEST_ROUNDING * abs(truth).max(initial=0, where=finite) + atol:
         return False
-    near_python = torch.isclose(theirs, ours, rtol=rtol, atol=atol, equal_nan=True)
-    near_truth = torch.isclose(theirs, truth, rtol=rtol, atol=atol + _ROUNDING_MARGIN * noise)
-    return bool((near_python | near_truth).all())
+    near_truth = _close(theirs, truth, rtol, atol + _ROUNDING_MARGIN * noise)
+    return bool((_close(theirs, ours, rtol, atol) | near_truth).all())
 
 
 def proves_something(output: Any) -> bool:
     """An output that is empty or all NaN would agree with almost any implementation."""
-    leaves: list[Any] = []
-    map_leaves(output, leaves.append)
-    for leaf in leaves:
-        if isinstance(leaf, Snapshot):
-            if not leaf.tensor().isnan().all():
-                return True
-        elif leaf is not None and leaf == leaf:
-            return True
-    return False
+    if isinstance(output, Snapshot):
+        return not np.isnan(output.elements()).all()
+    if isinstance(output, list | dict):
+        return any(map(proves_something, output.values() if isinstance(output, dict) else output))
+    return output is not None and output == output

@@ -9,7 +9,12 @@ from pathlib import Path
 
 from parity.compiler.cache import Cache
 from parity.compiler.diagnostics import last_lines
-from parity.compiler.machine import MEGABYTE, MEMORY_PER_COMPILE, available_memory, parallel_compiles
+from parity.compiler.machine import (
+    MEGABYTE,
+    MEMORY_PER_COMPILE,
+    available_memory,
+    parallel_compiles,
+)
 from parity.errors import ToolchainError
 
 Finding = tuple[bool, str]
@@ -30,7 +35,9 @@ def _toolchain() -> Iterator[Finding]:
         Path(folder, "probe.cpp").write_text(_PROBE)
         link = ["-shared", "probe.cpp", "-L", str(toolchain.torch_lib), "-lc10"]
         command = [*toolchain.compiler, *toolchain.flags, *link]
-        probe = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        probe = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, errors="replace"
+        )
     if probe.returncode:
         problem = f"{toolchain.version} cannot build C++20 against torch. {INSTALL_COMPILER}"
         yield False, f"{problem}\n{last_lines(probe.stderr)}"

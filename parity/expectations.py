@@ -20,13 +20,17 @@ class Verdict:
 class Expectation:
     """Of one case. `row_says_no` is true only under --parity-tracker."""
 
-    def __init__(self, declared: Declaration, known: Sequence[KnownDifference], row_says_no: bool) -> None:
+    def __init__(
+        self, declared: Declaration, known: Sequence[KnownDifference], row_says_no: bool
+    ) -> None:
         self._declared = declared
         self._row_says_no = row_says_no
         self._is_bundled = declared.source != "user"
         name = declared.name if declared.is_dict else None
         applicable = self._is_bundled or not declared.is_dict
-        self._known = [entry for entry in known if applicable and entry.applies_to(declared.api, name)]
+        self._known = [
+            entry for entry in known if applicable and entry.applies_to(declared.api, name)
+        ]
 
     def explain(self, difference: Difference, arguments: Mapping[str, Any]) -> Cause | None:
         given = None if self._declared.is_dict else arguments
@@ -66,11 +70,15 @@ class Expectation:
         stale = [entry.cause.id for entry in self._known if entry.cause not in causes]
         if stale and result.status != "timeout":
             reason = f"These known differences no longer show: {', '.join(stale)}."
-            return Verdict("fail", f"{reason} Narrow their `torch` or `apis` in known_differences.toml.")
+            return Verdict(
+                "fail", f"{reason} Narrow their `torch` or `apis` in known_differences.toml."
+            )
         if result.status in ("absent", "skipped"):
             return Verdict("skip", result.message)
         if result.status not in FAILURES or not self._known:
             return None
         if None in causes:
             return None if self._row_says_no else Verdict("fail")
-        return Verdict("xfail", "known: " + ", ".join(sorted(cause.id for cause in causes if cause)))
+        return Verdict(
+            "xfail", "known: " + ", ".join(sorted(cause.id for cause in causes if cause))
+        )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -24,11 +25,21 @@ else:
 BUNDLED = Path(__file__).parent / "suite" / "known_differences.toml"
 _REQUIRED = {"id": str, "apis": list, "aspects": list, "kind": str, "torch": str, "cause": str}
 _OPTIONAL = {"when": str, "detail": str, "where": str, "dicts": str}
-_FUNCTIONS = {"len": len, "min": min, "max": max, "any": any, "set": set}
+_parsed = cache(simpleeval.SimpleEval.parse)
 
 
-def _each(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, tuple | list) else [value]
+def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+    """What a `when` may call. With `given`, one entry serves APIs that name an argument differently."""
+
+    def given(*names: str) -> list[Any]:
+        return [arguments[name] for name in names if arguments.get(name) is not None]
+
+    return {
+        **{function.__name__: function for function in (len, min, max, set, given)},
+        "each": lambda value: list(value) if isinstance(value, tuple | list) else [value],
+        "ranks": lambda *names: {tensor.ndim for tensor in given(*names)},
+        "dtypes": lambda *names: {str(t.dtype).removeprefix("torch.") for t in given(*names)},
+    }
 
 
 @dataclass(frozen=True)
@@ -55,7 +66,7 @@ class KnownDifference:
             and self._fits_kind(difference)
             and bool(re.search(self.detail, difference.detail))
             and bool(re.search(self.where, difference.where))
-            and (arguments is None or self._holds(arguments, difference))
+            and (arguments is None or self._holds(arguments))
         )
 
     def _fits_kind(self, difference: Difference) -> bool:
@@ -63,12 +74,12 @@ class KnownDifference:
             return self.cause.kind == "crash" and difference.is_fatal
         return difference.python_raises == (self.cause.kind == "missing_check")
 
-    def _holds(self, arguments: Mapping[str, Any], difference: Difference) -> bool:
-        names = {**arguments, "training_mode": difference.mode == "train", "inf": float("inf")}
-        evaluator = simpleeval.EvalWithCompoundTypes(names=names, functions={**_FUNCTIONS, "each": _each})
+    def _holds(self, arguments: Mapping[str, Any]) -> bool:
+        names = {**arguments, "inf": float("inf")}
+        evaluator = simpleeval.EvalWithCompoundTypes(names=names, functions=_functions(arguments))
         try:
-            return bool(evaluator.eval(self.when))
-        except (simpleeval.InvalidExpression, TypeError, IndexError):
+            return bool(evaluator.eval(self.when, _parsed(self.when)))
+        except (simpleeval.InvalidExpression, TypeError, LookupError, ArithmeticError):
             # It speaks of an argument that this call lacks. If it fits no call, it is reported.
             return False
 
@@ -103,7 +114,11 @@ def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
     except (OSError, ValueError) as error:
         raise FileFormatError(f"{path}: {error}") from error
     tables = document.get("difference", [])
-    if document.get("format") != 1 or set(document) - {"format", "difference"} or not isinstance(tables, list):
+    if (
+        document.get("format") != 1
+        or set(document) - {"format", "difference"}
+        or not isinstance(tables, list)
+    ):
         raise FileFormatError(f"{path}: expected `format = 1`, then only [[difference]] tables.")
     entries: dict[str, KnownDifference] = {}
     for number, fields in enumerate(tables, start=1):
@@ -112,7 +127,9 @@ def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
             if entry.cause.id in entries:
                 raise ValueError("an earlier entry has this id")
         except (ValueError, SyntaxError, re.error, InvalidSpecifier) as error:
-            raise FileFormatError(f"{path}: entry {number} ({fields.get('id')}): {error}") from error
+            raise FileFormatError(
+                f"{path}: entry {number} ({fields.get('id')}): {error}"
+            ) from error
         entries[entry.cause.id] = entry
     release = Version(torch_version).base_version
     return [entry for entry in entries.values() if release in entry.torch]

@@ -17,10 +17,25 @@ _CHECKER: pytest.StashKey[Checker] = pytest.StashKey()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("parity", "Python / C++ parity (torch-parity)").addoption
-    add("--parity-device", metavar="TYPES", help="such as cpu,cuda (default: all that are available)")
+    add(
+        "--parity-device",
+        metavar="TYPES",
+        help="such as cpu,cuda (default: all that are available)",
+    )
     add("--parity-json", metavar="FILE", type=Path, help="write the results to FILE")
-    add("--parity-tracker", metavar="FILE", type=Path, help="take the dicts' expectations from a tracker")
-    add("--parity-timeout", metavar="SECONDS", type=float, default=60, help="for the C++ side of one case (default: 60)")
+    add(
+        "--parity-tracker",
+        metavar="FILE",
+        type=Path,
+        help="take the dicts' expectations from a tracker",
+    )
+    add(
+        "--parity-timeout",
+        metavar="SECONDS",
+        type=float,
+        default=60,
+        help="for the C++ side of one case (default: 60)",
+    )
     add("--parity-print-cpp", action="store_true", help="print the generated C++")
     parser.addini("parity_tracker", "take the dicts' expectations from this tracker")
 
@@ -47,7 +62,9 @@ def pytest_pycollect_makeitem(collector: pytest.Collector, obj: object) -> list[
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+def pytest_collection_modifyitems(
+    config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None]:
     checker = config.stash.get(_CHECKER, None)
     self_checks = checker.withhold_self_checks(items) if checker else []
     yield

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ctypes
 import struct
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 
 from parity.errors import CaseError
@@ -31,6 +33,11 @@ DTYPE_CODES = {
 }
 _DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 _HEADER = struct.Struct("4q")
+_MAX_BYTES = 1 << 31
+_NUMPY_DTYPES = {
+    dtype: np.dtype(str(dtype).removeprefix("torch."))
+    for dtype in DTYPE_CODES.keys() - {torch.bfloat16, torch.complex32}
+}
 
 
 def dtype_code(dtype: torch.dtype) -> int:
@@ -43,10 +50,12 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def raw_bytes(tensor: torch.Tensor) -> bytes:
-    """Of a contiguous tensor on the CPU."""
-    size = tensor.numel() * tensor.element_size()
-    return bytes((ctypes.c_char * size).from_address(tensor.data_ptr())) if size else b""
+def raw_bytes(tensor: torch.Tensor, elements: int) -> bytes:
+    """The storage of a tensor on the CPU, from its first element on."""
+    size = elements * tensor.element_size()
+    if size >= _MAX_BYTES:
+        raise CaseError("A tensor of 2 GB or more cannot cross between Python and C++.")
+    return ctypes.string_at(tensor.data_ptr(), size) if size else b""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +75,7 @@ class Snapshot:
         if not dense.data_ptr():  # autograd's zero tensors have no storage
             dense = torch.zeros(dense.shape, dtype=dense.dtype)
         fields = (dtype_code(dense.dtype), is_sparse, tensor.is_cpu, dense.dim(), *dense.shape)
-        return cls(struct.pack(f"{len(fields)}q", *fields) + raw_bytes(dense))
+        return cls(struct.pack(f"{len(fields)}q", *fields) + raw_bytes(dense, dense.numel()))
 
     @property
     def dtype(self) -> torch.dtype:
@@ -88,9 +97,21 @@ class Snapshot:
         rank = _HEADER.unpack_from(self.data)[3]
         return struct.unpack_from(f"{rank}q", self.data, _HEADER.size)
 
+    @property
+    def header(self) -> bytes:
+        return self.data[: _HEADER.size + 8 * _HEADER.unpack_from(self.data)[3]]
+
+    def elements(self) -> np.ndarray[Any, Any]:
+        """Flat and read-only. On small arrays numpy is several times faster than torch."""
+        if (dtype := self.dtype) in _NUMPY_DTYPES:
+            return np.frombuffer(self.data, _NUMPY_DTYPES[dtype], offset=len(self.header))
+        return (
+            self.tensor().to(torch.complex64 if dtype.is_complex else torch.float32).numpy().ravel()
+        )
+
     def tensor(self) -> torch.Tensor:
         shape = self.shape
-        elements = bytearray(memoryview(self.data)[_HEADER.size + 8 * len(shape) :])
+        elements = bytearray(memoryview(self.data)[len(self.header) :])
         if not elements:
             return torch.empty(shape, dtype=self.dtype)
         return torch.frombuffer(elements, dtype=self.dtype).view(shape)

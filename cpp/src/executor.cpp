@@ -19,13 +19,6 @@ namespace {
 Subject subject;
 std::vector<std::shared_ptr<void>> step_storage;
 
-struct Settings {
-  EntryFunction entry;
-  at::Device device;
-  at::ScalarType default_dtype;
-  bool watch_draws;
-};
-
 struct Argument {
   at::Tensor tensor;
   at::Tensor leaf;  // defined if the gradient is wanted
@@ -41,15 +34,18 @@ Argument materialize(const Value& description, at::Device device) {
 
   auto span = at::empty({static_cast<int64_t>(bytes.size() / c10::elementSize(dtype))}, dtype);
   if (!bytes.empty()) std::memcpy(span.mutable_data_ptr(), bytes.data(), bytes.size());
-  const auto strided = [&] { return span.to(device, dtype, false, true).as_strided(sizes, strides); };
-  Argument argument{strided().detach(), {}};
+  const auto copy = [&] {
+    return span.to(device, dtype, false, /*copy=*/true).as_strided(sizes, strides).detach();
+  };
+  Argument argument{copy(), {}};
   if (!fields[3].to_bool()) return argument;
 
   // The callee gets a tensor that is no leaf, so that it may work in place.
   argument.leaf = argument.tensor.requires_grad_();
-  const bool expanded = std::find(strides.begin(), strides.end(), 0) != strides.end();
-  if (argument.leaf.is_contiguous() || !expanded) {
-    argument.tensor = strided().detach().copy_(argument.leaf);
+  if (argument.leaf.is_contiguous()) {
+    argument.tensor = argument.leaf.clone();
+  } else if (std::find(strides.begin(), strides.end(), 0) == strides.end()) {
+    argument.tensor = copy().copy_(argument.leaf);
   }
   return argument;
 }
@@ -175,33 +171,43 @@ void observe_module(Value& observation) {
   observation.insert("buffers", subject.module->buffers());
 }
 
-// `step` is [method, train, seed, tensors, values, weights].
-Value run_step(const Settings& settings, Value& step) {
-  const CleanState clean(settings.default_dtype);
-  const Value& train = step.items[1];
-  const auto seed = static_cast<uint64_t>(step.items[2].integer);
-  std::vector<Argument> arguments;
-  for (const Value& tensor : step.items[3].items) {
-    arguments.push_back(materialize(tensor, settings.device));
-  }
-  resolve(step.items[4], arguments);
-  resolve(step.items[5], arguments);
+// `request` is [settings, [values, weights]]; the tensors in the settings serve all three.
+Value run_step(Value& request) {
+  const Value& settings = request.items[0];
+  Value& values = request.items[1].items[0];
+  Value& weights = request.items[1].items[1];
+  const EntryFunction entry = find_entry(settings.at("entry").text);
+  const at::Device device(settings.at("device").text);
+  const auto seed = static_cast<uint64_t>(settings.at("seed").integer);
+  const bool watch_draws = settings.at("watch_draws").to_bool();
+  const CleanState clean(settings.at("default_dtype").to_dtype());
 
-  Call call(subject, step.items[0].text, step.items[4]);
-  if (call.constructing()) subject = Subject();
+  std::vector<Argument> arguments;
+  for (const Value& tensor : settings.at("tensors").items) {
+    arguments.push_back(materialize(tensor, device));
+  }
+  resolve(request.items[1], arguments);
+
+  Call call(subject, settings.at("method").text, values);
+  if (call.constructing() || settings.at("stateless").to_bool()) {
+    subject = Subject();
+  } else if (!subject.object) {
+    throw Fault{"the construction failed, so there is nothing to call"};
+  }
+  const Value& train = settings.at("train");
   if (subject.module && !train.is(Value::Kind::None)) subject.module->train(train.to_bool());
-  seed_generators(seed, settings.device);
+  seed_generators(seed, device);
   std::vector<at::Tensor> before;
-  if (settings.watch_draws) before = generator_states(settings.device);
+  if (watch_draws) before = generator_states(device);
 
   Value output;
-  Value error = refusal_of([&] { output = settings.entry(call); });
+  Value error = refusal_of([&] { output = entry(call); });
   if (!error.is(Value::Kind::None)) return single("error", std::move(error));
-  if (call.constructing()) return load_weights(step.items[5], settings.device);
+  if (call.constructing()) return load_weights(weights, device);
 
   Value observation = single("output", output);
-  if (settings.watch_draws) {
-    const auto after = generator_states(settings.device);
+  if (watch_draws) {
+    const auto after = generator_states(device);
     const bool drew = !before[0].equal(after[0]) || !before[1].equal(after[1]);
     if (drew) observation.insert("drew", Value::of_bool(true));
   }
@@ -221,40 +227,27 @@ Value run_step(const Settings& settings, Value& step) {
   return observation;
 }
 
-void answer_step(const Settings& settings, Value& step, std::string& response) {
-  const size_t start = response.size();
-  const auto fail = [&](const char* kind, std::string message) {
-    response.resize(start);
-    encode(single(kind, Value::of_string(std::move(message))), response);
-  };
-  try {
-    const Value error = refusal_of([&] { encode(run_step(settings, step), response); });
-    if (!error.is(Value::Kind::None)) fail("fault", error.text);
-  } catch (const Inexpressible& problem) {
-    fail("absent", problem.message);
-  } catch (const Fault& fault) {
-    fail("fault", fault.message);
-  }
-}
-
 }  // namespace
 
 void hold_for_step(std::shared_ptr<void> storage) { step_storage.push_back(std::move(storage)); }
 
 std::string serve(std::string_view message) {
   std::string response;
+  const auto fail = [&](const char* kind, std::string reason) {
+    response.clear();
+    encode(single(kind, Value::of_string(std::move(reason))), response);
+  };
   try {
     Value request = decode(message);
-    const Settings settings{find_entry(request.at("entry").text),
-                            at::Device(request.at("device").text),
-                            request.at("default_dtype").to_dtype(),
-                            request.at("watch_draws").to_bool()};
-    if (request.at("stateless").to_bool()) subject = Subject();
-    for (Value step : request.at("steps").items) answer_step(settings, step, response);
+    // The code under test runs inside another refusal_of, so what is caught here is ours.
+    const Value error = refusal_of([&] { encode(run_step(request), response); });
+    if (!error.is(Value::Kind::None)) fail("fault", error.text);
+  } catch (const Inexpressible& problem) {
+    fail("absent", problem.message);
   } catch (const Fault& fault) {
-    encode(single("fault", Value::of_string(fault.message)), response);
+    fail("fault", fault.message);
   }
-  // What the steps printed must be in the log before Python reads it.
+  // What the step printed must be in the log before Python reads it.
   std::cout.flush();
   std::fflush(nullptr);
   return response;

@@ -23,7 +23,10 @@ _FILES_PER_CORE_THAT_PAY_FOR_PRECOMPILING = 3
 
 
 def build(
-    wanted: Mapping[Project, Iterable[Entry]], toolchain: Toolchain, cache: Cache, progress: Progress
+    wanted: Mapping[Project, Iterable[Entry]],
+    toolchain: Toolchain,
+    cache: Cache,
+    progress: Progress,
 ) -> dict[Project, Extension]:
     if problems := toolchain.problems():
         raise ToolchainError(" ".join(problems))
@@ -79,7 +82,9 @@ class _Build:
             if job not in self._outcomes and (found := self._cache.find(job.key)):
                 self._outcomes[job] = found
         jobs = [job for plan in plans for job in plan.unit_jobs(self._parallel) + sources[plan]]
-        self._compile([job for job in dict.fromkeys(jobs + shared) if job not in self._outcomes], is_first)
+        self._compile(
+            [job for job in dict.fromkeys(jobs + shared) if job not in self._outcomes], is_first
+        )
 
         for job in shared:
             if isinstance(failure := self._outcomes[job], CompileFailed):
@@ -120,7 +125,9 @@ class _Build:
             plan.extension.library = linked.product.open("rb")
 
     def _compile(self, jobs: list[Job], may_invest: bool) -> None:
-        prelude_of = {job: self._compiler.prelude_job(job.project) for job in jobs if job.uses_prelude}
+        prelude_of = {
+            job: self._compiler.prelude_job(job.project) for job in jobs if job.uses_prelude
+        }
         first, alongside = [], []
         for prelude in dict.fromkeys(prelude_of.values()):
             if prelude in self._outcomes:
@@ -148,12 +155,16 @@ class _Build:
             return artifact
 
         waiting = [job for job in jobs if prelude_of.get(job) in first]
-        self._run_all(compile_one, [*first, *alongside, *(job for job in jobs if job not in waiting)])
+        self._run_all(
+            compile_one, [*first, *alongside, *(job for job in jobs if job not in waiting)]
+        )
         self._run_all(compile_one, waiting)
 
     def _remember_headers(self, prelude: Job, compiled: Artifact) -> None:
         folders = tuple(map(str, [*self._toolchain.include_dirs, *prelude.project.include_dirs]))
-        headers = {path: seen for path, seen in compiled.inputs().items() if path.startswith(folders)}
+        headers = {
+            path: seen for path, seen in compiled.inputs().items() if path.startswith(folders)
+        }
         marker = self._cache.scratch_folder() / "marker"
         marker.touch()
         self._cache.publish(key_of("seen", prelude.key), marker, headers)

@@ -141,7 +141,9 @@ class Cache:
         files = {**recorded["inputs"], str(artifact.product): recorded["product"]}
         return all(self._matches(path, fingerprint) for path, fingerprint in files.items())
 
-    def find(self, key: str, wanted: Callable[[frozenset[str]], int] | None = None) -> Artifact | None:
+    def find(
+        self, key: str, wanted: Callable[[frozenset[str]], int] | None = None
+    ) -> Artifact | None:
         """The fresh artifact under `key` whose symbols score highest, and above zero."""
         candidates = []
         # A damaged artifact, or one that another run is evicting, is just not found.

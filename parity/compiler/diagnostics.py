@@ -57,7 +57,11 @@ def _summary(errors: list[_Error], source: list[str]) -> str:
     for error in errors[:_MAX_ERRORS]:
         own = re.match(rf"{UNIT_FILE}:(\d+):", error.text)
         number = int(own[1]) if own else error.unit_line
-        lines += [error.text, *(f"    {text.strip()}" for text in source[number - 1 : number])] if number else [error.text]
+        lines += (
+            [error.text, *(f"    {text.strip()}" for text in source[number - 1 : number])]
+            if number
+            else [error.text]
+        )
     if len(errors) > _MAX_ERRORS:
         lines.append(f"... and {len(errors) - _MAX_ERRORS} more")
     return "\n".join(lines)

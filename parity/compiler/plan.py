@@ -51,7 +51,9 @@ class Plan:
         self._toolchain = toolchain
         self._cache = cache
         frame = render_unit(project, []).text
-        self._unit_key = key_of("entries", toolchain.identity, frame, project.include_dirs, project.cflags)
+        self._unit_key = key_of(
+            "entries", toolchain.identity, frame, project.include_dirs, project.cflags
+        )
         shared = [job.key for job in runtime_jobs(toolchain)]
         self.extension_key = key_of("extension", toolchain.identity, frame, project, shared)
         # The user's code may define things, and so can be in only one of the linked files.
@@ -78,7 +80,9 @@ class Plan:
         project, jobs = self.project, []
         headers = b"".join(file.read_bytes() for file in included_files(project))
         for file in separate_sources(project):
-            key = key_of("source", self._toolchain.identity, file, project.include_dirs, project.cflags)
+            key = key_of(
+                "source", self._toolchain.identity, file, project.include_dirs, project.cflags
+            )
             # The precompiled header must not bring torch into a file that does without it.
             has_torch = b"<torch/torch.h>" in headers + file.read_bytes()
             jobs.append(Job(file.name, key, f'#include "{file}"\n', project, (), has_torch))

@@ -21,4 +21,6 @@ def require_available(devices: list[str]) -> None:
     for device in devices:
         if device != "cpu" and device not in _accelerator():
             available = ", ".join(["cpu", *_accelerator()])
-            raise ParityError(f"--parity-device names {device!r}, but this torch has only: {available}.")
+            raise ParityError(
+                f"--parity-device names {device!r}, but this torch has only: {available}."
+            )

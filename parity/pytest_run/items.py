@@ -40,7 +40,9 @@ def _short(path: Path) -> str:
 
 
 class ParityItem(pytest.Item):
-    def __init__(self, *, checker: Checker, declared: Declaration, device: str, **rest: Any) -> None:
+    def __init__(
+        self, *, checker: Checker, declared: Declaration, device: str, **rest: Any
+    ) -> None:
         super().__init__(**rest)
         self.checker = checker
         self.declared = declared
@@ -64,7 +66,11 @@ class ParityItem(pytest.Item):
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[os.PathLike[str] | str, int, str]:
-        return self.path, self.declared.line - 1 if self.declared.file == self.path else 0, self.name
+        return (
+            self.path,
+            self.declared.line - 1 if self.declared.file == self.path else 0,
+            self.name,
+        )
 
 
 class Checker:
@@ -100,7 +106,9 @@ class Checker:
                 f"{first.declared.line}. Give one of them another name, `desc` or `fullname`.",
             )
             name = f"{name}_duplicate_{len(self._collected)}"
-        item = ParityItem.from_parent(collector, name=name, checker=self, declared=declared, device=device)
+        item = ParityItem.from_parent(
+            collector, name=name, checker=self, declared=declared, device=device
+        )
         self._collected[item.nodeid] = item
         self._api_cases[declared.api] += declared.source != "self_check"
         return item
@@ -108,7 +116,9 @@ class Checker:
     @staticmethod
     def withhold_self_checks(items: list[pytest.Item]) -> list[pytest.Item]:
         """Keeps them from `-k` and `-m`, unless the run consists of nothing else."""
-        checks = [i for i in items if isinstance(i, ParityItem) and i.declared.source == "self_check"]
+        checks = [
+            i for i in items if isinstance(i, ParityItem) and i.declared.source == "self_check"
+        ]
         if len(checks) == len(items):
             return []
         items[:] = [item for item in items if item not in checks]

@@ -45,7 +45,9 @@ class Reporter:
         from parity.report.results_file import result_from, write_results
         from parity.result import Run
 
-        results = sorted((result_from(record["result"]) for record in self._records), key=lambda r: r.test)
+        results = sorted(
+            (result_from(record["result"]) for record in self._records), key=lambda r: r.test
+        )
         last = self._records[-1] if self._records else {"torch": version("torch"), "collected": 0}
         self._run = Run(
             last["torch"],

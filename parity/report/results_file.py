@@ -17,8 +17,12 @@ def _known_fields(record_type: type, data: dict[str, Any]) -> dict[str, Any]:
     found = {}
     for field in fields(record_type):
         if field.name in data:
-            value = tuple(data[field.name]) if isinstance(data[field.name], list) else data[field.name]
-            if isinstance(field.default, int | str | tuple) and type(value) is not type(field.default):
+            value = (
+                tuple(data[field.name]) if isinstance(data[field.name], list) else data[field.name]
+            )
+            if isinstance(field.default, int | str | tuple) and type(value) is not type(
+                field.default
+            ):
                 raise ValueError(f"`{field.name}` cannot be {value!r}")
             found[field.name] = value
     return found

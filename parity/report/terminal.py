@@ -43,24 +43,33 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
     shown = [item for item in result.differences if result.source == "user" or not item.cause]
     dtypes = list(dict.fromkeys(item.dtype for item in shown if item.dtype))
     lines = [", ".join([f"{result.api} {_HEADLINES[result.status]} on {result.device}", *dtypes])]
-    calls = [list(group) for _, group in groupby(dict.fromkeys(shown), lambda item: (item.call, item.mode))]
+    calls = [
+        list(group)
+        for _, group in groupby(dict.fromkeys(shown), lambda item: (item.call, item.mode))
+    ]
     for number, differences in enumerate(calls[:_SHOWN_CALLS]):
         lines += [""] * bool(number) + _call_rows(differences, not result.api.startswith("F::"))
     if len(calls) > _SHOWN_CALLS:
         count = f"{result.differing_samples} of {result.samples} calls differ"
         lines += ["", _row("in all", f"{count}; --parity-json lists more of them")]
     if result.message:
-        lines.append(_row("compiler" if result.status == "build_error" else "cause", result.message))
+        lines.append(
+            _row("compiler" if result.status == "build_error" else "cause", result.message)
+        )
     if reason:
         lines.append(_row("expected", reason))
     lines += [_row("note", note) for note in result.notes]
-    return "\n".join([*lines, _row("declared", f"{result.id} at {declared_at}"), _row("rerun", rerun)])
+    return "\n".join(
+        [*lines, _row("declared", f"{result.id} at {declared_at}"), _row("rerun", rerun)]
+    )
 
 
 def summary(results: Iterable[Result]) -> list[str]:
     results = list(results)
     counts = Counter(
-        f"{result.status} as expected" if result.expected and result.status != "agree" else result.status
+        f"{result.status} as expected"
+        if result.expected and result.status != "agree"
+        else result.status
         for result in results
     )
     samples = sum(result.samples for result in results)

@@ -42,16 +42,24 @@ def _notes(results: Sequence[Result]) -> set[Note]:
             notes.add(Note("unexplained", f"{escape(result.id)} fails."))
         for item in result.differences:
             if item.cause is None:
-                kind = "missing_check" if item.python_raises and not item.is_fatal else "unexplained"
+                kind = (
+                    "missing_check" if item.python_raises and not item.is_fatal else "unexplained"
+                )
                 notes.add(Note(kind, f"See {escape(result.id)}."))
             elif item.cause.kind == "crash" and item.python_raises:
                 notes.add(Note("crash_on_bad_input", escape(item.cause.text)))
             elif item.cause.kind != "faulty_case":
                 notes.add(Note(item.cause.kind, escape(item.cause.text)))
 
-    sound = [r for r in results if not any(d.cause and d.cause.kind == "faulty_case" for d in r.differences)]
+    sound = [
+        r
+        for r in results
+        if not any(d.cause and d.cause.kind == "faulty_case" for d in r.differences)
+    ]
     proven_on = {result.device for result in sound if result.proving_samples}
-    if proven_on != {result.device for result in results} and not any(n.kind in _MAKES_NO for n in notes):
+    if proven_on != {result.device for result in results} and not any(
+        n.kind in _MAKES_NO for n in notes
+    ):
         notes.add(Note("unchecked", "No sample proved anything."))
     return notes
 
@@ -90,7 +98,9 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
     latest = {(case.test or case.id, case.device): case for run in runs for case in run.cases}
     by_api = defaultdict(list)
     for result in latest.values():
-        by_api[result.api if result.api.startswith(("F::", "torch::")) else escape(result.api)].append(result)
+        by_api[
+            result.api if result.api.startswith(("F::", "torch::")) else escape(result.api)
+        ].append(result)
     broken = [result.id for result in latest.values() if result.status in UNUSABLE]
 
     new = Tracker(torch, devices, dict(old.rows), dict(old.notes))
@@ -102,7 +112,10 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
             continue
         notes = _notes(results)
         agrees = not any(note.kind in _MAKES_NO for note in notes)
-        if all(result.source != "derived" for result in results) and Note("unchecked", "No sample proved anything.") in notes:
+        if (
+            all(result.source != "derived" for result in results)
+            and Note("unchecked", "No sample proved anything.") in notes
+        ):
             continue
         new.rows[api] = Row(_section(api), agrees, api in old.rows and old.rows[api].doc)
         new.notes[api] = notes
@@ -112,5 +125,7 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
     collected = max(run.collected for run in runs)
     if is_survey and collected > 1 and len(latest) >= collected and not broken:
         # The whole suite ran, so a row without a result is of an API that no longer exists.
-        new.rows = {api: row for api, row in new.rows.items() if api in by_api or row.section == "other"}
+        new.rows = {
+            api: row for api, row in new.rows.items() if api in by_api or row.section == "other"
+        }
     return Update(new, tuple(sorted({*new.rows, *by_api} - judged)), tuple(broken))

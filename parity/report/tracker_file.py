@@ -22,7 +22,10 @@ HEADINGS = {
     "absent": "Absent in C++",
     "unchecked": "Not checked",
 }
-_TABLE_HEAD = ["API | Implementation Parity | Doc Parity", "------------- | ------------- | -------------"]
+_TABLE_HEAD = [
+    "API | Implementation Parity | Doc Parity",
+    "------------- | ------------- | -------------",
+]
 _PLATFORM = re.compile(r"For torch (\S+) on (.+)\.")
 _NOTE = re.compile(r"[-*] +((?:`[^`]+`(?:, )?)+): (.*)")
 
@@ -110,7 +113,11 @@ def _totals(tracker: Tracker) -> str:
             return "agree"
         if "absent" in kinds:
             return "absent"
-        return "differ" if kinds - {"unchecked", "missing_check", "crash_on_bad_input"} else "unchecked"
+        return (
+            "differ"
+            if kinds - {"unchecked", "missing_check", "crash_on_bad_input"}
+            else "unchecked"
+        )
 
     counts = Counter(map(standing, tracker.rows))
     return (
@@ -143,5 +150,9 @@ def render_tracker(tracker: Tracker) -> str:
         lines += ["", f"## {section}", "", *_TABLE_HEAD]
         for api, row in sorted(tracker.rows.items()):
             if row.section == section:
-                lines.append("|".join([api, *("Yes" if yes else "No" for yes in (row.implementation, row.doc))]))
+                lines.append(
+                    "|".join(
+                        [api, *("Yes" if yes else "No" for yes in (row.implementation, row.doc))]
+                    )
+                )
     return "\n".join(lines) + "\n"

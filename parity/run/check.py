@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,10 +12,11 @@ import torch
 
 from parity.case import Case, Inexpressible, Nested, Step, Trial
 from parity.compare import Mismatch, proves_something
-from parity.errors import CaseError
+from parity.errors import CaseError, WorkerLost
 from parity.result import Cause, Difference, Result, Status
 from parity.run.coverage import OptionCoverage
-from parity.run.trial import Outcome, TrialRunner
+from parity.run.pipeline import run_trials
+from parity.run.trial import Outcome
 from parity.run.worker import Worker
 from parity.snapshot import Snapshot, dtype_name
 from parity.tensors import differentiable_in, map_leaves
@@ -80,6 +81,8 @@ class _Tally:
             if not python.raised:
                 self.inexpressible[cpp.absent] = None
             return False
+        if self.case.checks.skip_ill_typed and (python.error or "").startswith("TypeError"):
+            return False
         if python.error is not None and self.case.checks.python_must_run:
             raise CaseError(f"Its Python side raises {python.error}")
         if outcome.note:
@@ -88,7 +91,9 @@ class _Tally:
             return False
         if outcome.lost:
             self.statuses.add("timeout" if outcome.lost.timed_out else "crash")
-            mismatches = [Mismatch("output", "" if outcome.step else "constructor", str(outcome.lost))]
+            mismatches = [
+                Mismatch("output", "" if outcome.step else "constructor", str(outcome.lost))
+            ]
         elif cpp and outcome.step and python.error is None and cpp.error is None:
             self.proving += outcome.is_conclusive and proves_something(python.output)
             mismatches = [*mismatches, *self._broken_invariants(python.output, cpp.output)]
@@ -106,7 +111,9 @@ class _Tally:
                 except Exception as error:
                     reason = f"raises {type(error).__name__}: {error}"
                 if reason:
-                    broken.append(Mismatch("output", "", f"in {side}, the invariant {name} {reason}"))
+                    broken.append(
+                        Mismatch("output", "", f"in {side}, the invariant {name} {reason}")
+                    )
         return broken
 
     def _add_differences(self, trial: Trial, outcome: Outcome, mismatches: list[Mismatch]) -> None:
@@ -122,7 +129,8 @@ class _Tally:
                 mismatch.detail,
                 mode=step.mode if step else "as_built",
                 dtype=dtype_name(trial.dtype_of(floats[0]) if floats else trial.default_dtype),
-                python_raises=outcome.python.error is not None or mismatch.detail.startswith("Python raises"),
+                python_raises=outcome.python.error is not None
+                or mismatch.detail.startswith("Python raises"),
                 is_fatal=outcome.lost is not None,
             )
             found.append(replace(difference, cause=self.explain(difference, facts)))
@@ -137,22 +145,32 @@ class _Tally:
 
 def check(case: Case, worker: Worker, explain: Explain, blank: Result) -> Result:
     """Fills in `blank`, which names the case."""
-    tally, runner = _Tally(case, explain, worker.device), TrialRunner(case, worker)
-    for trial in case.trials():
-        if isinstance(trial, Inexpressible):
-            tally.inexpressible[trial.reason] = None
-            continue
-        if trial.is_risky and worker.device != "cpu":
-            continue  # a device-side assert would spoil the device for the rest of the run
-        tally.add_trial(trial, runner.run(trial))
-        if "timeout" in tally.statuses:
-            break
+    tally = _Tally(case, explain, worker.device)
+
+    def runnable() -> Iterator[Trial]:
+        for trial in case.trials():
+            if isinstance(trial, Inexpressible):
+                tally.inexpressible[trial.reason] = None
+            # A device-side assert would spoil the device for the rest of the run.
+            elif worker.device == "cpu" or not trial.is_risky:
+                yield trial
+
+    try:
+        for trial, outcomes in run_trials(case, runnable(), worker):
+            tally.add_trial(trial, outcomes)
+    except WorkerLost:
+        if "timeout" not in tally.statuses:
+            raise
 
     worst: list[Status] = ["timeout", "crash", "differ"]
     status = next((status for status in worst if status in tally.statuses), "agree")
     message = ""
     # A survey of an API lists what C++ cannot say; in any other case, that call went unchecked.
-    if status == "agree" and tally.inexpressible and (blank.source != "derived" or not tally.samples):
+    if (
+        status == "agree"
+        and tally.inexpressible
+        and (blank.source != "derived" or not tally.samples)
+    ):
         status, message = "absent", "; ".join(tally.inexpressible)
     elif not tally.samples and status == "agree":
         raise CaseError("No call ran on both sides. Give it at least one input that C++ can take.")

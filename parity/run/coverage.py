@@ -33,7 +33,9 @@ class OptionCoverage:
             construction=trial.construction and trial.construction.with_argument(name, default),
             steps=tuple(step.with_argument(name, default) for step in trial.steps),
         )
-        for outcome, seen in zip(outcomes, python_alone(self._case, plain, self._device), strict=False):
+        for outcome, seen in zip(
+            outcomes, python_alone(self._case, plain, self._device), strict=False
+        ):
             if outcome.step is None:
                 mismatches = compare_construction(outcome.python, seen, checks)
             elif not outcome.is_conclusive:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -19,6 +18,9 @@ from parity.snapshot import Snapshot, dtype_code
 from parity.tensors import map_leaves, tensors_in
 
 _WEIGHT_NOISE = 0.1
+_WIDER = {torch.float32: torch.float64}
+# Apart from the default generator, whose draws belong to the code under test.
+_OWN_GENERATOR = torch.Generator()
 
 
 def _plain(value: Any) -> Any:
@@ -48,9 +50,15 @@ def _backward(output: Any, seed: int) -> None:
     for number, tensor in enumerate(tensors_in(output), start=seed + 1):
         if tensor.requires_grad:
             wide = torch.complex128 if tensor.is_complex() else torch.float64
-            generator = torch.Generator().manual_seed(number)
+            generator = _OWN_GENERATOR.manual_seed(number)
             drawn = torch.randn(tensor.shape, generator=generator, dtype=wide)
             tensor.backward(drawn.to(tensor.device, tensor.dtype), retain_graph=True)
+
+
+def may_draw_otherwise(case: Case, arguments: Arguments, device: str) -> bool:
+    """One seed fills tensors of different layouts with different numbers, and both are right."""
+    is_fused = case.checks.fuses_dropout and device != "cpu"
+    return is_fused or not all(item.source.is_contiguous() for item in arguments.packed)
 
 
 class Reference:
@@ -65,8 +73,10 @@ class Reference:
         self._module: nn.Module | None = None
 
     def _start(self, seed: int, dtype: torch.dtype) -> None:
-        torch.set_default_dtype(dtype)
-        torch.set_grad_enabled(True)
+        if torch.get_default_dtype() != dtype:
+            torch.set_default_dtype(dtype)
+        if not torch.is_grad_enabled():
+            torch.set_grad_enabled(True)
         torch.default_generator.manual_seed(seed)
         if self._device != "cpu":
             torch.get_device_module(self._device).manual_seed(seed)
@@ -78,15 +88,11 @@ class Reference:
         return states
 
     def _materialize(self, arguments: Arguments, widen: bool) -> list[tuple[Any, Any]]:
-        own = arguments.packed[: len(arguments.labels)]
-        if widen:
-            own = [
-                dataclasses.replace(item, span=item.span.double())
-                if item.span.dtype == torch.float32
-                else item
-                for item in own
-            ]
-        return [item.materialize(self._device) for item in own]
+        return [
+            item.materialize(self._device, _WIDER.get(dtype, dtype) if widen else dtype)
+            for item in arguments.packed[: len(arguments.labels)]
+            for dtype in [item.source.dtype]
+        ]
 
     @staticmethod
     def _call(target: Any, step: Step, arguments: Arguments, tensors: list[tuple[Any, Any]]) -> Any:
@@ -110,34 +116,44 @@ class Reference:
         except Exception as error:
             return Observation(error=_message(error)), {}
         if not isinstance(module, nn.Module):
-            raise CaseError(f"The constructor returned a {type(module).__name__}, not an nn.Module.")
+            raise CaseError(
+                f"The constructor returned a {type(module).__name__}, not an nn.Module."
+            )
         self._subject = self._module = module.to(self._device) if self._device != "cpu" else module
-        observation = Observation()
-        self._observe_state(observation)
+        observation, parameters = Observation(), dict(module.named_parameters())
+        self._observe_state(observation, parameters)
 
         # Fresh weights are often all ones or zeros, which would hide a term that one side drops.
-        generator = torch.Generator().manual_seed(self._trial.seed)
+        generator = _OWN_GENERATOR.manual_seed(self._trial.seed)
         with torch.no_grad():
-            for parameter in module.parameters():
+            for parameter in parameters.values():
                 if parameter.is_floating_point():
                     noise = torch.randn(parameter.shape, generator=generator, dtype=parameter.dtype)
                     parameter.add_(noise.to(parameter.device), alpha=_WEIGHT_NOISE)
-        weights = dict([*module.named_parameters(), *module.named_buffers()])
+        weights = {**parameters, **dict(module.named_buffers())}
         if self._widen:
             module.double()
         return observation, weights
 
-    def _observe_state(self, observation: Observation) -> None:
-        if (module := self._module) is not None:
-            observation.parameters = {n: Snapshot.of(t) for n, t in module.named_parameters()}
-            observation.buffers = {n: Snapshot.of(t) for n, t in module.named_buffers()}
+    def _observe_state(
+        self, observation: Observation, parameters: Mapping[str, torch.Tensor]
+    ) -> None:
+        assert self._module is not None
+        observation.parameters = {name: Snapshot.of(tensor) for name, tensor in parameters.items()}
+        observation.buffers = {
+            name: Snapshot.of(tensor) for name, tensor in self._module.named_buffers()
+        }
 
     def step(self, step: Step, arguments: Arguments, seed: int) -> Observation:
         self._start(seed, torch.float64 if self._widen else self._trial.default_dtype)
         tensors = self._materialize(arguments, self._widen)
         if self._module is not None and step.mode != "as_built":
             self._module.train(step.mode == "train")
-        before = [] if self._case.checks.same_draws else self._generator_states()
+        before = (
+            self._generator_states()
+            if may_draw_otherwise(self._case, arguments, self._device)
+            else []
+        )
         try:
             output = self._call(self._subject, step, arguments, tensors)
         except Exception as error:
@@ -157,9 +173,9 @@ class Reference:
             observation.arguments = [Snapshot.of(tensor) for tensor, _ in tensors]
             observation.input_grad = [None if t is None else _snapshot(t.grad) for _, t in tensors]
         if self._module is not None:
-            gradients = {}
-            for name, parameter in self._module.named_parameters():
-                gradients[name], parameter.grad = _snapshot(parameter.grad), None
-            observation.param_grad = gradients
-            self._observe_state(observation)
+            parameters = dict(self._module.named_parameters())
+            observation.param_grad = {name: _snapshot(p.grad) for name, p in parameters.items()}
+            for parameter in parameters.values():
+                parameter.grad = None
+            self._observe_state(observation, parameters)
         return observation

@@ -26,7 +26,9 @@ from parity.seeding import isolated, seed_of
 def _stopped_by(error: Exception, blank: Result) -> Result:
     if isinstance(error, WorkerLost):
         status: Status = "timeout" if error.timed_out else "crash"
-        return replace(blank, status=status, differences=(Difference("output", "", str(error), is_fatal=True),))
+        return replace(
+            blank, status=status, differences=(Difference("output", "", str(error), is_fatal=True),)
+        )
     status = {AbsentInCpp: "absent", NotChecked: "skipped"}.get(type(error), "error")  # type: ignore[assignment]
     if isinstance(error, ParityError):
         return replace(blank, status=status, message=str(error))
@@ -58,7 +60,9 @@ class Session:
                 self._entries[case.project] |= {entry.symbol: entry for entry in entries}
 
     def source_text(self) -> str:
-        units = (render_unit(project, entries.values()) for project, entries in self._entries.items())
+        units = (
+            render_unit(project, entries.values()) for project, entries in self._entries.items()
+        )
         return "\n".join(unit.text for unit in units)
 
     def build(self, progress: Progress) -> None:
@@ -75,7 +79,9 @@ class Session:
             return ""
         first = self._first_to_fail.setdefault(case.project, declaration.name)
         if first == declaration.name:
-            return f"{extension.shared_error}\nThis code is shared, so no case of the suite was built."
+            return (
+                f"{extension.shared_error}\nThis code is shared, so no case of the suite was built."
+            )
         return f"The suite's shared C++ does not build; see {first}."
 
     def _worker(self, project: Project, device: str) -> Worker:
@@ -88,7 +94,9 @@ class Session:
             self._workers[project, device] = Worker(library, self._toolchain.torch_lib, device)
         return self._workers[project, device]
 
-    def check(self, declaration: Declaration, blank: Result, explain: Explain) -> tuple[Result, str]:
+    def check(
+        self, declaration: Declaration, blank: Result, explain: Explain
+    ) -> tuple[Result, str]:
         """The result on the device that `blank` names, and what C++ printed."""
         case = self._cases[declaration]
         if isinstance(case, Exception):

@@ -1,9 +1,9 @@
-"""Runs one trial on both sides at once, and compares them step by step."""
+"""One trial: the requests for C++, then the Python run and the comparison with C++'s answers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import torch
@@ -13,10 +13,11 @@ from parity.compare import Mismatch, compare_construction, compare_step, is_roun
 from parity.errors import CaseError, WorkerLost
 from parity.observation import Observation
 from parity.run.fork import observe_in_fork
-from parity.run.reference import Reference
-from parity.run.wire import Arguments, decode_response, encode_request
-from parity.run.worker import Worker
+from parity.run.reference import Reference, may_draw_otherwise
+from parity.run.wire import Arguments, decode_response
 from parity.snapshot import dtype_code
+
+Answer = Observation | WorkerLost
 
 
 @dataclass
@@ -35,7 +36,9 @@ def _seed(trial: Trial, index: int) -> int:
     return trial.seed + 1000 * (index + 1)
 
 
-def python_alone(case: Case, trial: Trial, device: str, *, widen: bool = False) -> Iterator[Observation]:
+def python_alone(
+    case: Case, trial: Trial, device: str, *, widen: bool = False
+) -> Iterator[Observation]:
     """One observation for the construction, if there is one, and one for each step."""
     reference = Reference(case, trial, device, widen=widen)
     if trial.construction is not None:
@@ -47,40 +50,83 @@ def python_alone(case: Case, trial: Trial, device: str, *, widen: bool = False) 
         yield reference.step(step, Arguments(trial, step), _seed(trial, index))
 
 
-class TrialRunner:
-    def __init__(self, case: Case, worker: Worker) -> None:
+class TrialRun:
+    def __init__(self, case: Case, trial: Trial, device: str) -> None:
+        self.trial = trial
+        self.requests: list[bytes] = []
         self._case = case
-        self._worker = worker
-        self._device = worker.device
+        self._device = device
+        self._reference = Reference(case, trial, device)
+        self._built: Observation | None = None
+        self._arguments = [Arguments(trial, step) for step in trial.steps]
+        if trial.construction is not None:
+            arguments = Arguments(trial, trial.construction)
+            self._built, weights = self._reference.construct(trial.construction, arguments)
+            self._request(arguments, trial.seed, weights)
+        for index, arguments in enumerate(self._arguments):
+            self._request(arguments, _seed(trial, index), None)
 
-    def run(self, trial: Trial) -> list[Outcome]:
-        outcomes = list(self._both_sides(trial))
-        refused = any(o.python.raised and o.step and o.cpp for o in outcomes)
-        if refused and (narrower := self._with_possible_gradients(trial)):
-            trial, outcomes = narrower, list(self._both_sides(narrower))
-        if self._case.checks.forgive_rounding and trial.default_dtype == torch.float32:
-            self._forgive_rounding(trial, outcomes)
-        return outcomes
-
-    def _send(self, trial: Trial, step: bytes) -> None:
+    def _request(
+        self, arguments: Arguments, seed: int, weights: Mapping[str, torch.Tensor] | None
+    ) -> None:
         settings = {
             "entry": self._case.entry.symbol,
             "device": self._device,
-            "default_dtype": dtype_code(trial.default_dtype),
-            "watch_draws": not self._case.checks.same_draws,
-            "stateless": trial.construction is None,
+            "default_dtype": dtype_code(self.trial.default_dtype),
+            "watch_draws": may_draw_otherwise(self._case, arguments, self._device),
+            "stateless": self.trial.construction is None,
         }
-        self._worker.send(encode_request(settings, [step]))
+        self.requests.append(arguments.request(settings, seed, weights))
 
-    def _receive(self) -> Observation | WorkerLost:
-        try:
-            [cpp] = decode_response(self._worker.receive())
-        except WorkerLost as lost:
-            return lost
-        return cpp
+    def judge(self, responses: Sequence[bytes | WorkerLost]) -> list[Outcome]:
+        """`responses` stops short after a crash."""
+        answers = (r if isinstance(r, WorkerLost) else decode_response(r) for r in responses)
+        outcomes = list(self._outcomes(answers))
+        if self._case.checks.forgive_rounding and self.trial.default_dtype == torch.float32:
+            self._forgive_rounding(outcomes)
+        return outcomes
+
+    def _outcomes(self, answers: Iterator[Answer]) -> Iterator[Outcome]:
+        if self._built is not None:
+            built = self._compare(None, self._built, next(answers), ())
+            if built.cpp and built.cpp.absent is None and built.cpp.raised != built.python.raised:
+                self._try_the_built_side(built, answers)
+            yield built
+            if not _is_usable(built):
+                return
+        for index, answer in enumerate(answers):
+            yield (outcome := self._step(index, answer))
+            if self._built is not None and not _is_in_step(outcome):
+                return
+
+    def _python_step(self, index: int, *, may_crash: bool) -> Observation | None:
+        step, seed = self.trial.steps[index], _seed(self.trial, index)
+        run = partial(self._reference.step, step, self._arguments[index], seed)
+        return observe_in_fork(run) if may_crash and self.trial.is_risky else run()
+
+    def _step(self, index: int, answer: Answer) -> Outcome:
+        step = self.trial.steps[index]
+        # Where C++ survived, the kernels that Python shares with it will too.
+        if python := self._python_step(index, may_crash=isinstance(answer, WorkerLost)):
+            return self._compare(step, python, answer, self._arguments[index].labels)
+        return Outcome(
+            step,
+            Observation(),
+            note="a sample was left out: it crashes a kernel that both sides share",
+        )
+
+    def _try_the_built_side(self, built: Outcome, answers: Iterator[Answer]) -> None:
+        """One side may refuse in the constructor what the other refuses in the first call."""
+        if not self.trial.steps:
+            return
+        seen = next(answers) if built.python.raised else self._python_step(0, may_crash=True)
+        if isinstance(seen, WorkerLost):
+            built.cpp, built.lost = None, seen
+        elif seen and seen.error is not None:
+            built.mismatches = []
 
     def _compare(
-        self, step: Step | None, python: Observation, cpp: Observation | WorkerLost, labels: Sequence[str]
+        self, step: Step | None, python: Observation, cpp: Answer, labels: Sequence[str]
     ) -> Outcome:
         if isinstance(cpp, WorkerLost):
             return Outcome(step, python, lost=cpp)
@@ -99,63 +145,10 @@ class TrialRunner:
             outcome.is_conclusive = False
         return outcome
 
-    def _both_sides(self, trial: Trial) -> Iterator[Outcome]:
-        reference = Reference(self._case, trial, self._device)
-        if trial.construction is not None:
-            arguments = Arguments(trial, trial.construction)
-            python, weights = reference.construct(trial.construction, arguments)
-            self._send(trial, arguments.encode(trial.seed, weights))
-            yield (built := self._compare(None, python, self._receive(), ()))
-            if not _is_usable(built):
-                return
-        for index, step in enumerate(trial.steps):
-            yield (outcome := self._step(trial, step, reference, _seed(trial, index)))
-            if trial.construction is not None and not _can_go_on(outcome):
-                return
-
-    def _step(self, trial: Trial, step: Step, reference: Reference, seed: int) -> Outcome:
-        arguments = Arguments(trial, step)
-        run_python = partial(reference.step, step, arguments, seed)
-        self._send(trial, arguments.encode(seed))
-        if not trial.is_risky:
-            try:
-                python = run_python()
-            except BaseException:
-                self._worker.stop()  # or the next case would get this one's answer
-                raise
-            return self._compare(step, python, self._receive(), arguments.labels)
-
-        # C++ goes first: where it survives, the kernels that Python shares with it do too.
-        cpp = self._receive()
-        if isinstance(cpp, Observation):
-            return self._compare(step, run_python(), cpp, arguments.labels)
-        if survivor := observe_in_fork(run_python):
-            return Outcome(step, survivor, lost=cpp)
-        note = "a sample was left out: it crashes a kernel that both sides share"
-        return Outcome(step, Observation(), note=note, is_conclusive=False)
-
-    def _with_possible_gradients(self, trial: Trial) -> Trial | None:
-        """Stops asking for the gradients that Python refuses, such as that of a class weight."""
-
-        def wanting(chosen: Sequence[torch.Tensor]) -> Trial:
-            steps = tuple(
-                replace(step, differentiate=tuple(t for t in chosen if _holds(step.differentiate, t)))
-                for step in trial.steps
-            )
-            return replace(trial, steps=steps)
-
-        def refusals(candidate: Trial) -> int:
-            return sum(seen.raised for seen in python_alone(self._case, candidate, self._device))
-
-        tensors = list({id(t): t for step in trial.steps for t in step.differentiate}.values())
-        if not tensors or (fewest := refusals(wanting([]))) >= refusals(trial):
-            return None
-        return wanting([tensor for tensor in tensors if refusals(wanting([tensor])) == fewest])
-
-    def _forgive_rounding(self, trial: Trial, outcomes: list[Outcome]) -> None:
+    def _forgive_rounding(self, outcomes: list[Outcome]) -> None:
         if not any(m.path for outcome in outcomes if outcome.step for m in outcome.mismatches):
             return
-        exact_run = python_alone(self._case, trial, self._device, widen=True)
+        exact_run = python_alone(self._case, self.trial, self._device, widen=True)
         for outcome, exact in zip(outcomes, exact_run, strict=False):
             if outcome.step is None or outcome.cpp is None or exact.raised:
                 continue
@@ -170,10 +163,6 @@ class TrialRunner:
                 outcome.note = "float32 values past the tolerance were rounding, by a float64 run"
 
 
-def _holds(tensors: Sequence[torch.Tensor], tensor: torch.Tensor) -> bool:
-    return any(tensor is other for other in tensors)
-
-
 def _is_usable(built: Outcome) -> bool:
     """Whether both modules exist and could be given the same weights."""
     if built.cpp is None or built.cpp.absent is not None or built.cpp.raised or built.python.raised:
@@ -182,6 +171,9 @@ def _is_usable(built: Outcome) -> bool:
     return ours.keys() == theirs.keys() and all(ours[n].shape == theirs[n].shape for n in ours)
 
 
-def _can_go_on(outcome: Outcome) -> bool:
-    """Whether the two modules are still in the same state."""
-    return outcome.cpp is not None and outcome.cpp.absent is None
+def _is_in_step(outcome: Outcome) -> bool:
+    """Whether the two modules can still be in the same state."""
+    cpp = outcome.cpp
+    return bool(
+        cpp and cpp.absent is None and (cpp.error is None) == (outcome.python.error is None)
+    )

@@ -18,47 +18,69 @@ from parity.snapshot import Snapshot, dtype_code, raw_bytes
 
 CONSTRUCT = "__init__"
 _TENSOR_INDEX = 1
+_PAIR = msgpack.Packer().pack_array_header(2)
 _TRAIN = {"eval": False, "train": True, "as_built": None}
 
 
 @dataclass(slots=True)
 class Packed:
-    """A tensor as both sides rebuild it: the storage that it spans, and its strides."""
+    """A tensor from which each side makes its own copy, with the same strides."""
 
-    span: torch.Tensor
-    sizes: tuple[int, ...]
-    strides: tuple[int, ...]
+    source: torch.Tensor  # on the CPU, and outside any graph
     wants_gradient: bool
 
     @classmethod
     def of(cls, tensor: torch.Tensor, dtype: torch.dtype, wants_gradient: bool) -> Packed:
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
             raise CaseError("Only a dense tensor can be passed to C++; convert it first.")
-        plain = tensor.detach()
-        if plain.is_conj() or plain.is_neg():
-            plain = plain.resolve_conj().resolve_neg()
-        sizes, strides = tuple(plain.shape), plain.stride()
-        reach = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
-        span = plain.as_strided((0 if 0 in sizes else reach,), (1,))
-        return cls(span.to("cpu", dtype), sizes, strides, wants_gradient)
+        source = tensor.detach() if tensor.requires_grad else tensor
+        if source.is_conj() or source.is_neg():
+            source = source.resolve_conj().resolve_neg()
+        if source.dtype != dtype or not source.is_cpu:
+            source = _copy(source, "cpu", dtype)
+        return cls(source, wants_gradient)
 
     def fields(self) -> list[Any]:
-        code = dtype_code(self.span.dtype)
-        return [code, self.sizes, self.strides, self.wants_gradient, raw_bytes(self.span)]
+        source = self.source
+        storage = raw_bytes(source, _reach(source))
+        return [
+            dtype_code(source.dtype),
+            source.shape,
+            source.stride(),
+            self.wants_gradient,
+            storage,
+        ]
 
-    def _strided(self, device: str) -> torch.Tensor:
-        return self.span.to(device, copy=True).as_strided(self.sizes, self.strides).detach()
-
-    def materialize(self, device: str) -> tuple[torch.Tensor, torch.Tensor | None]:
+    def materialize(
+        self, device: str, dtype: torch.dtype
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The tensor to pass, and the leaf that collects its gradient."""
-        leaf = self._strided(device)
+        leaf = _copy(self.source, device, dtype)
         if not self.wants_gradient:
             return leaf, None
         leaf.requires_grad_()
         # The callee gets a tensor that is no leaf, so that it may work in place.
-        if leaf.is_contiguous() or 0 not in self.strides:
-            return self._strided(device).copy_(leaf), leaf
+        if leaf.is_contiguous():
+            return leaf.clone(), leaf
+        if 0 not in leaf.stride():
+            return _copy(self.source, device, dtype).copy_(leaf), leaf
         return leaf, leaf
+
+
+def _reach(tensor: torch.Tensor) -> int:
+    """How many elements of the storage lie from the tensor's first to its last."""
+    if tensor.is_contiguous():
+        return tensor.numel()
+    return 1 + sum(
+        (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+
+
+def _copy(tensor: torch.Tensor, device: str, dtype: torch.dtype) -> torch.Tensor:
+    if tensor.is_contiguous():
+        return tensor.to(device, dtype, copy=True)
+    span = tensor.as_strided((_reach(tensor),), (1,)).to(device, dtype, copy=True)
+    return span.as_strided(tensor.shape, tensor.stride()).detach()
 
 
 class Arguments:
@@ -69,6 +91,7 @@ class Arguments:
         self.labels: list[str] = []
         self._trial = trial
         self._step = step
+        self._differentiated = set(map(id, step.differentiate))
         self._indices: dict[int, int] = {}
         for name, value in step.named_arguments().items():
             self._label(name, value)
@@ -87,9 +110,8 @@ class Arguments:
     def index(self, tensor: torch.Tensor) -> int:
         if id(tensor) not in self._indices:
             dtype = self._trial.dtype_of(tensor)
-            wants_gradient = any(tensor is other for other in self._step.differentiate)
             self._indices[id(tensor)] = len(self.packed)
-            self.packed.append(Packed.of(tensor, dtype, wants_gradient))
+            self.packed.append(Packed.of(tensor, dtype, id(tensor) in self._differentiated))
         return self._indices[id(tensor)]
 
     def _encode_other(self, value: Any) -> Any:
@@ -108,30 +130,32 @@ class Arguments:
             }
         raise CaseError(f"{value!r:.80}, of type {type(value).__name__}, cannot be passed to C++.")
 
-    def encode(self, seed: int, weights: Mapping[str, torch.Tensor] | None = None) -> bytes:
+    def request(
+        self,
+        settings: Mapping[str, Any],
+        seed: int,
+        weights: Mapping[str, torch.Tensor] | None = None,
+    ) -> bytes:
         """The step for C++; a construction, if there are `weights` to load after it."""
         step = self._step
-        values = msgpack.packb(step.cpp_values, default=self._encode_other)
-        loaded = msgpack.packb(weights, default=self._encode_other)
-        method = step.cpp_method if weights is None else CONSTRUCT
-        head = [method, _TRAIN[step.mode], seed, [tensor.fields() for tensor in self.packed]]
-        return b"".join([b"\x96", *map(msgpack.packb, head), values, loaded])
+        values = msgpack.packb([step.cpp_values, weights], default=self._encode_other)
+        head = {
+            **settings,
+            "method": step.cpp_method if weights is None else CONSTRUCT,
+            "train": _TRAIN[step.mode],
+            "seed": seed,
+            "tensors": [tensor.fields() for tensor in self.packed],
+        }
+        # Encoding the values is what finds their tensors, so they are packed first, and apart.
+        return b"".join([_PAIR, msgpack.packb(head), values])
 
 
-def encode_request(settings: Mapping[str, Any], steps: list[bytes]) -> bytes:
-    packer = msgpack.Packer()
-    parts = [packer.pack_map_header(len(settings) + 1)]
-    parts += [packer.pack(part) for pair in settings.items() for part in pair]
-    return b"".join([*parts, packer.pack("steps"), packer.pack_array_header(len(steps)), *steps])
+def _snapshot(_: int, data: bytes) -> Snapshot:
+    return Snapshot(data)
 
 
-def decode_response(response: bytes) -> list[Observation]:
-    unpacker = msgpack.Unpacker(
-        ext_hook=lambda _, data: Snapshot(data),
-        strict_map_key=False,
-        unicode_errors="backslashreplace",
-        max_buffer_size=len(response) + 1024,
-        read_size=1024,
+def decode_response(response: bytes) -> Observation:
+    fields = msgpack.unpackb(
+        response, ext_hook=_snapshot, strict_map_key=False, unicode_errors="backslashreplace"
     )
-    unpacker.feed(response)
-    return [Observation(**fields) for fields in unpacker]
+    return Observation(**fields)

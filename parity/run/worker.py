@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pickle
 import select
 import signal
 import socket
@@ -36,9 +37,11 @@ def threads_per_side() -> int:
 class Worker:
     def __init__(self, library: BinaryIO, torch_lib: Path, device: str) -> None:
         self.device = device
-        self._arguments = [str(library.fileno()), str(torch_lib), device]
+        self._torch_lib = torch_lib
         self._library = library
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
+        self._answers = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._is_busy = False
         self._process: subprocess.Popen[bytes] | None = None
         self._start_failure: WorkerLost | None = None
         self._allowed = self._seconds_left = 0.0
@@ -55,12 +58,14 @@ class Worker:
         ours, theirs = socket.socketpair()
         threads = str(threads_per_side())
         with theirs:
+            files = [theirs.fileno(), self._answers.fileno(), self._library.fileno()]
+            arguments = map(str, [os.getpid(), *files, self._torch_lib, self.device])
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _SCRIPT.read_text("utf-8"), str(os.getpid()), str(theirs.fileno()), *self._arguments],
+                [sys.executable, str(_SCRIPT), *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                pass_fds=[theirs.fileno(), self._library.fileno()],
+                pass_fds=files,
                 env={**os.environ, "OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
             )
         self._channel = Connection(ours.detach())
@@ -69,7 +74,7 @@ class Worker:
         seconds_left = self._seconds_left
         self._seconds_left = self._allowed + _START_ALLOWANCE
         try:
-            self.receive()
+            self._wait_until_idle()
         except WorkerLost as lost:
             if raised := [line for line in self._tail().splitlines() if "ImportError" in line]:
                 raise CaseError(f"The extension cannot be loaded: {raised[-1]}") from lost
@@ -78,24 +83,46 @@ class Worker:
             raise self._start_failure from lost
         self._seconds_left = seconds_left
 
-    @property
-    def cannot_start(self) -> bool:
-        return self._start_failure is not None
-
-    def send(self, request: bytes) -> None:
+    def submit(self, requests: list[bytes]) -> None:
         if self._process is None:
             self._start()
-        with suppress(ConnectionError):  # `receive` says how it died
-            self._channel.send_bytes(request)
+        self._is_busy = True
+        with suppress(ConnectionError):  # `collect` says how it died
+            self._channel.send(requests)
 
-    def receive(self) -> bytes:
+    def collect(self) -> list[bytes | WorkerLost]:
+        """One response for each request, up to the one at which the worker was lost."""
+        lost = []
+        try:
+            self._wait_until_idle()
+        except WorkerLost as error:
+            lost.append(error)
+        self._is_busy = False
+        responses = []
+        self._answers.seek(0)
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                responses.append(pickle.load(self._answers))
+        self._answers.seek(0)
+        self._answers.truncate()
+        return responses + lost
+
+    def abandon(self) -> None:
+        """Drops the work in hand, so that the next case does not get its answers."""
+        if self._is_busy:
+            self.stop()
+            self._answers.truncate(0)
+            self._is_busy = False
+
+    def _wait_until_idle(self) -> None:
         assert self._process
         deadline = time.monotonic() + self._seconds_left
         try:
             while not self._poller.poll(_WATCH_EVERY_MS):
                 self._watch(self._process, deadline)
             self._seconds_left = deadline - time.monotonic()
-            return self._channel.recv_bytes()
+            self._channel.recv_bytes()
+            return
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(timeout=2)
@@ -148,3 +175,4 @@ class Worker:
     def close(self) -> None:
         self.stop()
         self._log.close()
+        self._answers.close()

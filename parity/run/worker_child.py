@@ -4,6 +4,7 @@ import ctypes
 import importlib.machinery
 import importlib.util
 import os
+import pickle
 import resource
 import signal
 import sys
@@ -12,7 +13,9 @@ from multiprocessing.connection import Connection
 _PR_SET_PDEATHSIG = 1
 
 
-def main(parent: str, channel: str, library: str, torch_lib: str, device: str) -> None:
+def main(
+    parent: str, channel: str, answers: str, library: str, torch_lib: str, device: str
+) -> None:
     # An endless loop must not outlive a parent that was killed.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(parent):
@@ -35,9 +38,13 @@ def main(parent: str, channel: str, library: str, torch_lib: str, device: str) -
     loader.exec_module(extension)
 
     connection = Connection(int(channel))
-    connection.send_bytes(b"ready")
-    while True:
-        connection.send_bytes(extension.serve(connection.recv_bytes()))
+    # Answers go to a file, which never blocks, and which shows after a crash how far we came.
+    with open(int(answers), "ab") as file:
+        while True:
+            connection.send_bytes(b"idle")
+            for request in connection.recv():
+                pickle.dump(extension.serve(request), file)
+                file.flush()
 
 
 if __name__ == "__main__":

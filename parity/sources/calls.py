@@ -18,7 +18,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Sample:
-    call: Call
+    call: Call | None  # None where only the construction is of interest
     construction: Call | None = None  # for a module
 
 

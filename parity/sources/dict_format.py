@@ -146,7 +146,9 @@ def _variables(step: Step) -> dict[str, str]:
     types = {}
     for name, value in step.cpp_values.items():
         if not isinstance(value, torch.Tensor) and type(value) not in _CPP_TYPES:
-            raise CaseError(f"{name} is a {type(value).__name__}. Give a tensor, a number or a string.")
+            raise CaseError(
+                f"{name} is a {type(value).__name__}. Give a tensor, a number or a string."
+            )
         types[name] = _CPP_TYPES.get(type(value), "Tensor")
     return types
 
@@ -218,7 +220,9 @@ def _load(params: Params, name: str, project: Project, checks: Checks) -> Case:
     return replace(case, project=project, checks=replace(checks, python_must_run=True))
 
 
-def declare_dict(params: Params, file: Path, line: int, project: Project, checks: Checks) -> Declaration:
+def declare_dict(
+    params: Params, file: Path, line: int, project: Project, checks: Checks
+) -> Declaration:
     """Never raises: a faulty dict fails its own test, and leaves the others running."""
     params, is_functional = dict(params), _is_functional(params)
     try:

@@ -70,7 +70,9 @@ class Adapter:
         is_instance = isinstance(value, nn.Module)
         api, given = unwrap(type(value) if is_instance else value)
         if api is None or api.is_module != is_instance:
-            raise CaseError(f"{value!r} is no function or module of torch.nn, so C++ has no twin of it.")
+            raise CaseError(
+                f"{value!r} is no function or module of torch.nn, so C++ has no twin of it."
+            )
         inner = Adapter(api)
         binder = inner.pairing.binders[0]
         options = _options_of(value, binder) if is_instance else given.kwargs
@@ -94,12 +96,17 @@ class Adapter:
         pairing, built, steps = self.pairing, None, []
         try:
             bound = [self._bind(pairing.call, call) for call in calls]
-            first_input = next((value for s in bound for value in s.named_arguments().values()), None)
+            first_input = next(
+                (value for s in bound for value in s.named_arguments().values()), None
+            )
             options: dict[str, Any] = {}
+            option_names = pairing.binders[0].python.parameters
             if pairing.constructor:
                 built = self._bind(pairing.constructor, construction or Call())
                 options = built.named_arguments()
-                built = replace(built, cpp_values=pairing.constructor.cpp_values(options, first_input))
+                built = replace(
+                    built, cpp_values=pairing.constructor.cpp_values(options, first_input)
+                )
             for step in bound:
                 given = step.named_arguments()
                 paired = replace(
@@ -108,7 +115,11 @@ class Adapter:
                     cpp_method=pairing.method(options | given),
                     differentiate=differentiable_in(given),
                 )
-                steps.append(paired)
+                # PoissonNLLLoss calls both an option and its input `log_input`.
+                names = [
+                    f"{n}_argument" if built and n in option_names else n for n in step.arg_names
+                ]
+                steps.append(replace(paired, arg_names=tuple(names)))
         except AbsentInCpp as absent:
             return Inexpressible(str(absent))
         ordered = tuple(replace(step, mode=mode) for mode in modes for step in steps)
@@ -121,7 +132,7 @@ class Adapter:
             checks,
             initial_weights=True,
             forgive_rounding=not has_own_tolerance,
-            same_draws=not re.fullmatch(spelling.OWN_DROPOUT_LAYOUT, self.api.name),
+            fuses_dropout=bool(re.fullmatch(spelling.FUSED_DROPOUT, self.api.name)),
         )
         return Case(
             self.entry,
@@ -145,7 +156,13 @@ class Adapter:
                 return f"{{{', '.join(map(literal, value))}}}"
             if isinstance(value, str):
                 return f'"{value}"'
-            return "{}" if value is None else show(value).lower() if isinstance(value, bool) else show(value)
+            return (
+                "{}"
+                if value is None
+                else show(value).lower()
+                if isinstance(value, bool)
+                else show(value)
+            )
 
         def options(given: Step) -> str:
             if not cpp.options:
@@ -163,7 +180,11 @@ class Adapter:
         if step:
             method = cpp.methods[step.cpp_method]
             arguments = [
-                options(step) if p.is_options else literal(step.cpp_values[p.name]) if p.name in step.cpp_values else str(p.default)
+                options(step)
+                if p.is_options
+                else literal(step.cpp_values[p.name])
+                if p.name in step.cpp_values
+                else str(p.default)
                 for p in method.parameters
             ]
             cpp_text += f"{'->' if cpp.is_module else 'F::'}{method.name}({', '.join(arguments)})"
@@ -198,10 +219,10 @@ def _module_trial(
     adapter: Adapter, given: Call, calls: Sequence[Call], modes: Sequence[Mode], seed: int
 ) -> Trial | Inexpressible:
     # C++ modules have no such options: they take the default dtype, and the run names the device.
-    kwargs = {name: value for name, value in given.kwargs.items() if name not in ("dtype", "device")}
+    kwargs = {
+        name: value for name, value in given.kwargs.items() if name not in ("dtype", "device")
+    }
     trial = adapter.trial(Call(given.args, kwargs), calls, modes, seed)
     if isinstance(trial, Trial) and given.kwargs.get("dtype"):
         return replace(trial, default_dtype=given.kwargs["dtype"])
     return trial
-
-

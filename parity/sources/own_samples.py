@@ -51,8 +51,10 @@ def _mask(*sizes: int) -> torch.Tensor:
     return _labels(3, *sizes) == 1
 
 
-@_for("~(r|leaky)?relu6?|[sc]?elu|g?elu|glu|silu|mish|(hard|soft|tanh)shrink|hardtanh|logsigmoid|"
-      "softplus|softsign|gumbelsoftmax|normalize|pdist")
+@_for(
+    "~(r|leaky)?relu6?|[sc]?elu|g?elu|glu|silu|mish|(hard|soft|tanh)shrink|hardtanh|logsigmoid|"
+    "softplus|softsign|gumbelsoftmax|normalize|pdist"
+)
 @_for("Sigmoid|Tanh|Identity|PReLU|Softmax2d|Flatten")
 def _elementwise(name: str) -> Iterable[Call]:
     # Wide enough to pass every threshold, and fine enough to fall inside the small ones.
@@ -64,7 +66,7 @@ def _elementwise(name: str) -> Iterable[Call]:
         yield call(values, training=True)
     if name == "normalize":
         yield call(values.view(12, 6) / 100)
-        yield call(_labels(5, 4, 3).cfloat().real.detach(), out=torch.zeros(4, 3))
+        yield call(randn(4, 3), out=torch.zeros(4, 3))
 
 
 @_for("~threshold")
@@ -92,6 +94,7 @@ def _dropout(d: int) -> Iterable[Call]:
 @_for("Linear")
 def _linear_module() -> Iterable[Call]:
     yield call(randn(2, 4), in_features=4, out_features=3)
+    yield call(randn(2, 0), in_features=0, out_features=3)
 
 
 @_for("Bilinear")
@@ -154,8 +157,9 @@ def _adaptive_pool(d: int) -> Iterable[Call]:
 @_for("~fractionalmaxpool#(withindices)?")
 def _fractional_pool(d: int) -> Iterable[Call]:
     yield call(_image(d, 2), kernel_size=2, output_size=3)
-    yield call(_image(d, 2), kernel_size=2, output_ratio=0.5, _random_samples=rand(2, 2, d))
+    yield call(_image(d, 2), kernel_size=2, output_ratio=(0.5,) * d, _random_samples=rand(2, 2, d))
     yield call(_image(d, 2)[0], kernel_size=2, output_size=3)
+    yield call(randn(2, 2, *[9] * d), kernel_size=2, output_size=5, _random_samples=rand(2, 2, d))
 
 
 @_for("~maxunpool#")
@@ -167,7 +171,12 @@ def _unpool(d: int) -> Iterable[Call]:
         yield call(*pool(image, 2, return_indices=True), kernel_size=2, output_size=output_size)
     pooled = pool(image, 3, 2, 1, return_indices=True)
     yield call(*pooled, kernel_size=3, stride=2, padding=1, output_size=list(image.shape[2:]))
-    yield call(*pool(randn(1, 2, *[5] * d), 3, 2, 1, return_indices=True), kernel_size=3, stride=2, padding=1)
+    yield call(
+        *pool(randn(1, 2, *[5] * d), 3, 2, 1, return_indices=True),
+        kernel_size=3,
+        stride=2,
+        padding=1,
+    )
 
 
 @_for("(Reflection|Replication|Zero|Constant)Pad#")
@@ -235,9 +244,9 @@ def _running_norm_module(d: int) -> Iterable[Call]:
 @_for("(batch|instance)norm")
 def _running_norm(name: str) -> Iterable[Call]:
     statistics = {"running_mean": randn(4), "running_var": rand(4) + 0.5}
-    yield call(_image(1), **statistics, weight=randn(4), bias=randn(4))
     if name == "batchnorm":
         yield call(_image(1), **statistics, training=True)
+    yield call(_image(1), **statistics, weight=randn(4), bias=randn(4))
 
 
 @_for("~layernorm")
@@ -281,6 +290,7 @@ def _embedding(name: str, is_module: bool) -> Iterable[Call]:
     if name == "embeddingbag":
         offsets = torch.tensor([0, 3, 8])
         yield call(_labels(5, 8), **table, offsets=offsets, mode="sum", per_sample_weights=randn(8))
+        yield call(_labels(5, 8), **table, offsets=offsets, include_last_offset=True)
 
 
 @_for("RNN|GRU|LSTM|(RNN|GRU|LSTM)Cell")
@@ -337,7 +347,13 @@ def _transformer(name: str) -> Iterable[Call]:
         "transformerencoder": {"encoder_layer": encoder_layer, "num_layers": 2},
         "transformerdecoder": {"decoder_layer": decoder_layer, "num_layers": 2},
     }.get(name, sizes | {"dropout": 0.0})
-    inputs = (source,) if "encoder" in name else (target, source) if "decoder" in name else (source, target)
+    inputs = (
+        (source,)
+        if "encoder" in name
+        else (target, source)
+        if "decoder" in name
+        else (source, target)
+    )
 
     masks: list[dict[str, Any]] = []
     if "decoder" not in name:
@@ -348,6 +364,7 @@ def _transformer(name: str) -> Iterable[Call]:
         masks += _masks(3, 5, "memory_mask", "memory_key_padding_mask")
     for given in [{}, *filter(None, masks)]:
         yield call(*inputs, **options, **given)
+    yield call(*(tensor[:, 0] for tensor in inputs), **options)
 
     if "num_layers" in options:
         yield call(*inputs, **options, norm=nn.LayerNorm(4, eps=0.1))
@@ -360,10 +377,14 @@ def _transformer(name: str) -> Iterable[Call]:
     if name == "transformer":
         yield call(*inputs, **options, custom_encoder=nn.TransformerEncoder(encoder_layer, 2))
         yield call(*inputs, **options, custom_decoder=nn.TransformerDecoder(decoder_layer, 2))
-        bare = {"num_encoder_layers": 0, "num_decoder_layers": 1, "dim_feedforward": 2, "dropout": 0.0}
-        yield call(randn(2, 1, 8), randn(2, 1, 8), **bare | {"num_encoder_layers": 1}, d_model=8)
-        encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(512, 2, 2, 0.0), 1)
-        yield call(randn(2, 1, 512), randn(2, 1, 512), **bare, custom_encoder=encoder)
+        bare = {
+            "num_encoder_layers": 1,
+            "num_decoder_layers": 1,
+            "dim_feedforward": 2,
+            "dropout": 0.0,
+        }
+        yield call(randn(2, 1, 16), randn(2, 1, 16), **bare, d_model=16)
+        yield call(randn(2, 1, 512), randn(2, 1, 512), **bare)
 
 
 @_for("~(l1|mse|smoothl1|huber)loss")

@@ -34,7 +34,9 @@ def sample_functional(x: torch.Tensor) -> torch.Tensor:
     return x * x.sin()
 
 
-def _declare(name: str, python: Callable[..., Any], cpp: Callable[[str], Entry], *planted: str) -> Declaration:
+def _declare(
+    name: str, python: Callable[..., Any], cpp: Callable[[str], Entry], *planted: str
+) -> Declaration:
     def load() -> Case:
         x = torch.randn(4, 3, dtype=torch.float32)
         step = Step((x,), arg_names=("x",), cpp_values={"x": x}, differentiate=(x,))
@@ -43,7 +45,9 @@ def _declare(name: str, python: Callable[..., Any], cpp: Callable[[str], Entry],
             trial = replace(trial, construction=Step(), steps=(replace(step, mode="train"), step))
         return Case(cpp(name), lambda: [trial], lambda *_: (f"{python.__name__}(x)", name))
 
-    return Declaration(name, name, Path(__file__), 1, load, "self_check", planted=frozenset(planted))
+    return Declaration(
+        name, name, Path(__file__), 1, load, "self_check", planted=frozenset(planted)
+    )
 
 
 def self_checks() -> Declarations:
@@ -56,8 +60,22 @@ def self_checks() -> Declarations:
     return Declarations(
         [
             _declare("test_sample_functional", sample_functional, function("x * x.sin()")),
-            _declare("test_sample_functional_wrong_twin", sample_functional, function("x * x.tanh()"), "output", "input_grad"),
+            _declare(
+                "test_sample_functional_wrong_twin",
+                sample_functional,
+                function("x * x.tanh()"),
+                "output",
+                "input_grad",
+            ),
             _declare("test_sample_module", SampleModule, module("mean", "1")),
-            _declare("test_sample_module_wrong_twin", SampleModule, module("sum", "0"), "output", "input_grad", "param_grad", "state"),
+            _declare(
+                "test_sample_module_wrong_twin",
+                SampleModule,
+                module("sum", "0"),
+                "output",
+                "input_grad",
+                "param_grad",
+                "state",
+            ),
         ]
     )

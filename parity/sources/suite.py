@@ -41,9 +41,13 @@ def _validate(project: Project, checks: Checks) -> None:
         if not path.exists():
             raise CaseError(f"{path} does not exist. A Suite's paths are relative to its module.")
         if set(str(path)) & set('"\n'):
-            raise CaseError(f"C++ cannot include {str(path)!r}. Rename it without quotes or line breaks.")
+            raise CaseError(
+                f"C++ cannot include {str(path)!r}. Rename it without quotes or line breaks."
+            )
     for name, tolerance in (("rtol", checks.rtol), ("atol", checks.atol)):
-        if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+        if tolerance is not None and not (
+            isinstance(tolerance, int | float) and 0 <= tolerance < math.inf
+        ):
             raise CaseError(f"`{name}` must be a finite number of at least 0, not {tolerance!r}.")
 
 
@@ -70,7 +74,11 @@ class Suite(Declarations):
             return (folder / path).resolve()
 
         def library(name: PathLike) -> str | Path:
-            is_name = isinstance(name, str) and "/" not in name and not {".so", ".a"} & {*Path(name).suffixes}
+            is_name = (
+                isinstance(name, str)
+                and "/" not in name
+                and not {".so", ".a"} & {*Path(name).suffixes}
+            )
             return str(name) if is_name else located(name)
 
         self._project = Project(

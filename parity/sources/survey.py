@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import torch
 
@@ -15,60 +14,84 @@ from parity.case import Case, Checks, Declaration, Declarations, Inexpressible, 
 from parity.seeding import isolated, seed_of
 from parity.sources.calls import Call, Sample
 from parity.surface.python_api import PythonApi, public_apis
+from parity.tensors import tensors_in
 
 if TYPE_CHECKING:
     from parity.sources.nn_api import Adapter
 
 _VARIED_SAMPLES = 2  # of each API
+# A module for inputs this wide has millions of weights, so it runs once, in float32.
+_WIDE = 512
+
+Role = Literal["valid", "varied", "refused"]
 
 
-def _modes(api: PythonApi, sample: Sample) -> list[Mode]:
-    if sample.construction is None:
+def _modes(adapter: Adapter) -> list[Mode]:
+    if not adapter.api.is_module:
         return ["eval"]
-    with suppress(Exception):  # the trial itself will compare the refusal
-        if any(True for _ in api.target(*sample.construction.args, **sample.construction.kwargs).buffers()):
-            return ["eval", "train", "train", "eval"]
-    return ["train", "eval"]
+    # Running statistics show their rule only from the second update on.
+    return (
+        ["eval", "train", "train", "eval"]
+        if "momentum" in adapter.pairing.defaults
+        else ["train", "eval"]
+    )
 
 
 def _guessed_sample(adapter: Adapter) -> Sample:
     """For an API that is newer than any recipe, and has no samples in PyTorch either."""
     binder = adapter.pairing.call
-    inputs = tuple(torch.randn(2, 4, 6) for name in binder.python.parameters if name not in binder.defaults)
+    inputs = tuple(
+        torch.randn(2, 4, 6) for name in binder.python.parameters if name not in binder.defaults
+    )
     return Sample(Call(inputs), Call() if adapter.api.is_module else None)
 
 
-def _trials(adapter: Adapter) -> Iterator[Trial | Inexpressible]:
+def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
     from parity.sources import own_samples, upstream_samples, variations
-    from parity.sources.nn_api import BadSignature
 
-    api, seed = adapter.api, seed_of(adapter.api.label)
+    with isolated(seed, torch.float32):
+        upstream = list(upstream_samples.valid_samples(adapter.api))
+        refused = list(upstream_samples.error_samples(adapter.api))
     with isolated(seed, torch.float64):
         own = own_samples.own_samples(adapter.pairing)
-    with isolated(seed, torch.float32):
-        upstream = list(upstream_samples.valid_samples(api))
-        errors = list(upstream_samples.error_samples(api))
-    with isolated(seed, torch.float64):
-        own = own or upstream[:_VARIED_SAMPLES] or [_guessed_sample(adapter)]
-        varied = list(variations.input_variations(own[0]))
-        for position, sample in enumerate(own[:_VARIED_SAMPLES]):
+        bases = (own or upstream or [_guessed_sample(adapter)])[:_VARIED_SAMPLES]
+        varied = list(variations.input_variations(bases[0]))
+        for position, sample in enumerate(bases):
             varied += variations.option_variations(adapter.pairing, sample, at_edges=not position)
+    yield from ((sample, "valid") for sample in own + upstream or bases)
+    yield from ((sample, "varied") for sample in varied)
+    yield from ((sample, "refused") for sample in refused)
 
-    # Samples are made in float64, apart from PyTorch's bad inputs, whose dtypes may be the point.
-    plan = [(own + upstream, torch.float64, True), (varied, torch.float64, False), (errors, torch.float32, False)]
-    for samples, dtype, is_valid in plan:
-        for sample in samples:
-            seed += 1
-            try:
-                trial = adapter.trial(sample.construction, [sample.call], _modes(api, sample), seed)
-            except BadSignature:
-                continue
-            if isinstance(trial, Inexpressible):
-                yield trial
-                continue
-            yield replace(trial, default_dtype=dtype, is_risky=not is_valid)
-            if is_valid:
-                yield replace(trial, default_dtype=torch.float32, cast_from=dtype, is_repeat=True)
+
+def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
+    """Samples are made in float64, apart from PyTorch's bad inputs, whose dtypes may be the point."""
+    single = replace(trial, default_dtype=torch.float32, cast_from=torch.float64)
+    # Without running statistics, one mode is enough once the sample itself has run in both.
+    brief = trial.steps if len(trial.steps) > 2 else trial.steps[:1]
+    inputs = tensors_in(trial.steps[0].args[:1]) if trial.steps and trial.construction else ()
+    if role == "refused":
+        yield replace(trial, default_dtype=torch.float32, is_risky=True)
+    elif role == "varied":
+        yield replace(trial, default_dtype=torch.float64, is_risky=True, steps=brief)
+    elif any(tensor.dim() > 1 and tensor.shape[-1] >= _WIDE for tensor in inputs):
+        yield replace(single, steps=brief)
+    else:
+        yield replace(trial, default_dtype=torch.float64)
+        yield replace(single, is_repeat=True, steps=brief)
+
+
+def _trials(adapter: Adapter) -> Iterator[Trial | Inexpressible]:
+    from parity.sources.nn_api import BadSignature
+
+    first_seed, modes = seed_of(adapter.api.label), _modes(adapter)
+    for seed, (sample, role) in enumerate(_samples(adapter, first_seed), start=first_seed):
+        try:
+            trial = adapter.trial(
+                sample.construction, [sample.call] if sample.call else [], modes, seed
+            )
+        except BadSignature:
+            continue
+        yield from [trial] if isinstance(trial, Inexpressible) else _in_each_dtype(trial, role)
 
 
 def _load(api: PythonApi) -> Case:
@@ -76,9 +99,9 @@ def _load(api: PythonApi) -> Case:
 
     adapter = Adapter(api)
     if not adapter.takes_objects:
-        return adapter.case(partial(_trials, adapter), Checks())
+        return adapter.case(partial(_trials, adapter), Checks(skip_ill_typed=True))
     trials = list(_trials(adapter))
-    return adapter.case(lambda: trials, Checks())
+    return adapter.case(lambda: trials, Checks(skip_ill_typed=True))
 
 
 def survey() -> Declarations:

@@ -7,16 +7,21 @@ from pathlib import Path
 import torch
 
 from parity.case import Checks, Declarations, Project
+from parity.heap import long_lived
 from parity.seeding import isolated
 from parity.sources.dict_format import declare_dict
 
 
 def upstream_dicts() -> Declarations:
     # Both the import and the call draw tensors, and the call reseeds torch.
-    with isolated(0, torch.float32):
+    with long_lived(), isolated(0, torch.float32):
         from torch.testing._internal import common_nn
 
-        dicts = [*common_nn.module_tests, *common_nn.get_new_module_tests(), *common_nn.criterion_tests]
+        dicts = [
+            *common_nn.module_tests,
+            *common_nn.get_new_module_tests(),
+            *common_nn.criterion_tests,
+        ]
     file = Path(inspect.getfile(common_nn))
     source = file.read_text("utf-8")
 

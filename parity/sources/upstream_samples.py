@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from parity.heap import long_lived
 from parity.seeding import isolated
 from parity.sources.calls import Call, Sample
 from parity.surface.python_api import PythonApi
@@ -18,7 +19,7 @@ _WEIGHT_FIRST = {"embedding", "embedding_bag"}
 
 @cache
 def _infos() -> dict[str, list[Any]]:
-    with isolated(0, torch.float32):
+    with long_lived(), isolated(0, torch.float32):
         from torch.testing._internal.common_methods_invocations import op_db
         from torch.testing._internal.common_modules import module_db
 
@@ -42,7 +43,9 @@ def _of_function(api: PythonApi, sample: Any) -> Sample:
 
 def _of_module(sample: Any) -> Sample:
     built, called = sample.constructor_input, sample.forward_input
-    return Sample(Call(called.args, called.kwargs) if called else Call(), Call(built.args, built.kwargs))
+    return Sample(
+        Call(called.args, called.kwargs) if called else None, Call(built.args, built.kwargs)
+    )
 
 
 def valid_samples(api: PythonApi) -> Iterator[Sample]:

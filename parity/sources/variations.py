@@ -20,22 +20,22 @@ def _values_of(cpp_type: str) -> tuple[list[Any], list[Any]]:
         re.sub("nearestexact", "nearest-exact", name.lower())
         for name in re.findall(r"\bk([A-Z]\w*)", cpp_type)
     ]
-    edge: list[Any] = [None] if cpp_type.startswith("std::optional") else []
     plain = re.sub(r"^std::optional<(.*)>$", r"\1", cpp_type)
     if array := re.search(r"ExpandingArray\w*<(\d)( ?\* ?2)?(, ?double)?", cpp_type):
         length = int(array[1]) * (2 if array[2] else 1)
         if array[3]:
-            return [(0.4, 0.6, 0.5)[:length]], [*edge, 0.0, 1.5]
-        return [*ordinary, 1, 2, (2, 1, 3, 1, 0, 2)[:length]], [*edge, 0, -1]
+            return [(0.4, 0.6, 0.5)[:length]], [(0.0,) * length, (1.5,) * length]
+        uneven = (2, 1, 3, 1, 0, 2)[:length] if length > 1 else 3
+        return [*ordinary, 1, 2, uneven], [0, -1]
     if plain == "bool":
-        return [True, False], edge
+        return [True, False], []
     if plain in ("int64_t", "int"):
-        return [1, 2], [*edge, 0, -1, 7]
+        return [1, 2], [0, -1, 7]
     if plain == "double":
-        return [0.3, 2.5], [*edge, 0.0, -0.5, math.inf]
+        return [0.3, 2.5], [0.0, -0.5, math.inf]
     if plain.endswith("Dtype"):
-        return [torch.float32], edge
-    return ordinary, edge
+        return [torch.float32], []
+    return ordinary, []
 
 
 def _with_option(binder: Binder, call: Call, name: str, value: Any) -> Call | None:
@@ -57,6 +57,8 @@ def option_variations(pairing: Pairing, sample: Sample, *, at_edges: bool) -> It
             types[spelling.SELECTS_INDICES] = "bool"
         for name, cpp_type in types.items():
             ordinary, edge = _values_of(cpp_type)
+            takes_none = re.search("None|Optional", str(binder.python.parameters[name].annotation))
+            edge += [None] if takes_none and cpp_type.startswith("std::optional") else []
             for value in ordinary + edge * at_edges:
                 if varied := _with_option(binder, getattr(sample, part), name, value):
                     yield replace(sample, **{part: varied})
@@ -71,16 +73,19 @@ def _with_special_values(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def input_variations(sample: Sample) -> Iterator[Sample]:
-    tensors = list(tensors_in(sample.call.args))
-    if not tensors or not tensors[0].dim():
+    call = sample.call
+    tensors = list(tensors_in(call.args)) if call else []
+    if not call or not tensors or not tensors[0].dim():
         return
     first = tensors[0]
     batched = [tensor for tensor in tensors if tensor.shape[:1] == first.shape[:1]]
 
-    def changing(chosen: list[torch.Tensor], change: Callable[[torch.Tensor], torch.Tensor]) -> Sample:
+    def changing(
+        chosen: list[torch.Tensor], change: Callable[[torch.Tensor], torch.Tensor]
+    ) -> Sample:
         changed = {id(tensor): change(tensor) for tensor in chosen}
-        args = map_leaves(sample.call.args, lambda value: changed.get(id(value), value))
-        return replace(sample, call=replace(sample.call, args=args))
+        args = map_leaves(call.args, lambda value: changed.get(id(value), value))
+        return replace(sample, call=replace(call, args=args))
 
     yield changing(batched, lambda tensor: tensor[0])
     yield changing(batched, lambda tensor: tensor[None])
@@ -89,7 +94,10 @@ def input_variations(sample: Sample) -> Iterator[Sample]:
     yield changing(tensors, lambda tensor: tensor.transpose(0, -1).contiguous().transpose(0, -1))
     yield changing([first], _with_special_values)
     if first.dim() > 1:
-        yield changing([first], lambda tensor: tensor[(slice(1), slice(None), *[slice(1)] * (tensor.dim() - 2))])
+        yield changing(
+            [first],
+            lambda tensor: tensor[(slice(1), slice(None), *[slice(1)] * (tensor.dim() - 2))],
+        )
     if len(tensors) > 1 and tensors[-1].dim():
         yield changing(tensors[-1:], lambda tensor: tensor[:1])
         yield changing(tensors[-1:], lambda tensor: tensor[0])

@@ -111,7 +111,9 @@ class Frontend:
         if not (scope := self._classes.get(class_name)):
             return None
         own = [_signature(method) for method in scope.methods if _last_name(method.name) == name]
-        inherited = (self._method(_last_name(base.typename), name) for base in scope.class_decl.bases)
+        inherited = (
+            self._method(_last_name(base.typename), name) for base in scope.class_decl.bases
+        )
         return next(filter(None, [*own, *inherited]), None)
 
     def _options(self, namespace: str, name: str) -> Options | None:

@@ -53,7 +53,7 @@ class Binder:
 
         self.cpp_names: dict[str, str] = {}
         for position, name in enumerate(python.parameters):
-            cpp_name = name in self._spellings and self._spellings[name].cpp_name or name
+            cpp_name = (name in self._spellings and self._spellings[name].cpp_name) or name
             if cpp_name in self.cpp_types:
                 self.cpp_names[name] = cpp_name
             # `x1` here and `input1` there: one place in both lists, and a name in neither.
@@ -76,6 +76,8 @@ class Binder:
             value = given.get(name, default)
             if isinstance(value, PackedSequence):
                 raise CaseError("A PackedSequence cannot be passed to an adapter; pad it first.")
+            if isinstance(value, complex):
+                raise AbsentInCpp(f"{name}: C++ takes no complex number")
             if name in self._spellings and (convert := self._spellings[name].convert):
                 value = convert(value, first_input)
             if cpp_name is None:
@@ -116,7 +118,10 @@ class Pairing:
     @property
     def shared_options(self) -> tuple[str, ...]:
         return tuple(
-            name for binder in self.binders for name in binder.defaults if self._is_shared(binder, name)
+            name
+            for binder in self.binders
+            for name in binder.defaults
+            if self._is_shared(binder, name)
         )
 
     @property

@@ -44,7 +44,9 @@ _UPSAMPLING, _CTC = "interpolate|Upsample", "ctc_loss|CTCLoss"
 SPELLINGS = (
     Spelling(".*", "lambd", "`lambda` is a keyword in Python", cpp_name="lambda"),
     Spelling(_UPSAMPLING, "size", "C++ takes a vector", convert=_for_each_spatial_dimension),
-    Spelling(_UPSAMPLING, "scale_factor", "C++ takes a vector", convert=_for_each_spatial_dimension),
+    Spelling(
+        _UPSAMPLING, "scale_factor", "C++ takes a vector", convert=_for_each_spatial_dimension
+    ),
     Spelling("layer_norm|LayerNorm", "normalized_shape", "C++ takes a vector", convert=_as_list),
     Spelling(_CTC, "input_lengths", "C++ takes a tensor", convert=_as_tensor),
     Spelling(_CTC, "target_lengths", "C++ takes a tensor", convert=_as_tensor),
@@ -68,8 +70,8 @@ RESULTS: dict[str, Callable[[Any], Any]] = {
     "AdaptiveLogSoftmaxWithLoss": lambda result: (result.output, result.loss.item()),
 }
 
-# Python's attention is fused and laid out otherwise, so one seed gives it other dropout masks.
-OWN_DROPOUT_LAYOUT = "multi_head_attention_forward|MultiheadAttention|Transformer.*"
+# On an accelerator Python's attention is one fused kernel, which draws its dropout masks itself.
+FUSED_DROPOUT = "multi_head_attention_forward|MultiheadAttention|Transformer.*"
 
 
 def _layer_options(layer: Any) -> dict[str, Any]:
@@ -100,6 +102,11 @@ OPTIONS_OF_INSTANCE: dict[type, Callable[[Any], dict[str, Any]]] = {
         "decoder_layer": stack.layers[0],
         "num_layers": stack.num_layers,
         "norm": stack.norm,
+    },
+    nn.PairwiseDistance: lambda distance: {
+        "p": distance.norm,
+        "eps": distance.eps,
+        "keepdim": distance.keepdim,
     },
     nn.LayerNorm: lambda norm: {
         "normalized_shape": norm.normalized_shape,

@@ -6,7 +6,7 @@
 
 namespace parity {
 
-// Runs the steps of one request and returns one observation for each, back to back.
+// Runs the step in `request`, and returns what it observed.
 std::string serve(std::string_view request);
 
 }  // namespace parity

@@ -1,0 +1,49 @@
+"""Stops asking for the gradients that make a call fail.
+
+Every floating input is differentiated at first, but a class weight or a running mean cannot be.
+Both sides would raise, and so agree on a call that neither has really tried.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+from parity.case import Case, Trial
+from parity.run.trial import Outcome, python_alone
+
+_ABOUT_GRADIENTS = re.compile(r"grad|differentia|derivative|leaf", re.IGNORECASE)
+
+
+def _blames_gradients(outcome: Outcome) -> bool:
+    python, cpp = outcome.python, outcome.cpp
+    if not (outcome.step and outcome.step.differentiate and cpp and python.raised):
+        return False
+    return python.error is None or bool(_ABOUT_GRADIENTS.search(f"{python.error} {cpp.error}"))
+
+
+def with_possible_gradients(
+    case: Case, trial: Trial, outcomes: list[Outcome], device: str
+) -> Trial | None:
+    """A trial that wants fewer gradients, or None if gradients were not the trouble."""
+    refused = [outcome.step for outcome in outcomes if outcome.step and _blames_gradients(outcome)]
+    if not refused:
+        return None
+
+    def wanting(tensors: Collection[int]) -> Trial:
+        steps = tuple(
+            replace(step, differentiate=tuple(t for t in step.differentiate if id(t) in tensors))
+            if any(step is other for other in refused)
+            else step
+            for step in trial.steps
+        )
+        return replace(trial, steps=steps)
+
+    def refusals(candidate: Trial) -> int:
+        return sum(seen.raised for seen in python_alone(case, candidate, device))
+
+    fewest = refusals(wanting(()))
+    if fewest >= sum(outcome.python.raised for outcome in outcomes):
+        return wanting(())
+    wanted = {id(tensor) for step in refused for tensor in step.differentiate}
+    possible = {tensor for tensor in wanted if refusals(wanting({tensor})) == fewest}
+    return wanting(possible if possible < wanted else ())

@@ -1,0 +1,70 @@
+"""Runs trials in batches, with the C++ side one batch ahead of the Python side.
+
+Waking the worker for each call would cost more than most calls do.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from parity.case import Case, Trial
+from parity.errors import WorkerLost
+from parity.run.gradients import with_possible_gradients
+from parity.run.trial import Outcome, TrialRun
+from parity.run.worker import Worker
+
+_BATCH_REQUESTS, _BATCH_BYTES = 32, 1 << 20
+
+
+def _batch(
+    case: Case, waiting: deque[TrialRun], trials: Iterator[Trial], device: str
+) -> list[TrialRun]:
+    batch: list[TrialRun] = []
+    requests = size = 0
+    while requests < _BATCH_REQUESTS and size < _BATCH_BYTES:
+        if waiting:
+            batch.append(waiting.popleft())
+        elif trial := next(trials, None):
+            batch.append(TrialRun(case, trial, device))
+        else:
+            break
+        requests += len(batch[-1].requests)
+        size += sum(map(len, batch[-1].requests))
+    return batch
+
+
+def run_trials(
+    case: Case, trials: Iterable[Trial], worker: Worker
+) -> Iterator[tuple[Trial, list[Outcome]]]:
+    """Raises WorkerLost after a timeout, since the time of the whole case is then spent."""
+    remaining, device = iter(trials), worker.device
+    waiting: deque[TrialRun] = deque()
+    answered: list[tuple[TrialRun, list[bytes | WorkerLost]]] = []
+    upcoming = _batch(case, waiting, remaining, device)
+    try:
+        while upcoming or answered:
+            if running := upcoming:
+                worker.submit([request for run in running for request in run.requests])
+            for run, responses in answered:
+                outcomes = run.judge(responses)
+                if narrower := with_possible_gradients(case, run.trial, outcomes, device):
+                    waiting.append(TrialRun(case, narrower, device))
+                else:
+                    yield run.trial, outcomes
+            upcoming, answered = _batch(case, waiting, remaining, device), []
+
+            responses = worker.collect() if running else []
+            last = responses[-1] if responses else None
+            for position, run in enumerate(running):
+                if not responses:  # an earlier trial of the batch crashed
+                    upcoming[:0] = running[position:]
+                    break
+                count = len(run.requests)
+                answered.append((run, responses[:count]))
+                del responses[:count]
+            if isinstance(last, WorkerLost) and last.timed_out:
+                yield from ((run.trial, run.judge(own)) for run, own in answered)
+                raise last
+    finally:
+        worker.abandon()
