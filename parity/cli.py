@@ -48,13 +48,13 @@ def _tracker(options: argparse.Namespace) -> int:
     new = update.tracker
     if is_other_platform(old, new) and (options.check or update.unjudged):
         raise CannotJudge(
-            f"Cannot judge {path}: it is for torch {old.torch} on {', '.join(old.devices)}, and the "
-            f"results are of torch {new.torch} on {', '.join(new.devices)}. Only a whole run "
+            f"Cannot judge {path}: it is for torch {old.torch} on {', '.join(old.devices)}, and "
+            f"the results are of torch {new.torch} on {', '.join(new.devices)}. Only a whole run "
             "without --check rewrites it for them."
         )
     if update.broken:
         raise CannotJudge(
-            f"Cannot judge {path}, and it is unchanged: {_some(update.broken)} did not build or run."
+            f"Cannot judge {path}, so it is unchanged: {_some(update.broken)} did not build or run."
         )
     text, old_text = render_tracker(new), read_text(path) if path.exists() else ""
     if not options.check:

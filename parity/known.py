@@ -29,7 +29,7 @@ _parsed = cache(simpleeval.SimpleEval.parse)
 
 
 def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
-    """What a `when` may call. With `given`, one entry serves APIs that name an argument differently."""
+    """What a `when` may call. With `given`, one entry serves APIs whose names differ."""
 
     def given(*names: str) -> list[Any]:
         return [arguments[name] for name in names if arguments.get(name) is not None]

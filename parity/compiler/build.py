@@ -90,13 +90,15 @@ class _Build:
             if isinstance(failure := self._outcomes[job], CompileFailed):
                 raise ToolchainError(
                     f"{self._toolchain.version} cannot compile torch-parity's {job.label}, which "
-                    f"needs C++20 and intact torch headers. {INSTALL_COMPILER}\n{_first_errors(failure)}"
+                    f"needs C++20 and intact torch headers. {INSTALL_COMPILER}\n"
+                    + _first_errors(failure)
                 )
         for plan in plans:
             self._finish(plan, [*shared, *sources[plan]], linker)
 
     def _finish(self, plan: Plan, support: list[Job], linker: Linker) -> None:
-        objects, complete = [], True
+        objects: list[Artifact] = []
+        complete = True
         for job in [*support, *plan.units]:
             outcome = self._outcomes[job]
             if isinstance(outcome, CompileFailed):
@@ -128,7 +130,8 @@ class _Build:
         prelude_of = {
             job: self._compiler.prelude_job(job.project) for job in jobs if job.uses_prelude
         }
-        first, alongside = [], []
+        first: list[Job] = []
+        alongside: list[Job] = []
         for prelude in dict.fromkeys(prelude_of.values()):
             if prelude in self._outcomes:
                 continue

@@ -88,7 +88,7 @@ class Linker:
 
     def _ask(self, request: dict[str, object]) -> str:
         assert self._child.stdin and self._child.stdout
-        lines = []
+        lines: list[str] = []
         if self._child.poll() is None:
             print(json.dumps(request), file=self._child.stdin, flush=True)
         for line in self._child.stdout:

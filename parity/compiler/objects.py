@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from parity.case import Project
@@ -27,7 +27,7 @@ class Job:
     label: str
     key: str
     text: str
-    project: Project = Project()
+    project: Project = field(default_factory=Project)
     symbols: tuple[str, ...] = ()
     uses_prelude: bool = False
 

@@ -15,7 +15,7 @@ from parity.compiler.toolchain import Toolchain
 
 # In characters of generated code. Every file pays for torch's headers again, so a second file
 # is worth it only above the first size; the second keeps a compile under 2.5 GB.
-_WORTH_A_FILE, _LARGEST_FILE = 150_000, 400_000
+_WORTH_A_FILE, _LARGEST_FILE = 300_000, 450_000
 
 
 @dataclass

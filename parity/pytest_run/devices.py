@@ -17,7 +17,7 @@ def chosen_devices(setting: str | None) -> list[str]:
 
 
 def require_available(devices: list[str]) -> None:
-    """A device that was asked for and is missing fails the run: skipping would look like agreement."""
+    """A missing device fails the run, since skipping it would look like agreement."""
     for device in devices:
         if device != "cpu" and device not in _accelerator():
             available = ", ".join(["cpu", *_accelerator()])

@@ -102,8 +102,9 @@ class Checker:
         if first := self._collected.get(f"{collector.nodeid}::{name}"):
             declared = _failing(
                 declared,
-                f"Two cases are named {declared.name}; the other is at {_short(first.declared.file)}:"
-                f"{first.declared.line}. Give one of them another name, `desc` or `fullname`.",
+                f"Two cases are named {declared.name}; the other is at "
+                f"{_short(first.declared.file)}:{first.declared.line}. "
+                "Give one another name, `desc` or `fullname`.",
             )
             name = f"{name}_duplicate_{len(self._collected)}"
         item = ParityItem.from_parent(

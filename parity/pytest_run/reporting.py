@@ -48,7 +48,9 @@ class Reporter:
         results = sorted(
             (result_from(record["result"]) for record in self._records), key=lambda r: r.test
         )
-        last = self._records[-1] if self._records else {"torch": version("torch"), "collected": 0}
+        last: dict[str, Any] = (
+            self._records[-1] if self._records else {"torch": version("torch"), "collected": 0}
+        )
         self._run = Run(
             last["torch"],
             tuple(result for result in results if result.source != "self_check"),

@@ -163,7 +163,7 @@ def check(case: Case, worker: Worker, explain: Explain, blank: Result) -> Result
             raise
 
     worst: list[Status] = ["timeout", "crash", "differ"]
-    status = next((status for status in worst if status in tally.statuses), "agree")
+    status: Status = next((status for status in worst if status in tally.statuses), "agree")
     message = ""
     # A survey of an API lists what C++ cannot say; in any other case, that call went unchecked.
     if (

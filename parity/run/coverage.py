@@ -9,7 +9,7 @@ from parity.run.wire import Arguments
 
 
 class OptionCoverage:
-    """An option is exercised once a sample left it out, and one set it and so changed the result."""
+    """An option is exercised once one sample left it out, and one changed the result with it."""
 
     def __init__(self, case: Case, device: str) -> None:
         self._case = case
@@ -20,10 +20,12 @@ class OptionCoverage:
     def record(self, trial: Trial, outcomes: list[Outcome]) -> None:
         """Takes a trial that Python accepted, and that ran in C++ too."""
         steps = [step for step in (trial.construction, *trial.steps) if step is not None]
-        given = {name for step in steps for name in step.named_arguments()}
-        self._never_left_out &= given
-        for name in sorted(self._never_mattered & given):
-            if self._matters(name, trial, outcomes):
+        given = {name: value for step in steps for name, value in step.named_arguments().items()}
+        self._never_left_out &= given.keys()
+        for name in sorted(self._never_mattered & given.keys()):
+            if given[name] is not self._case.defaults[name] and self._matters(
+                name, trial, outcomes
+            ):
                 self._never_mattered.remove(name)
 
     def _matters(self, name: str, trial: Trial, outcomes: list[Outcome]) -> bool:

@@ -22,6 +22,8 @@ from parity.run.check import Explain, check
 from parity.run.worker import Worker, threads_per_side
 from parity.seeding import isolated, seed_of
 
+_STATUSES: dict[type, Status] = {AbsentInCpp: "absent", NotChecked: "skipped"}
+
 
 def _stopped_by(error: Exception, blank: Result) -> Result:
     if isinstance(error, WorkerLost):
@@ -29,7 +31,7 @@ def _stopped_by(error: Exception, blank: Result) -> Result:
         return replace(
             blank, status=status, differences=(Difference("output", "", str(error), is_fatal=True),)
         )
-    status = {AbsentInCpp: "absent", NotChecked: "skipped"}.get(type(error), "error")  # type: ignore[assignment]
+    status = _STATUSES.get(type(error), "error")
     if isinstance(error, ParityError):
         return replace(blank, status=status, message=str(error))
     frames = traceback.format_tb(error.__traceback__)[-2:]

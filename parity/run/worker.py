@@ -41,7 +41,8 @@ class Worker:
         self._library = library
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
         self._answers = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self._is_busy = False
+        self._is_busy = self._has_started = False
+        self._spare: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._start_failure: WorkerLost | None = None
         self._allowed = self._seconds_left = 0.0
@@ -52,15 +53,13 @@ class Worker:
         """Sets how long the C++ side of the next case may take in all."""
         self._allowed = self._seconds_left = seconds
 
-    def _start(self) -> None:
-        if self._start_failure:
-            raise self._start_failure
+    def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = socket.socketpair()
         threads = str(threads_per_side())
         with theirs:
             files = [theirs.fileno(), self._answers.fileno(), self._library.fileno()]
             arguments = map(str, [os.getpid(), *files, self._torch_lib, self.device])
-            self._process = subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, str(_SCRIPT), *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -68,7 +67,13 @@ class Worker:
                 pass_fds=files,
                 env={**os.environ, "OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
             )
-        self._channel = Connection(ours.detach())
+        return process, Connection(ours.detach())
+
+    def _start(self) -> None:
+        if self._start_failure:
+            raise self._start_failure
+        self._process, self._channel = self._spare or self._spawn()
+        self._spare = None
         self._poller = select.poll()
         self._poller.register(self._channel, select.POLLIN)
         seconds_left = self._seconds_left
@@ -82,6 +87,10 @@ class Worker:
             self._start_failure = WorkerLost(message, timed_out=lost.timed_out)
             raise self._start_failure from lost
         self._seconds_left = seconds_left
+        # One crash is seldom the last, so from then on a successor loads ahead of time.
+        if self._has_started and self.device == "cpu":
+            self._spare = self._spawn()
+        self._has_started = True
 
     def submit(self, requests: list[bytes]) -> None:
         if self._process is None:
@@ -174,5 +183,8 @@ class Worker:
 
     def close(self) -> None:
         self.stop()
+        if self._spare:
+            kill_tree(self._spare[0])
+            self._spare[1].close()
         self._log.close()
         self._answers.close()

@@ -39,7 +39,7 @@ def main(
 
     connection = Connection(int(channel))
     # Answers go to a file, which never blocks, and which shows after a crash how far we came.
-    with open(int(answers), "ab") as file:
+    with os.fdopen(int(answers), "ab") as file:
         while True:
             connection.send_bytes(b"idle")
             for request in connection.recv():

@@ -50,9 +50,9 @@ def _is_functional(params: Params) -> bool:
 def _function_name(params: Params) -> str:
     given = [key for key in _FUNCTIONAL_KEYS if key in params]
     if len(given) != 1:
+        keys = "both `{}` and `{}`" if given else "neither `{}` nor `{}`"
         raise CaseError(
-            f"It has {'both `cpp_options_args` and' if given else 'neither `cpp_options_args` nor'} "
-            "`cpp_function_call`. Give exactly one, such as "
+            f"It has {keys.format(*_FUNCTIONAL_KEYS)}. Give exactly one, such as "
             "cpp_options_args='F::SoftmaxFuncOptions(1)' or cpp_function_call='F::softmax(i0, 1)'."
         )
     text = str(params[given[0]])

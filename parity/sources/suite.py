@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from parity.case import Case, Checks, Declaration, Declarations, Mode, Project
 from parity.errors import CaseError
@@ -18,7 +18,6 @@ from parity.sources.dict_format import declare_dict, wrap_functional
 
 __all__ = ["Suite", "call", "wrap_functional"]
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 Invariant = Callable[[Any], object]
 
@@ -31,8 +30,9 @@ def _caller() -> tuple[Path, int]:
     return Path(frame.f_code.co_filename).absolute(), frame.f_lineno
 
 
-def _several(value: T | Iterable[T]) -> list[T]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]  # type: ignore[list-item]
+def _several(value: Any) -> list[Any]:
+    """A lone string, path or function stands for a list of one."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _validate(project: Project, checks: Checks) -> None:

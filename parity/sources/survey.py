@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -23,7 +24,20 @@ _VARIED_SAMPLES = 2  # of each API
 # A module for inputs this wide has millions of weights, so it runs once, in float32.
 _WIDE = 512
 
-Role = Literal["valid", "varied", "refused"]
+# A few pooling APIs have a grid of thousands of samples. Past this many, the dtypes take turns.
+_IN_BOTH_DTYPES = 200
+
+Role = Literal["valid", "float32", "float64", "varied", "refused"]
+# An odd period, so that no axis of a grid keeps one dtype.
+_ALTERNATING: tuple[Role, ...] = (
+    "float32",
+    "float64",
+    "float32",
+    "float64",
+    "float64",
+    "float32",
+    "float64",
+)
 
 
 def _modes(adapter: Adapter) -> list[Mode]:
@@ -58,13 +72,15 @@ def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
         varied = list(variations.input_variations(bases[0]))
         for position, sample in enumerate(bases):
             varied += variations.option_variations(adapter.pairing, sample, at_edges=not position)
-    yield from ((sample, "valid") for sample in own + upstream or bases)
+    valid = own + upstream or bases
+    yield from ((sample, "valid") for sample in valid[:_IN_BOTH_DTYPES])
+    yield from zip(valid[_IN_BOTH_DTYPES:], cycle(_ALTERNATING))
     yield from ((sample, "varied") for sample in varied)
     yield from ((sample, "refused") for sample in refused)
 
 
 def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
-    """Samples are made in float64, apart from PyTorch's bad inputs, whose dtypes may be the point."""
+    """Samples are made in float64, except PyTorch's bad inputs, whose dtypes may be the point."""
     single = replace(trial, default_dtype=torch.float32, cast_from=torch.float64)
     # Without running statistics, one mode is enough once the sample itself has run in both.
     brief = trial.steps if len(trial.steps) > 2 else trial.steps[:1]
@@ -73,7 +89,11 @@ def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
         yield replace(trial, default_dtype=torch.float32, is_risky=True)
     elif role == "varied":
         yield replace(trial, default_dtype=torch.float64, is_risky=True, steps=brief)
-    elif any(tensor.dim() > 1 and tensor.shape[-1] >= _WIDE for tensor in inputs):
+    elif role == "float64":
+        yield replace(trial, default_dtype=torch.float64)
+    elif role == "float32" or any(
+        tensor.dim() > 1 and tensor.shape[-1] >= _WIDE for tensor in inputs
+    ):
         yield replace(single, steps=brief)
     else:
         yield replace(trial, default_dtype=torch.float64)

@@ -1,4 +1,4 @@
-"""Runs with any selection of the bundled suite, to show that the harness can tell wrong from right."""
+"""Runs with any selection of the bundled suite, to show that the harness catches a fault."""
 
 from parity.sources.self_check import self_checks
 

@@ -130,7 +130,8 @@ class Frontend:
             for field in scope.fields
             if field.name
         }
-        return Options(namespace + name, tuple(min(needs, key=len, default=[])), fields)
+        fewest = sorted(needs, key=len)[0] if needs else []
+        return Options(namespace + name, tuple(fewest), fields)
 
     def _spelled_out(self, text: str, local: dict[str, str]) -> str:
         aliases = self._aliases | local

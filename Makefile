@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: setup parity tracker test test-cpp lint format clean
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+parity: setup
+	$(BIN)/pytest parity/ $(ARGS)
+
+tracker: setup
+	$(BIN)/torch-parity tracker $(ARGS)
+
+test: setup test-cpp
+	$(BIN)/pytest tests/ $(ARGS)
+
+test-cpp: setup
+	$(BIN)/cmake -S . -B build/cmake -DPython3_EXECUTABLE=$(abspath $(BIN))/python --log-level=WARNING
+	$(BIN)/cmake --build build/cmake --parallel 2
+	$(BIN)/ctest --test-dir build/cmake --output-on-failure
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: setup
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+clean:
+	rm -rf build $(VENV) *.egg-info

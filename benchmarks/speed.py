@@ -1,0 +1,163 @@
+"""Times torch-parity against a baseline, whole process, and prints a Markdown table.
+
+    python benchmarks/speed.py "python one_function_per_case.py" [--clang clang++-19]
+
+The baseline's command is given a build folder, and `--edit` to change the C++ of one case.
+Run nothing else meanwhile.
+"""
+
+import argparse
+import os
+import shlex
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+GIGABYTE = 1 << 30
+SCENARIOS = ("dicts", "clang", "whole", "scale")
+
+
+@dataclass
+class Measured:
+    seconds: float
+    own_memory: int  # the most that all processes but the compilers held together
+    compiler_memory: int  # the most that one compiler held
+    compiled: bool
+
+
+def measure(command: list[str], **environment: str) -> Measured:
+    own = largest_compiler = 0
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = psutil.Popen(
+            command, cwd=ROOT, env=os.environ | environment, stdout=log, stderr=log
+        )
+        while True:
+            with suppress(psutil.TimeoutExpired):
+                status = process.wait(0.25)
+                break
+            with suppress(psutil.NoSuchProcess):
+                sizes = [
+                    (p.name(), p.memory_info().rss) for p in [process, *process.children(True)]
+                ]
+                compilers = [size for name, size in sizes if name.startswith(("cc1plus", "clang"))]
+                own = max(own, sum(size for _, size in sizes) - sum(compilers))
+                largest_compiler = max([largest_compiler, *compilers])
+        seconds = time.perf_counter() - started
+        log.seek(0)
+        output = log.read()
+    if status:
+        sys.exit(f"{shlex.join(command)} failed:\n{output[-3000:]}")
+    return Measured(
+        seconds, own, largest_compiler, "parity: compiling" in output or "parity: linking" in output
+    )
+
+
+class Benchmark:
+    def __init__(self, baseline: list[str], folder: Path) -> None:
+        self._baseline = baseline
+        self._folder = folder
+        self._cold: dict[str, Measured] = {}
+
+    def baseline(self, compiler: str, *arguments: str) -> Measured:
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        folder = self._folder / f"baseline-{Path(compiler).name}"
+        return measure([*self._baseline, str(folder), *arguments], CXX=compiler, PATH=path)
+
+    def cold_baseline(self, compiler: str) -> Measured:
+        if compiler not in self._cold:
+            self._cold[compiler] = self.baseline(compiler)
+        return self._cold[compiler]
+
+    def ours(self, cache: str, *arguments: str, compiler: str = "g++", **changes: str) -> Measured:
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "parity/",
+            "-q",
+            "--parity-device=cpu",
+            *arguments,
+        ]
+        command += ["-p", "benchmarks.change_dicts"] if changes else []
+        return measure(command, PARITY_CACHE_DIR=str(self._folder / cache), CXX=compiler, **changes)
+
+    def edits(self, compiler: str, cache: str, target: float) -> None:
+        baseline = self.baseline(compiler, "--edit")
+        for count in (1, 2, 3):
+            ours = self.ours(cache, "-m", "dicts", compiler=compiler, EDITS=str(count))
+            report(
+                f"Dicts, edit {count}, {compiler}", ours, baseline, target if count == 3 else None
+            )
+
+    def dicts(self) -> None:
+        cold = self.cold_baseline("g++")
+        report("Dicts, empty cache, g++", self.ours("dicts", "-m", "dicts"), cold, 0.4)
+        pairs = [(self.ours("dicts", "-m", "dicts"), self.baseline("g++")) for _ in range(3)]
+        ours, baseline = (
+            sorted(side, key=lambda run: run.seconds)[1] for side in zip(*pairs, strict=True)
+        )
+        report("Dicts, nothing changed (median of 3)", ours, baseline, 1.0)
+        report("Dicts, one input changed", self.ours("dicts", "-m", "dicts", ROWS="7"))
+        self.edits("g++", "dicts", 0.33)
+
+    def clang(self, compiler: str) -> None:
+        cold = self.cold_baseline(compiler)
+        report(
+            f"Dicts, empty cache, {compiler}",
+            self.ours("clang", "-m", "dicts", compiler=compiler),
+            cold,
+        )
+        self.edits(compiler, "clang", 0.2)
+
+    def whole(self) -> None:
+        cold = self.cold_baseline("g++")
+        report("Whole suite, empty cache, g++", self.ours("whole"), cold, 0.8)
+        report("Whole suite, warm, against the cold baseline", self.ours("whole"), cold, 0.35)
+
+    def scale(self) -> None:
+        for state in ("empty cache", "warm"):
+            report(f"Ten times the dicts, {state}", self.ours("scale", "-m", "dicts", TIMES="10"))
+
+
+def report(
+    scenario: str, ours: Measured, baseline: Measured | None = None, target: float | None = None
+) -> None:
+    cells = [
+        scenario,
+        f"{ours.seconds:.1f} s",
+        f"{baseline.seconds:.1f} s" if baseline else "",
+        f"{ours.seconds / baseline.seconds:.2f}" if baseline else "",
+        f"{target:.2f}" if target else "",
+        f"{ours.own_memory / GIGABYTE:.1f} GB",
+        f"{ours.compiler_memory / GIGABYTE:.1f} GB" if ours.compiled else "none starts",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "baseline", type=shlex.split, help="the baseline's command, as one argument"
+    )
+    parser.add_argument("--clang", default="clang++", help="default: %(default)s")
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    options = parser.parse_args()
+    print("| Scenario | Ours | Baseline | Ratio | Target | Memory | Largest compile |")
+    print("|---|---|---|---|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        benchmark = Benchmark(options.baseline, Path(folder))
+        for name in options.only:
+            getattr(benchmark, name)(*([options.clang] if name == "clang" else []))
+
+
+if __name__ == "__main__":
+    main()
