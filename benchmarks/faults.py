@@ -1,4 +1,4 @@
-"""The faults that the detection benchmark plants: each in its own API, and each changes behaviour."""
+"""The faults that detection.py plants. Each is in its own API, and each changes behaviour."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,9 @@ def _body(function: str, kind: str, header: str, old: str, new: str) -> HeaderFa
 
 
 def _default(function: str, header: str, options: str, old: str, new: str) -> HeaderFault:
-    return HeaderFault(function, DEFAULT, f"options/{header}.h", f"{options} {{", old, new)
+    return HeaderFault(
+        function, DEFAULT, f"options/{header}.h", f"{options} {{", f") = {old}", f") = {new}"
+    )
 
 
 DEFAULT, IGNORED, SWAPPED = "default changed", "option ignored", "arguments swapped"
@@ -43,7 +45,7 @@ HEADER_FAULTS = [
     _default("cross_entropy", "loss", "CrossEntropyLossOptions", "-100", "-1"),
     _default("poisson_nll_loss", "loss", "PoissonNLLLossOptions", "1e-8", "1e-6"),
     _default("batch_norm", "batchnorm", "BatchNormFuncOptions", "0.1", "0.01"),
-    _default("alpha_dropout", "dropout", "AlphaDropoutFuncOptions", "= false", "= true"),
+    _default("alpha_dropout", "dropout", "AlphaDropoutFuncOptions", "false", "true"),
     _body("celu", IGNORED, "activation", "if (inplace)", "if (false)"),
     _body("elu", IGNORED, "activation", "elu_(input, alpha)", "elu_(input)"),
     _body("gelu", IGNORED, "activation", "gelu(input, approximate)", "gelu(input)"),

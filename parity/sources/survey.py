@@ -20,7 +20,6 @@ from parity.tensors import tensors_in
 if TYPE_CHECKING:
     from parity.sources.nn_api import Adapter
 
-_VARIED_SAMPLES = 2  # of each API
 # A module for inputs this wide has millions of weights, so it runs once, in float32.
 _WIDE = 512
 
@@ -68,10 +67,11 @@ def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
         refused = list(upstream_samples.error_samples(adapter.api))
     with isolated(seed, torch.float64):
         own = own_samples.own_samples(adapter.pairing)
-        bases = (own or upstream or [_guessed_sample(adapter)])[:_VARIED_SAMPLES]
-        varied = list(variations.input_variations(bases[0]))
-        for position, sample in enumerate(bases):
-            varied += variations.option_variations(adapter.pairing, sample, at_edges=not position)
+        bases = own or upstream or [_guessed_sample(adapter)]
+        varied = [
+            *variations.input_variations(bases[0]),
+            *variations.option_variations(adapter.pairing, bases),
+        ]
     valid = own + upstream or bases
     yield from ((sample, "valid") for sample in valid[:_IN_BOTH_DTYPES])
     yield from zip(valid[_IN_BOTH_DTYPES:], cycle(_ALTERNATING))

@@ -1,10 +1,10 @@
-"""More samples from one: each option at values drawn from its C++ type, and the input reshaped."""
+"""More samples from one: options at values drawn from their C++ types, and the input reshaped."""
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import torch
 
@@ -13,62 +13,99 @@ from parity.surface import spelling
 from parity.surface.pairing import Binder, Pairing
 from parity.tensors import map_leaves, tensors_in
 
-
-def _values_of(cpp_type: str) -> tuple[list[Any], list[Any]]:
-    """Ordinary values of the type, and values at or past the edge of what an option takes."""
-    ordinary: list[Any] = [
-        re.sub("nearestexact", "nearest-exact", name.lower())
-        for name in re.findall(r"\bk([A-Z]\w*)", cpp_type)
-    ]
-    plain = re.sub(r"^std::optional<(.*)>$", r"\1", cpp_type)
-    if array := re.search(r"ExpandingArray\w*<(\d)( ?\* ?2)?(, ?double)?", cpp_type):
-        length = int(array[1]) * (2 if array[2] else 1)
-        if array[3]:
-            return [(0.4, 0.6, 0.5)[:length]], [(0.0,) * length, (1.5,) * length]
-        uneven = (2, 1, 3, 1, 0, 2)[:length] if length > 1 else 3
-        return [*ordinary, 1, 2, uneven], [0, -1]
-    if plain == "bool":
-        return [True, False], []
-    if plain in ("int64_t", "int"):
-        return [1, 2], [0, -1, 7]
-    if plain == "double":
-        return [0.3, 2.5], [0.0, -0.5, math.inf]
-    if plain.endswith("Dtype"):
-        return [torch.float32], []
-    return ordinary, []
+_PAST_FLOAT32 = 1e40
 
 
-def _with_option(binder: Binder, call: Call, name: str, value: Any) -> Call | None:
-    """None if the call says that already."""
-    named = dict(zip(binder.python.parameters, call.args, strict=False))
-    current = {**binder.defaults, **named, **call.kwargs}.get(name, NotImplemented)
-    if isinstance(current, torch.Tensor) or current == value:
-        return None
-    if name in named:
-        return replace(call, args=tuple((named | {name: value}).values()))
-    return replace(call, kwargs={**call.kwargs, name: value})
+@dataclass(frozen=True)
+class _Option:
+    name: str
+    cpp_type: str
+    binder: Binder
+    part: Literal["construction", "call"]
+
+    def value_in(self, sample: Sample) -> Any:
+        call = getattr(sample, self.part) or Call()
+        named = dict(zip(self.binder.python.parameters, call.args, strict=False))
+        return {**self.binder.defaults, **named, **call.kwargs}.get(self.name)
+
+    def varied(self, sample: Sample, values: Sequence[Any]) -> Iterator[Sample]:
+        """Leaves out the value that the sample has already."""
+        call, current = getattr(sample, self.part), self.value_in(sample)
+        if call is None or isinstance(current, torch.Tensor):
+            return
+        named = dict(zip(self.binder.python.parameters, call.args, strict=False))
+        for value in values:
+            if isinstance(value, torch.Tensor) or value != current:
+                changed = Call(call.args, {**call.kwargs, self.name: value})
+                if self.name in named:
+                    changed = Call(tuple((named | {self.name: value}).values()), call.kwargs)
+                yield replace(sample, **{self.part: changed})
+
+    def values(self, sample: Sample) -> tuple[list[Any], list[Any]]:
+        """Ordinary values, and values at or past the edge of what an option takes."""
+        enumerators = [
+            name.lower().replace("nearestexact", "nearest-exact")
+            for name in re.findall(r"\bk([A-Z]\w*)", self.cpp_type)
+        ]
+        plain = re.sub(r"^std::optional<(.*)>$", r"\1", self.cpp_type)
+        annotation = str(self.binder.python.parameters[self.name].annotation)
+        none = [None] if plain != self.cpp_type and re.search("None|Optional", annotation) else []
+        if array := re.search(r"ExpandingArray\w*<(\d)( ?\* ?2)?(, ?double)?", plain):
+            length = int(array[1]) * (2 if array[2] else 1)
+            if array[3]:
+                return [(0.4, 0.6, 0.5)[:length]], [(0.0,) * length, (1.5,) * length, *none]
+            uneven = (2, 1, 3, 1, 0, 2)[:length] if length > 1 else 3
+            return [*enumerators, 1, 2, uneven], [0, -1, *none]
+        if isinstance(sizes := self.value_in(sample), tuple | list) and len(sizes) > 1:
+            return [], [[*sizes[:-1], 0], [*sizes[:-1], -1], sizes[:-1]]
+        ordinary, edge = {
+            "bool": ([True, False], []),
+            "int": ([1, 2], [0, -1, 7]),
+            "int64_t": ([1, 2], [0, -1, 7]),
+            "double": ([0.3, 2.5], [0.0, -0.5, math.inf]),
+            "torch::Dtype": ([torch.float32], []),
+        }.get(plain, (enumerators, []))
+        return list(ordinary), [*edge, *none]
 
 
-def option_variations(pairing: Pairing, sample: Sample, *, at_edges: bool) -> Iterator[Sample]:
+def _options(pairing: Pairing) -> Iterator[_Option]:
     for binder in pairing.binders:
-        part = "construction" if binder is pairing.constructor else "call"
         types = {name: binder.cpp_types[cpp_name] for name, cpp_name in binder.cpp_names.items()}
         if spelling.SELECTS_INDICES in binder.defaults:
             types[spelling.SELECTS_INDICES] = "bool"
         for name, cpp_type in types.items():
-            ordinary, edge = _values_of(cpp_type)
-            takes_none = re.search("None|Optional", str(binder.python.parameters[name].annotation))
-            edge += [None] if takes_none and cpp_type.startswith("std::optional") else []
-            for value in ordinary + edge * at_edges:
-                if varied := _with_option(binder, getattr(sample, part), name, value):
-                    yield replace(sample, **{part: varied})
+            yield _Option(
+                name, cpp_type, binder, "construction" if binder is pairing.constructor else "call"
+            )
 
 
-def _with_special_values(tensor: torch.Tensor) -> torch.Tensor:
-    if not tensor.is_floating_point() or tensor.numel() < 6:
+def option_variations(pairing: Pairing, samples: Sequence[Sample]) -> Iterator[Sample]:
+    """Varies the first sample thoroughly, and the second by ordinary values alone."""
+    options, first = list(_options(pairing)), samples[0]
+    for option in options:
+        for sample in samples[:2]:
+            yield from option.varied(sample, option.values(sample)[0])
+        yield from option.varied(first, option.values(first)[1])
+        # A tensor that suits another sample often does not suit this one, which needs a check.
+        borrowed = [
+            value for value in map(option.value_in, samples) if isinstance(value, torch.Tensor)
+        ]
+        yield from option.varied(first, borrowed[:1])
+
+    # A flag often picks another branch, in which each other option has to be passed on again.
+    flags = [option for option in options if option.values(first)[0] == [True, False]]
+    for flag in flags:
+        flipped = next(flag.varied(first, [not flag.value_in(first)]), first)
+        for option in options:
+            if option not in flags and option.name in option.binder.defaults:
+                yield from list(option.varied(flipped, option.values(first)[0]))[:1]
+
+
+def _starting_with(values: list[float], tensor: torch.Tensor) -> torch.Tensor:
+    if not tensor.is_floating_point() or tensor.numel() < 2 * len(values):
         return tensor
     changed = tensor.flatten().clone()
-    changed[:3] = torch.tensor([0.0, 1e4, -1e4])
+    changed[: len(values)] = torch.tensor(values, dtype=tensor.dtype)
     return changed.view(tensor.shape)
 
 
@@ -92,12 +129,13 @@ def input_variations(sample: Sample) -> Iterator[Sample]:
     yield changing(batched, lambda tensor: tensor[:1])
     yield changing(batched, lambda tensor: tensor[:0])
     yield changing(tensors, lambda tensor: tensor.transpose(0, -1).contiguous().transpose(0, -1))
-    yield changing([first], _with_special_values)
+    yield changing([first], lambda tensor: _starting_with([0.0, 1e4, -1e4], tensor))
+    # Shows a detour through float32. Where weights mix the values, it would show only rounding.
+    if len(tensors) == 1 and not call.kwargs and not (sample.construction or Call()).kwargs:
+        yield changing([first], lambda tensor: _starting_with([_PAST_FLOAT32], tensor))
     if first.dim() > 1:
-        yield changing(
-            [first],
-            lambda tensor: tensor[(slice(1), slice(None), *[slice(1)] * (tensor.dim() - 2))],
-        )
+        one_place = (slice(1), slice(None), *[slice(1)] * (first.dim() - 2))
+        yield changing([first], lambda tensor: tensor[one_place])
     if len(tensors) > 1 and tensors[-1].dim():
         yield changing(tensors[-1:], lambda tensor: tensor[:1])
         yield changing(tensors[-1:], lambda tensor: tensor[0])

@@ -1,0 +1,68 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+PROJECTS = Path(__file__).parent / "projects"
+collect_ignore = ["projects"]
+
+
+@dataclass
+class Finished:
+    status: int
+    output: str
+    cases: dict
+
+
+class Runner:
+    """Runs pytest as a user would, on a cache that all tests share."""
+
+    def __init__(self, root):
+        self.root = root
+        self.environment = {**os.environ, "PARITY_CACHE_DIR": str(root / "cache"), "COLUMNS": "200"}
+
+    def command(self, *arguments):
+        return [sys.executable, "-m", "pytest", "-rN", "--parity-device=cpu", *map(str, arguments)]
+
+    def run(self, folder, *arguments, **environment):
+        results = self.root / "results.json"
+        results.unlink(missing_ok=True)
+        done = subprocess.run(
+            self.command(f"--parity-json={results}", *arguments),
+            cwd=folder,
+            env=self.environment | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=600,
+        )
+        cases = json.loads(results.read_text())["cases"] if results.exists() else []
+        short = {
+            c["id"].removeprefix("test_torch_nn_").removeprefix("functional_"): c for c in cases
+        }
+        return Finished(done.returncode, done.stdout, short)
+
+
+@pytest.fixture(scope="session")
+def runner(tmp_path_factory):
+    # Every real build goes through paths with a space and an accent.
+    root = tmp_path_factory.mktemp("runs") / "mes modèles"
+    shutil.copytree(PROJECTS, root)
+    yield Runner(root)
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def checks(runner):
+    return runner.run(runner.root / "checks")
+
+
+@pytest.fixture(scope="session")
+def faults(runner, checks):
+    """After `checks`, so that it has the precompiled header."""
+    return runner.run(runner.root / "faults", "--parity-timeout=3", PARITY_WORKER_MB="800")

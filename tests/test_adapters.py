@@ -1,0 +1,116 @@
+"""Headers become adapters, and Python calls become their values."""
+
+import shutil
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from expecttest import assert_expected_inline
+from torch import nn
+
+from parity.case import Checks, Inexpressible
+from parity.codegen.adapters import adapter_entry
+from parity.compiler.toolchain import Toolchain
+from parity.errors import AbsentInCpp, CaseError
+from parity.run.coverage import OptionCoverage
+from parity.run.trial import Outcome, python_alone
+from parity.seeding import isolated
+from parity.sources.calls import call
+from parity.sources.nn_api import user_case
+from parity.surface.headers import Frontend
+
+x = torch.linspace(-1, 1, 16).view(1, 2, 2, 4)
+
+NEW_HEADER = """
+#pragma once
+namespace torch::nn {
+struct TORCH_API WarpOptions {
+  typedef std::variant<enumtype::kSum, enumtype::kMean> reduction_t;
+  WarpOptions(int64_t size);  /// "a comment"
+  TORCH_ARG(int64_t, size);
+  TORCH_ARG(reduction_t, reduction) = torch::kMean;
+};
+class TORCH_API WarpImpl : public Cloneable<WarpImpl> {
+ public:
+  Tensor forward(const Tensor& input, double gain = 2.0);
+  FORWARD_HAS_DEFAULT_ARGS({1, AnyValue(2.0)})
+};
+TORCH_MODULE(Warp);
+}
+"""
+
+
+def frontend_with(folder, text):
+    header = folder / "torch/nn/modules/warp.h"
+    header.parent.mkdir(parents=True)
+    header.write_text(text)
+    return Frontend(folder)
+
+
+def test_a_new_module_gets_an_adapter_from_its_header(tmp_path):
+    frontend = frontend_with(tmp_path, NEW_HEADER)
+    assert_expected_inline(adapter_entry(frontend.api("Warp", True)).code, """""")
+    with pytest.raises(AbsentInCpp):
+        frontend.api("Weft", True)
+
+
+def test_a_functionals_adapter(tmp_path):
+    installed = Toolchain.from_environment().frontend_include
+    for name in ("options", "functional"):
+        (tmp_path / "torch/nn" / name).mkdir(parents=True)
+        shutil.copy(installed / "torch/nn" / name / "pooling.h", tmp_path / "torch/nn" / name)
+    assert_expected_inline(adapter_entry(Frontend(tmp_path).api("max_pool1d", False)).code, """""")
+
+
+def test_an_unreadable_header_is_our_error_and_not_an_absent_api(tmp_path):
+    with pytest.raises(CaseError, match="cannot be read"):
+        frontend_with(tmp_path, "class WarpImpl : ) {").api("Warp", True)
+
+
+def trial_of(python, given, modes=None):
+    [trial] = user_case(python, [given], modes, Checks(), 0).trials()
+    return trial
+
+
+@pytest.mark.parametrize(
+    ("python", "options"),
+    [
+        (F.leaky_relu, {}),
+        (partial(F.hardshrink, lambd=0.1), {"lambda": 0.1}),
+        (partial(F.avg_pool2d, kernel_size=2, stride=None), {"kernel_size": 2}),
+        (partial(F.avg_pool2d, kernel_size=2, stride=[]), {"kernel_size": 2}),
+        (partial(F.interpolate, size=3), {"size": [3, 3]}),
+    ],
+)
+def test_only_the_given_options_are_sent_in_cpps_spelling(python, options):
+    values = dict(trial_of(python, call(x)).steps[0].cpp_values)
+    assert values.pop("input") is x and values == options
+
+
+def test_arguments_pair_by_place_where_names_differ():
+    trial = trial_of(nn.CosineSimilarity, call(x, x2=x), ["eval"])
+    assert list(trial.steps[0].cpp_values) == ["input1", "input2"]
+
+
+def test_a_missing_option_matters_only_away_from_its_default():
+    attention = partial(nn.MultiheadAttention, 4, 2)
+    assert trial_of(partial(attention, batch_first=False), call(x, x, x), ["eval"]).steps
+    absent = trial_of(partial(attention, batch_first=True), call(x, x, x), ["eval"])
+    assert absent == Inexpressible("batch_first: C++ has no such option")
+
+
+def test_a_lambda_has_no_adapter():
+    with pytest.raises(CaseError, match="partial"):
+        trial_of(lambda x: x, call(x))
+
+
+def test_an_option_that_changes_nothing_is_named():
+    calls = [call(x.abs(), negative_slope=0.5), call(x, inplace=True)]
+    case = user_case(partial(F.leaky_relu), calls, None, Checks(), 0)
+    coverage = OptionCoverage(case, "cpu")
+    with isolated(0, torch.float32):
+        for trial in case.trials():
+            [seen] = python_alone(case, trial, "cpu")
+            coverage.record(trial, [Outcome(trial.steps[0], seen, seen)])
+    assert coverage.gaps() == ("negative_slope (never changed the result)",)

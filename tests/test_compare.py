@@ -1,0 +1,103 @@
+import math
+import os
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from parity.case import Checks
+from parity.compare import TOLERANCES, compare_construction, compare_step, is_rounding
+from parity.observation import Observation
+from parity.run.fork import observe_in_fork
+from parity.run.wire import Packed
+from parity.snapshot import Snapshot
+
+
+def snapshot(values, dtype=torch.float32):
+    return Snapshot.of(torch.tensor(values, dtype=dtype))
+
+
+def details(python, cpp, **checks):
+    found = compare_step(Observation(python), Observation(cpp), [], Checks(**checks))
+    return [(mismatch.where, mismatch.detail) for mismatch in found]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    st.sampled_from([dtype for dtype in TOLERANCES if dtype != torch.complex32][2:]),
+    st.floats(-1e6, 1e6) | st.sampled_from([math.nan, math.inf, -math.inf]),
+    st.sampled_from([0, 3e-8, 3e-7, 3e-6, 3e-5, 1e-2, math.nan, -math.inf]),
+    st.booleans(),
+)
+def test_the_verdict_is_that_of_assert_close(dtype, value, error, is_relative):
+    python = torch.tensor([value], dtype=dtype)
+    cpp = torch.tensor([value + error * (value if is_relative else 1)], dtype=dtype)
+    try:
+        torch.testing.assert_close(cpp, python, equal_nan=True)
+        agrees = True
+    except AssertionError:
+        agrees = False
+    assert agrees == (not details(Snapshot.of(python), Snapshot.of(cpp)))
+
+
+def test_integers_compare_exactly_whatever_the_tolerance():
+    python, cpp = (snapshot([2**60, 2**60 + step], torch.int64) for step in (0, 1))
+    expected = f"1 of 2 values differ; worst at [1]: Python {2**60}, C++ {2**60 + 1}"
+    assert details(python, cpp, atol=10, rtol=1) == [("", expected)]
+    assert details(10**18, 10**18 + 1, atol=10)
+
+
+def test_every_differing_value_is_listed_by_its_path():
+    python = [snapshot(1.0, torch.bfloat16), {"a": 1.0, "b": None}, snapshot([1.0])]
+    cpp = [snapshot(2.0, torch.bfloat16), {"a": 1.5}, Snapshot.of(torch.ones(1).to_sparse())]
+    assert [where for where, _ in details(python, cpp)] == ["[0]", "[1]['a']", "[1]['b']", "[2]"]
+
+
+def test_no_gradient_equals_zeros_and_nothing_else():
+    def aspects(gradient):
+        python, cpp = (Observation(param_grad={"w": side}) for side in (gradient, None))
+        return [mismatch.aspect for mismatch in compare_step(python, cpp, [], Checks())]
+
+    assert (aspects(snapshot([0.0])), aspects(snapshot([1e-9]))) == ([], ["param_grad"])
+
+
+def test_a_backward_pass_that_only_one_side_refuses():
+    [mismatch] = compare_step(Observation(), Observation(backward_error="no"), [], Checks())
+    assert (mismatch.aspect, mismatch.where) == ("refusal", "backward")
+
+
+def test_the_order_of_parameters_is_compared():
+    one = snapshot([1.0])
+    python, cpp = (Observation(parameters=dict.fromkeys(names, one)) for names in ("ab", "ba"))
+    [mismatch] = compare_construction(python, cpp, Checks(initial_weights=True))
+    assert mismatch.aspect == "names" and "order" in mismatch.detail
+
+
+@pytest.mark.parametrize(
+    ("python", "cpp", "forgiven"),
+    [
+        ([1.0001, -1e9], [0.9998, -1e9], True),
+        ([1.0001, -1e9], [1.01, -1e9], False),
+        ([1.0, -1e9], [1.0001, -1e9], False),  # the huge value's rounding excuses no small one
+        ([1.0001, -1e9], [math.nan, -1e9], False),
+    ],
+)
+def test_rounding_is_forgiven_only_as_far_as_python_shows_it(python, cpp, forgiven):
+    exact = snapshot([1.0, -1e9 + 20], torch.float64)
+    assert is_rounding(snapshot(python), snapshot(cpp), exact) == forgiven
+
+
+@pytest.mark.parametrize("view", [torch.t, lambda t: t[1:, ::2], lambda t: t[:1].expand(3, 4)])
+def test_a_copy_keeps_its_strides(view):
+    tensor = view(torch.arange(12.0).view(3, 4))
+    copy, leaf = Packed.of(tensor, torch.float64, True).materialize("cpu", torch.float64)
+    copy.sum().backward()
+    assert (
+        copy.stride() == tensor.stride() and copy.equal(tensor.double()) and leaf.grad.eq(1).all()
+    )
+
+
+def test_a_python_step_that_crashes_spares_this_process():
+    assert observe_in_fork(os.abort) is None
+    assert observe_in_fork(lambda: Observation(3)).output == 3

@@ -1,0 +1,110 @@
+"""Known differences match narrowly, and nothing unexplained passes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from parity.case import Declaration
+from parity.errors import FileFormatError
+from parity.expectations import Expectation
+from parity.known import BUNDLED, read_known
+from parity.result import Difference, Result
+from parity.surface.python_api import public_apis
+
+ENTRY = """format = 1
+[[difference]]
+id = "rank"
+kind = "refusal"
+apis = ["F::a"]
+aspects = ["refusal"]
+when = "input.ndim == 1"
+detail = "dimensions"
+torch = ">=2.11,<2.14"
+cause = "C++ demands a batch."
+"""
+REFUSAL = Difference("refusal", "", "C++ raises: 2 dimensions")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text=ENTRY, version="2.13.0+cpu"):
+        (tmp_path / "known.toml").write_text(text)
+        return read_known(tmp_path / "known.toml", version)
+
+    return read
+
+
+def outcome(known, status, *found, row_says_no=False, **declared):
+    declaration = replace(Declaration("t", "F::a", Path(), 1, None, "derived"), **declared)
+    expectation = Expectation(declaration, known, row_says_no)
+    differences = [
+        replace(d, cause=expectation.explain(d, {"input": torch.ones([1] * rank)}))
+        for d, rank in found
+    ]
+    return expectation.verdict(
+        Result("t", "F::a", "cpu", status, differences=tuple(differences))
+    ).outcome
+
+
+def test_a_known_difference_is_expected_of_the_bundled_suite_only(read):
+    assert outcome(read(), "differ", (REFUSAL, 1)) == "xfail"
+    assert outcome(read(), "differ", (REFUSAL, 1), source="user") == "fail"
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        (REFUSAL, 2),
+        (replace(REFUSAL, aspect="output"), 1),
+        (replace(REFUSAL, detail="C++ raises: another"), 1),
+        (replace(REFUSAL, python_raises=True), 1),
+        (replace(REFUSAL, is_fatal=True), 1),
+    ],
+)
+def test_a_known_difference_hides_no_new_one(read, new):
+    assert outcome(read(), "differ", (REFUSAL, 1), new) == "fail"
+
+
+def test_a_stale_entry_fails_but_only_on_its_versions(read):
+    assert outcome(read(), "agree") == "fail"
+    assert outcome(read(version="2.14.0.dev1+cpu"), "agree") == "pass"
+
+
+@pytest.mark.parametrize("status", ["error", "build_error"])
+def test_an_error_is_never_expected(status):
+    assert outcome([], status, xfail="any", row_says_no=True) == "fail"
+
+
+def test_a_wrong_twin_that_passes_fails_the_run():
+    twin = {"source": "self_check", "planted": frozenset({"refusal", "output"})}
+    assert outcome([], "agree", **twin) == outcome([], "differ", (REFUSAL, 1), **twin) == "fail"
+    assert (
+        outcome([], "differ", (REFUSAL, 1), (replace(REFUSAL, aspect="output"), 1), **twin)
+        == "pass"
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('when = "input.ndim == 1"', "", "would cover every sample"),
+        ("input.ndim == 1", "input.ndim ==", "entry 1 .rank.: invalid syntax"),
+        ('["refusal"]', '["refused"]', "'refused' is not one of"),
+        ('["F::a"]', '"F::a"', "`apis` must be a list"),
+        ("detail =", "details =", "`details` is not one of"),
+        ("cause =", "# cause =", "`cause` is missing"),
+        (">=2.11,<2.14", "2.13", "Invalid specifier"),
+        ("format = 1", "format = 2", "format = 1"),
+        ('"rank"', "rank", "line 3"),
+    ],
+)
+def test_a_faulty_file_is_refused(read, old, new, message):
+    with pytest.raises(FileFormatError, match=message):
+        read(ENTRY.replace(old, new))
+
+
+def test_the_bundled_entries_name_real_apis():
+    labels = {api.label for api in public_apis().values()}
+    assert {api for entry in read_known(BUNDLED, "2.13.0") for api in entry.apis} <= labels

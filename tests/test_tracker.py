@@ -1,0 +1,146 @@
+"""The tracker, and the commands around it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from expecttest import assert_expected_inline
+
+from parity.cli import main
+from parity.errors import FileFormatError
+from parity.report.results_file import read_results, write_results
+from parity.report.tracker_file import Row, read_tracker, render_tracker
+from parity.result import Cause, Difference, Result, Run
+
+TRACKER = Path("parity-tracker.md")
+COMMITTED = Path(__file__).parents[1] / TRACKER
+
+
+def result(api, status="agree", kind=None, **fields):
+    cause = Cause(kind, kind, "Because of <b>|## this.") if kind else None
+    found = Difference("output", "", "", python_raises=kind == "missing_check", cause=cause)
+    differences = (found,) if status == "differ" else ()
+    fields = {"source": "derived", "samples": 1, "proving_samples": 1, "id": api} | fields
+    return Result(api=api, device="cpu", status=status, differences=differences, **fields)
+
+
+WHOLE = (
+    result("F::right", api_cases=2),
+    result("F::right", "differ", "faulty_case", source="dicts", id="dict", api_cases=2),
+    result("F::wrong", "differ", "silent"),
+    result("F::lenient", "differ", "missing_check"),
+    result("torch::nn::Absent", "absent", proving_samples=0),
+    result("torch::nn::Unproven", proving_samples=0),
+)
+
+
+def tracker(*cases, options=(), torch="2.13.0+cpu", collected=6, **run):
+    write_results(Path("r.json"), Run(torch, cases, collected=collected, **run))
+    return main(["tracker", "r.json", *options])
+
+
+@pytest.fixture
+def written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert tracker(*WHOLE) == 0
+    return TRACKER.read_text()
+
+
+def test_the_whole_file(written):
+    assert_expected_inline(written, """""")
+
+
+def test_the_order_of_results_does_not_matter(written):
+    assert tracker(*reversed(WHOLE), options=["--check"]) == 0
+
+
+def test_check_prints_a_diff_and_regeneration_keeps_doc_parity(written, capsys):
+    TRACKER.write_text(written.replace("F::wrong|No|No", "F::wrong|Yes|Yes") + "F::gone|Yes|No\n")
+    assert tracker(*WHOLE, options=["--check"]) == 1
+    assert "-F::wrong|Yes|Yes\n" in capsys.readouterr().out
+    assert tracker(*WHOLE) == 0
+    assert TRACKER.read_text() == written.replace("F::wrong|No|No", "F::wrong|No|Yes")
+
+
+@pytest.mark.parametrize(
+    ("cases", "run", "status"),
+    [
+        ([result("F::right", "differ", api_cases=2)], {}, 0),
+        ([result("F::wrong", source="dicts")], {}, 0),
+        ([result("F::wrong", source="user")], {"collected": 1}, 0),
+        ([*WHOLE[1:], result("F::right", "build_error", api_cases=2)], {}, 2),
+        (WHOLE[2:], {"torch": "2.14.1"}, 2),
+        (WHOLE, {"self_checks": (result("twin"),)}, 2),
+        ([], {}, 2),
+    ],
+)
+def test_partial_or_broken_results_change_nothing(written, cases, run, status):
+    assert tracker(*cases, **run) == status
+    assert TRACKER.read_text() == written
+    assert tracker(*cases, options=["--check"], **run) == 2
+
+
+def test_a_partial_run_updates_the_apis_that_it_covers(written):
+    assert tracker(result("F::wrong")) == 0
+    rows = read_tracker(TRACKER).rows
+    assert rows["F::wrong"].implementation and len(rows) == 5
+
+
+def test_check_cannot_judge_another_torch(written, capsys):
+    assert tracker(*WHOLE, options=["--check"], torch="2.14.1") == 2
+    assert "Cannot judge" in capsys.readouterr().err
+
+
+def test_the_committed_tracker_has_the_form_that_pytorch_reads():
+    text = COMMITTED.read_text()
+    assert render_tracker(read_tracker(COMMITTED)) == text
+    for section in text.split("##")[1:]:
+        for row in [line for line in section.splitlines() if line.strip()][3:]:
+            _, implementation, doc = row.split("|")
+            assert {implementation, doc} <= {"Yes", "No"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Title\n\n## s\n\nAPI | Implementation Parity | Doc Parity\n--- | --- | ---\nF::a|Yes|No\n",
+        "\ufeff## s\r\n| API | Implementation Parity | Doc Parity |\r\n|:--|:-:|--:|\r\n| `F::a` |\tyes | NO |\r\n\r\n",
+    ],
+)
+def test_an_edited_tracker_reads_the_same(tmp_path, text):
+    (tmp_path / "t.md").write_bytes(text.encode())
+    assert read_tracker(tmp_path / "t.md").rows == {"F::a": Row("s", True, False)}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"## s\nF::a|Maybe|No", "line 2: expected Yes or No"),
+        (b"## s\n\nsome prose", "line 3: expected a row"),
+        (b"## s\nF::a|No|No\nF::a|Yes|No", "line 3: F::a has a row already"),
+        (b"F::a|Yes|No\n## s", "line 1: this row needs a heading"),
+        (b"my notes", "is not a tracker"),
+        ("## s".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_faulty_tracker_is_refused_by_line(tmp_path, content, message):
+    (tmp_path / "t.md").write_bytes(content)
+    with pytest.raises(FileFormatError, match=message):
+        read_tracker(tmp_path / "t.md")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:-30], "cut short"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2"),
+        (lambda text: text.replace('"agree"', '"fine"'), "'fine' is not a status"),
+        (lambda text: text.replace('"samples": 1', '"samples": "1"'), "`samples` cannot be"),
+    ],
+)
+def test_results_round_trip_and_damage_is_named(written, change, message):
+    path = Path("r.json")
+    assert replace(read_results(path), collected=0) == Run("2.13.0+cpu", WHOLE)
+    path.write_text(change(path.read_text()))
+    with pytest.raises(FileFormatError, match=message):
+        read_results(path)

@@ -1,0 +1,1 @@
+// The tests call the runtime through ctypes.
