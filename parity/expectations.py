@@ -68,7 +68,8 @@ class Expectation:
     def _by_known_differences(self, result: Result) -> Verdict | None:
         causes = {difference.cause for difference in result.differences}
         stale = [entry.cause.id for entry in self._known if entry.cause not in causes]
-        if stale and result.status != "timeout":
+        # Only the CPU runs every sample.
+        if stale and result.status != "timeout" and result.device == "cpu":
             reason = f"These known differences no longer show: {', '.join(stale)}."
             return Verdict(
                 "fail", f"{reason} Narrow their `torch` or `apis` in known_differences.toml."

@@ -47,7 +47,47 @@ def written(tmp_path, monkeypatch):
 
 
 def test_the_whole_file(written):
-    assert_expected_inline(written, """""")
+    assert_expected_inline(written, """\
+# Python / C++ API parity tracker
+
+For torch 2.13.0 on cpu.
+Of 5 APIs, **2 agree**, **1 differ**, 1 are absent in C++ and 1 are not checked.
+
+`torch-parity tracker` writes this file; only the Doc Parity column is kept by people.
+Yes means that cases ran, and that C++ did the same on every call that Python accepts
+and C++ can express.
+
+**Silent wrong values**
+
+- `F::wrong`: Because of &#60;b&#62;&#124;&#35;&#35; this.
+
+**C++ accepts a call that Python refuses (this alone makes no row No)**
+
+- `F::lenient`: Because of &#60;b&#62;&#124;&#35;&#35; this.
+
+**Absent in C++**
+
+- `torch::nn::Absent`: C++ has no such API.
+
+**Not checked**
+
+- `torch::nn::Unproven`: No sample proved anything.
+
+## torch::nn
+
+API | Implementation Parity | Doc Parity
+------------- | ------------- | -------------
+torch::nn::Absent|No|No
+torch::nn::Unproven|No|No
+
+## torch::nn::functional
+
+API | Implementation Parity | Doc Parity
+------------- | ------------- | -------------
+F::lenient|Yes|No
+F::right|Yes|No
+F::wrong|No|No
+""")
 
 
 def test_the_order_of_results_does_not_matter(written):

@@ -39,10 +39,14 @@ class Linker:
         self._toolchain = toolchain
         self._processes = processes
         self._names = (f"parity_link_{number}" for number in itertools.count())
+        # cpp_extension copes with a CXX of one plain word, so it gets a script under such a name.
+        wrapper = scratch / "parity-c++"
+        wrapper.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(toolchain.compiler)} "$@"\n'))
+        wrapper.chmod(0o700)
         environment = {
             **os.environ,
-            "CXX": shlex.join(toolchain.compiler),
-            "PATH": os.pathsep.join([ninja.BIN_DIR, os.environ.get("PATH", "")]),
+            "CXX": wrapper.name,
+            "PATH": os.pathsep.join([str(scratch), ninja.BIN_DIR, os.environ.get("PATH", "")]),
             "LC_ALL": "C.UTF-8",
             "TMPDIR": str(scratch),
             "TORCH_DONT_CHECK_COMPILER_ABI": "1",

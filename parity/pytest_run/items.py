@@ -150,7 +150,7 @@ class Checker:
                 raise pytest.UsageError(str(error)) from error
             # An xdist worker cannot end the run itself; the controller prints this once.
             session.shouldstop = str(error)
-            raise session.Interrupted(str(error)) from error
+            self.close()
 
     def _print(self, text: str) -> None:
         if not hasattr(self._config, "workerinput"):
@@ -178,7 +178,8 @@ class Checker:
         self._session.load(item.declared for item in items)
 
     def check(self, item: ParityItem) -> tuple[Result, Verdict]:
-        assert self._session
+        if not self._session:
+            pytest.skip("the run is stopping")
         declared = item.declared
         row = self._tracker.rows.get(declared.api) if self._tracker and declared.is_dict else None
         expectation = Expectation(declared, self._known, bool(row and not row.implementation))
@@ -205,3 +206,4 @@ class Checker:
     def close(self) -> None:
         if self._session:
             self._session.close()
+            self._session = None
