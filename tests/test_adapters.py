@@ -50,7 +50,9 @@ def frontend_with(folder, text):
 
 def test_a_new_module_gets_an_adapter_from_its_header(tmp_path):
     frontend = frontend_with(tmp_path, NEW_HEADER)
-    assert_expected_inline(adapter_entry(frontend.api("Warp", True)).code, """\
+    assert_expected_inline(
+        adapter_entry(frontend.api("Warp", True)).code,
+        """\
 // torch::nn::Warp
 PARITY_ENTRY(parity_torch_nn_Warp_efbddeaf2967) {
   if (call.constructing()) {
@@ -63,7 +65,8 @@ PARITY_ENTRY(parity_torch_nn_Warp_efbddeaf2967) {
   using namespace torch;
   return parity::to_value(module.forward(call.tensor("input"), call.get<double>("gain", 2.0)));
 }
-""")
+""",
+    )
     with pytest.raises(AbsentInCpp):
         frontend.api("Weft", True)
 
@@ -73,7 +76,9 @@ def test_a_functionals_adapter(tmp_path):
     for name in ("options", "functional"):
         (tmp_path / "torch/nn" / name).mkdir(parents=True)
         shutil.copy(installed / "torch/nn" / name / "pooling.h", tmp_path / "torch/nn" / name)
-    assert_expected_inline(adapter_entry(Frontend(tmp_path).api("max_pool1d", False)).code, """\
+    assert_expected_inline(
+        adapter_entry(Frontend(tmp_path).api("max_pool1d", False)).code,
+        """\
 // F::max_pool1d
 PARITY_ENTRY(parity_F_max_pool1d_4894bec6e4c6) {
   using namespace torch;
@@ -86,7 +91,8 @@ PARITY_ENTRY(parity_F_max_pool1d_4894bec6e4c6) {
   if (call.is("with_indices")) return parity::to_value(F::max_pool1d_with_indices(call.tensor("input"), options));
   return parity::to_value(F::max_pool1d(call.tensor("input"), options));
 }
-""")
+""",
+    )
 
 
 def test_an_unreadable_header_is_our_error_and_not_an_absent_api(tmp_path):

@@ -47,7 +47,9 @@ def written(tmp_path, monkeypatch):
 
 
 def test_the_whole_file(written):
-    assert_expected_inline(written, """\
+    assert_expected_inline(
+        written,
+        """\
 # Python / C++ API parity tracker
 
 For torch 2.13.0 on cpu.
@@ -87,7 +89,8 @@ API | Implementation Parity | Doc Parity
 F::lenient|Yes|No
 F::right|Yes|No
 F::wrong|No|No
-""")
+""",
+    )
 
 
 def test_the_order_of_results_does_not_matter(written):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from parity.errors import CannotJudge
@@ -11,7 +11,8 @@ from parity.report.tracker_file import Note, Row, Tracker, escape
 from parity.result import FAILURES, UNUSABLE, Result, Run
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
-_FROM_ANY_CASE = {"unexplained", "unchecked"}
+_UNPROVEN = Note("unchecked", "No sample proved anything.")
+_NO_CAUSE_YET = "See "
 
 
 @dataclass(frozen=True)
@@ -39,29 +40,34 @@ def _notes(results: Sequence[Result]) -> set[Note]:
         elif result.status == "skipped":
             notes.add(Note("unchecked", _sentence(result.message)))
         elif result.status in FAILURES and not result.differences:
-            notes.add(Note("unexplained", f"{escape(result.id)} fails."))
+            notes.add(Note("unexplained", f"{_NO_CAUSE_YET}{escape(result.id)}."))
         for item in result.differences:
             if item.cause is None:
                 kind = (
                     "missing_check" if item.python_raises and not item.is_fatal else "unexplained"
                 )
-                notes.add(Note(kind, f"See {escape(result.id)}."))
+                notes.add(Note(kind, f"{_NO_CAUSE_YET}{escape(result.id)}."))
             elif item.cause.kind == "crash" and item.python_raises:
                 notes.add(Note("crash_on_bad_input", escape(item.cause.text)))
             elif item.cause.kind != "faulty_case":
                 notes.add(Note(item.cause.kind, escape(item.cause.text)))
 
-    sound = [
-        r
-        for r in results
-        if not any(d.cause and d.cause.kind == "faulty_case" for d in r.differences)
-    ]
-    proven_on = {result.device for result in sound if result.proving_samples}
-    if proven_on != {result.device for result in results} and not any(
-        n.kind in _MAKES_NO for n in notes
-    ):
-        notes.add(Note("unchecked", "No sample proved anything."))
+    proven_on = {r.device for r in results if r.proving_samples and not _is_faulty_case(r)}
+    if proven_on != {result.device for result in results} and _says_yes(notes):
+        notes.add(_UNPROVEN)
     return notes
+
+
+def _is_faulty_case(result: Result) -> bool:
+    return any(item.cause and item.cause.kind == "faulty_case" for item in result.differences)
+
+
+def _says_yes(notes: set[Note]) -> bool:
+    return not any(note.kind in _MAKES_NO for note in notes)
+
+
+def _is_survey(results: Iterable[Result]) -> bool:
+    return any(result.source == "derived" for result in results)
 
 
 def _is_complete(results: Sequence[Result], devices: Sequence[str], old_notes: set[Note]) -> bool:
@@ -71,10 +77,9 @@ def _is_complete(results: Sequence[Result], devices: Sequence[str], old_notes: s
     surveyed_on = {result.device for result in results if result.source == "derived"}
     if surveyed_on:
         return surveyed_on == set(devices)
-    has_findings_of_survey = any(
-        note.kind not in _FROM_ANY_CASE and not note.text.startswith("See ") for note in old_notes
-    )
-    return not has_findings_of_survey and all(result.source == "user" for result in results)
+    # A user's own cases may overrule what such cases found, but not what the bundled suite did.
+    is_users_row = all(note.text.startswith(_NO_CAUSE_YET) for note in old_notes)
+    return is_users_row and all(result.source == "user" for result in results)
 
 
 def _platform(runs: Sequence[Run]) -> tuple[str, tuple[str, ...]]:
@@ -98,9 +103,8 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
     latest = {(case.test or case.id, case.device): case for run in runs for case in run.cases}
     by_api = defaultdict(list)
     for result in latest.values():
-        by_api[
-            result.api if result.api.startswith(("F::", "torch::")) else escape(result.api)
-        ].append(result)
+        is_torch = result.api.startswith(("F::", "torch::"))
+        by_api[result.api if is_torch else escape(result.api)].append(result)
     broken = [result.id for result in latest.values() if result.status in UNUSABLE]
 
     new = Tracker(torch, devices, dict(old.rows), dict(old.notes))
@@ -111,19 +115,14 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
         if api in old.rows and not _is_complete(results, devices, old.notes.get(api, set())):
             continue
         notes = _notes(results)
-        agrees = not any(note.kind in _MAKES_NO for note in notes)
-        if (
-            all(result.source != "derived" for result in results)
-            and Note("unchecked", "No sample proved anything.") in notes
-        ):
+        if _UNPROVEN in notes and not _is_survey(results):
             continue
-        new.rows[api] = Row(_section(api), agrees, api in old.rows and old.rows[api].doc)
+        new.rows[api] = Row(_section(api), _says_yes(notes), api in old.rows and old.rows[api].doc)
         new.notes[api] = notes
         judged.add(api)
 
-    is_survey = any(result.source == "derived" for result in latest.values())
     collected = max(run.collected for run in runs)
-    if is_survey and collected > 1 and len(latest) >= collected and not broken:
+    if _is_survey(latest.values()) and 0 < collected <= len(latest) and not broken:
         # The whole suite ran, so a row without a result is of an API that no longer exists.
         new.rows = {
             api: row for api, row in new.rows.items() if api in by_api or row.section == "other"

@@ -6,6 +6,15 @@ from parity.case import Case, Trial
 from parity.compare import compare_construction, compare_step
 from parity.run.trial import Outcome, python_alone
 from parity.run.wire import Arguments
+from parity.snapshot import Snapshot
+
+
+def _is_written_to(name: str, arguments: Arguments, outcome: Outcome) -> bool:
+    """True of an option such as `out`, which changes nothing but itself."""
+    tensors = zip(arguments.labels, arguments.packed, outcome.python.arguments, strict=False)
+    return any(
+        label == name and Snapshot.of(before.source) != after for label, before, after in tensors
+    )
 
 
 class OptionCoverage:
@@ -43,8 +52,11 @@ class OptionCoverage:
             elif not outcome.is_conclusive:
                 continue
             else:
+                arguments = Arguments(trial, outcome.step)
+                if _is_written_to(name, arguments, outcome):
+                    return True
+                labels = arguments.labels
                 # Arguments are paired by position, which holds only if none was taken away.
-                labels = Arguments(trial, outcome.step).labels
                 same_arguments = len(seen.arguments) == len(labels)
                 mismatches = compare_step(outcome.python, seen, labels * same_arguments, checks)
             if next(mismatches, None):

@@ -111,6 +111,10 @@ class Pairing:
     def defaults(self) -> dict[str, Any]:
         return {name: value for binder in self.binders for name, value in binder.defaults.items()}
 
+    @property
+    def _always_has_indices(self) -> bool:
+        return self.python.name.endswith("_with_indices")
+
     def _is_shared(self, binder: Binder, name: str) -> bool:
         has_variant = name == spelling.SELECTS_INDICES and len(self.cpp.methods) > 1
         return name in binder.cpp_names or has_variant
@@ -126,15 +130,18 @@ class Pairing:
 
     @property
     def missing_options(self) -> tuple[str, ...]:
+        ignored = spelling.NOT_OPTIONS | (
+            {spelling.SELECTS_INDICES} if self._always_has_indices else set()
+        )
         return tuple(
             name
             for binder in self.binders
             for name in binder.python.parameters
-            if not self._is_shared(binder, name) and name not in spelling.NOT_OPTIONS
+            if not self._is_shared(binder, name) and name not in ignored
         )
 
     def method(self, given: Mapping[str, Any]) -> str:
-        if not given.get(spelling.SELECTS_INDICES) or self.python.name.endswith("_with_indices"):
+        if not given.get(spelling.SELECTS_INDICES) or self._always_has_indices:
             return ""
         if len(self.cpp.methods) == 1:
             raise AbsentInCpp(f"{spelling.SELECTS_INDICES}: C++ has no such option")
