@@ -6,11 +6,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from parity.case import Checks
+from parity.case import Case, Checks, Step, Trial
 from parity.compare import TOLERANCES, compare_construction, compare_step, is_rounding
 from parity.observation import Observation
 from parity.run.fork import observe_in_fork
+from parity.run.noise import excuse_noise
+from parity.run.trial import Outcome
 from parity.run.wire import Packed
+from parity.seeding import isolated
 from parity.snapshot import Snapshot
 
 
@@ -101,3 +104,14 @@ def test_a_copy_keeps_its_strides(view):
 def test_a_python_step_that_crashes_spares_this_process():
     assert observe_in_fork(os.abort) is None
     assert observe_in_fork(lambda: Observation(3)).output == 3
+
+
+@pytest.mark.parametrize(("python", "is_excused"), [(torch.empty, True), (torch.zeros, False)])
+def test_only_uninitialised_memory_is_excused(python, is_excused):
+    step = Step((2,), arg_names=("size",))
+    trial = Trial(python, (step,), torch.float32, is_risky=True)
+    sides = Observation(snapshot([0.0, 0.0])), Observation(snapshot([1.0, 1.0]))
+    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
+    with isolated(0, torch.float32):
+        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+    assert (not outcome.mismatches) == is_excused

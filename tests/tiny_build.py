@@ -1,4 +1,4 @@
-"""Real builds, with the real compiler and linker, of a runtime and a torch that are nearly empty."""
+"""Real builds, with the real compiler and linker, of a nearly empty runtime and torch."""
 
 import ctypes
 import io

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from parity.case import Case, Trial
 from parity.errors import WorkerLost
 from parity.run.gradients import with_possible_gradients
+from parity.run.noise import excuse_noise
 from parity.run.trial import Outcome, TrialRun
 from parity.run.worker import Worker
 
@@ -51,6 +52,7 @@ def run_trials(
                 if narrower := with_possible_gradients(case, run.trial, outcomes, device):
                     waiting.append(TrialRun(case, narrower, device))
                 else:
+                    excuse_noise(case, run.trial, outcomes, device)
                     yield run.trial, outcomes
             upcoming, answered = _batch(case, waiting, remaining, device), []
 

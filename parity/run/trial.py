@@ -9,7 +9,7 @@ from functools import partial
 import torch
 
 from parity.case import Case, Step, Trial
-from parity.compare import Mismatch, compare_construction, compare_step, is_rounding, value_at
+from parity.compare import Mismatch, compare_construction, compare_step
 from parity.errors import CaseError, WorkerLost
 from parity.observation import Observation
 from parity.run.fork import observe_in_fork
@@ -81,10 +81,7 @@ class TrialRun:
     def judge(self, responses: Sequence[bytes | WorkerLost]) -> list[Outcome]:
         """`responses` stops short after a crash."""
         answers = (r if isinstance(r, WorkerLost) else decode_response(r) for r in responses)
-        outcomes = list(self._outcomes(answers))
-        if self._case.checks.forgive_rounding and self.trial.default_dtype == torch.float32:
-            self._forgive_rounding(outcomes)
-        return outcomes
+        return list(self._outcomes(answers))
 
     def _outcomes(self, answers: Iterator[Answer]) -> Iterator[Outcome]:
         if self._built is not None:
@@ -144,23 +141,6 @@ class TrialRun:
             outcome.note = "both sides drew random numbers, so some values could not be compared"
             outcome.is_conclusive = False
         return outcome
-
-    def _forgive_rounding(self, outcomes: list[Outcome]) -> None:
-        if not any(m.path for outcome in outcomes if outcome.step for m in outcome.mismatches):
-            return
-        exact_run = python_alone(self._case, self.trial, self._device, widen=True)
-        for outcome, exact in zip(outcomes, exact_run, strict=False):
-            if outcome.step is None or outcome.cpp is None or exact.raised:
-                continue
-            sides = outcome.python, outcome.cpp, exact
-            kept = [
-                mismatch
-                for mismatch in outcome.mismatches
-                if not (mismatch.path and is_rounding(*(value_at(s, mismatch.path) for s in sides)))
-            ]
-            if len(kept) < len(outcome.mismatches):
-                outcome.mismatches = kept
-                outcome.note = "float32 values past the tolerance were rounding, by a float64 run"
 
 
 def _is_usable(built: Outcome) -> bool:
