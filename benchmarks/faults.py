@@ -27,6 +27,7 @@ def _body(function: str, kind: str, header: str, old: str, new: str) -> HeaderFa
 
 
 def _default(function: str, header: str, options: str, old: str, new: str) -> HeaderFault:
+    """Only for options with no constructor in libtorch, which would keep the old default."""
     return HeaderFault(
         function, DEFAULT, f"options/{header}.h", f"{options} {{", f") = {old}", f") = {new}"
     )
@@ -40,7 +41,7 @@ HEADER_FAULTS = [
     _default("softplus", "activation", "SoftplusOptions", "20.0", "10.0"),
     _default("rrelu", "activation", "RReLUFuncOptions", "1.0 / 3.0", "1.0 / 4.0"),
     _default("cosine_similarity", "distance", "CosineSimilarityOptions", "1e-8", "1e-6"),
-    _default("layer_norm", "normalization", "LayerNormFuncOptions", "1e-5", "1e-6"),
+    _default("instance_norm", "instancenorm", "InstanceNormFuncOptions", "1e-5", "1e-6"),
     _default("normalize", "normalization", "NormalizeFuncOptions", "1e-12", "1e-8"),
     _default("cross_entropy", "loss", "CrossEntropyLossOptions", "-100", "-1"),
     _default("poisson_nll_loss", "loss", "PoissonNLLLossOptions", "1e-8", "1e-6"),

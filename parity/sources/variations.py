@@ -14,6 +14,14 @@ from parity.surface.pairing import Binder, Pairing
 from parity.tensors import map_leaves, tensors_in
 
 _PAST_FLOAT32 = 1e40
+# For each C++ type: ordinary values, and edges.
+_SCALARS: dict[str, tuple[list[Any], list[Any]]] = {
+    "bool": ([True, False], []),
+    "int": ([1, 2], [0, -1, 7]),
+    "int64_t": ([1, 2], [0, -1, 7]),
+    "double": ([0.3, 2.5], [0.0, -0.5, math.inf]),
+    "torch::Dtype": ([torch.float32], []),
+}
 
 
 @dataclass(frozen=True)
@@ -58,14 +66,8 @@ class _Option:
             return [*enumerators, 1, 2, uneven], [0, -1, *none]
         if isinstance(sizes := self.value_in(sample), tuple | list) and len(sizes) > 1:
             return [], [[*sizes[:-1], 0], [*sizes[:-1], -1], sizes[:-1]]
-        ordinary, edge = {
-            "bool": ([True, False], []),
-            "int": ([1, 2], [0, -1, 7]),
-            "int64_t": ([1, 2], [0, -1, 7]),
-            "double": ([0.3, 2.5], [0.0, -0.5, math.inf]),
-            "torch::Dtype": ([torch.float32], []),
-        }.get(plain, (enumerators, []))
-        return list(ordinary), [*edge, *none]
+        ordinary, edge = _SCALARS.get(plain, (enumerators, []))
+        return ordinary, [*edge, *none]
 
 
 def _options(pairing: Pairing) -> Iterator[_Option]:
@@ -130,6 +132,8 @@ def input_variations(sample: Sample) -> Iterator[Sample]:
     yield changing(batched, lambda tensor: tensor[:0])
     yield changing(tensors, lambda tensor: tensor.transpose(0, -1).contiguous().transpose(0, -1))
     yield changing([first], lambda tensor: _starting_with([0.0, 1e4, -1e4], tensor))
+    if first.is_floating_point():  # small enough for any eps to decide the result
+        yield changing([first], lambda tensor: tensor * 1e-10)
     # Shows a detour through float32. Where weights mix the values, it would show only rounding.
     if len(tensors) == 1 and not call.kwargs and not (sample.construction or Call()).kwargs:
         yield changing([first], lambda tensor: _starting_with([_PAST_FLOAT32], tensor))
