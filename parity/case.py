@@ -85,6 +85,8 @@ class Trial:
     is_repeat: bool = False  # of an earlier trial, in another dtype
     # Its values may be bad enough to crash a kernel that both sides share, and pytest with it.
     is_risky: bool = False
+    make_contiguous: bool = False
+    note: str = ""
 
     def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
         return self.default_dtype if tensor.dtype == self.cast_from else tensor.dtype

@@ -41,7 +41,7 @@ def _tracker(options: argparse.Namespace) -> int:
     from parity.report.tracker_file import Tracker, read_tracker, render_tracker
 
     path: Path = options.file
-    old = read_tracker(path) if path.exists() else Tracker()
+    old = read_tracker(path) if path.exists() or options.check else Tracker()
     update = update_tracker(
         old, [read_results(file) for file in options.results] or [_run_bundled_suite()]
     )
@@ -62,16 +62,14 @@ def _tracker(options: argparse.Namespace) -> int:
             replace_text(path, text)
         print(f"{path}: judged {len(set(new.rows) - set(update.unjudged))} APIs.")
         if update.unjudged:
-            print(
-                f"The run was partial, so these were left as they were: {_some(update.unjudged)}."
-            )
+            print(f"The run was partial, so these were not judged: {_some(update.unjudged)}.")
         return 0
     if text != old_text:
         diff = difflib.unified_diff(
             old_text.splitlines(), text.splitlines(), str(path), "regenerated", lineterm=""
         )
         print("\n".join(diff))
-        print(f"{path} is stale. Run `torch-parity tracker` to rewrite it.")
+        print(f"{path} is stale. Run this command without --check to rewrite it.")
         return 1
     if update.unjudged:
         raise CannotJudge(

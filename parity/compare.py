@@ -210,17 +210,18 @@ def compare_construction(
     for group in ("parameters", "buffers"):
         ours, theirs = getattr(python, group), getattr(cpp, group)
         yield from _compare_names(group.removesuffix("s"), ours, theirs)
-        if not checks.initial_weights:
-            continue
         shared = [name for name in ours if name in theirs]
-        for first, second in zip(shared, (name for name in theirs if name in ours), strict=True):
-            if first != second:
-                detail = f"the order differs: Python has {first} where C++ has {second}"
-                yield Mismatch("names", group, detail)
-                break
-        for name in shared:
-            if ours[name].header == theirs[name].header:
-                yield from _compare("init", name, (group, name), ours[name], theirs[name], checks)
+        pairs = zip(shared, (name for name in theirs if name in ours), strict=True)
+        if checks.initial_weights and (moved := [pair for pair in pairs if pair[0] != pair[1]]):
+            detail = "the order differs: Python has {} where C++ has {}".format(*moved[0])
+            yield Mismatch("names", group, detail)
+        # A buffer may hold an option, such as a loss's weight, which copying would overwrite.
+        if checks.initial_weights or (group == "buffers" and not cpp.drew):
+            for name in shared:
+                if ours[name].header == theirs[name].header:
+                    yield from _compare(
+                        "init", name, (group, name), ours[name], theirs[name], checks
+                    )
 
 
 def value_at(observation: Observation, path: Path) -> Any:

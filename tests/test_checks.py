@@ -47,6 +47,10 @@ def test_right_code_agrees_and_proves_it(checks, name):
         ("unbatched", {("refusal", "")}),
         ("hidden_by_gradients", {("refusal", "")}),
         ("in_place", {("output", "")}),
+        ("wrong_axis", {("output", ""), ("input_grad", "input")}),
+        ("detached_extra", {("input_grad", "e0")}),
+        ("python_backward", {("refusal", "backward")}),
+        ("BCEWithLogitsLoss", {("init", "weight")}),
         ("initial", {("init", "weight")}),
         ("BatchNorm1d_no_weights", {("names", "weight"), ("names", "bias")}),
         ("BatchNorm1d_wrong_eps", {("output", ""), ("input_grad", "i0"), ("param_grad", "weight")}),
@@ -63,7 +67,7 @@ def test_buffers_are_compared_after_training(checks):
     assert in_training == {("state", "running_mean"), ("state", "running_var")}
 
 
-@pytest.mark.parametrize("name", ["both_refuse", "all_nan", "refused_later", "other_layout"])
+@pytest.mark.parametrize("name", ["both_refuse", "all_nan", "refused_later"])
 def test_some_agreement_proves_nothing(checks, name):
     case = checks.cases[name]
     assert (case["status"], case["proving_samples"]) == ("agree", 0)
@@ -76,7 +80,8 @@ def test_some_agreement_proves_nothing(checks, name):
         ("no_such_api", "absent", "C++ has no F::hardswish"),
         ("no_such_option", "absent", "bias: C++ has no such option"),
         ("no_such_value", "absent", "dim: C++ takes an integer, not None"),
-        ("no_inputs", "error", "No call ran"),
+        ("no_inputs", "error", "`inputs` is empty"),
+        ("no_calls", "error", "`inputs` is empty"),
         ("cannot_cross", "error", "cannot be passed to C++"),
         ("python_raises", "error", "Its Python side raises IndexError"),
         ("no_cpp", "error", "neither `cpp_options_args` nor `cpp_function_call`"),
@@ -86,6 +91,13 @@ def test_what_was_not_checked_never_passes(checks, name, status, message):
     case = checks.cases[name]
     assert (case["status"], case["expected"]) == (status, False)
     assert message in case["message"]
+
+
+def test_what_was_not_compared_is_noted(checks):
+    assert "both_refuse: both sides refuse a call: IndexError" in checks.output
+    assert "weighted: Python refuses some gradients" in checks.output
+    assert "other_layout: random numbers were drawn in another layout" in checks.output
+    assert checks.cases["other_layout"]["status"] == "agree"
 
 
 def test_a_second_case_of_one_name_is_an_error(checks):

@@ -41,10 +41,10 @@ def test_options_name_their_function(options, function):
 
 def test_names_and_flags_mean_what_they_mean_upstream():
     declared = declare(
-        LINEAR | {"desc": "tiny", "test_cuda": False, "has_parity": False, "cudnn": 1}
+        LINEAR | {"desc": "tiny", "test_cuda": False, "has_parity": False, "test_cpu": 1}
     )
     assert (declared.name, declared.api) == ("test_torch_nn_Linear_tiny", "torch::nn::Linear")
-    assert declared.cpu_only and declared.xfail
+    assert declared.cpu_only and declared.xfail and declared.load().trials()
     suite = parity.Suite()
     suite.add(LINEAR | {"test_cpp_api_parity": False})
     assert not list(suite)
@@ -60,6 +60,8 @@ def test_names_and_flags_mean_what_they_mean_upstream():
         (RELU | CALL | {"cpp_var_maps": {}}, "Did you mean `cpp_var_map`"),
         (RELU | CALL | {"cpp_var_map": {"a b": torch.ones(1)}}, "cannot use the name 'a b'"),
         (RELU | CALL | {"cpp_var_map": {"i": "input"}}, r"'_get_input\(\)'"),
+        (LINEAR | {"has_pairty": False}, "Did you mean `has_parity`"),
+        (LINEAR | {"default_dtype": "float64"}, "`default_dtype` must be"),
         (LINEAR | CALL, "is for functionals"),
         (LINEAR | {"module_name": "Liner"}, "Did you mean `Linear`"),
         ({"module_name": "ReLU"}, "no input"),

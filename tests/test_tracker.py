@@ -129,6 +129,11 @@ def test_a_partial_run_updates_the_apis_that_it_covers(written):
     assert rows["F::wrong"].implementation and len(rows) == 5
 
 
+def test_a_new_row_from_a_partial_run_says_so(written):
+    assert tracker(result("F::new", source="dicts")) == 0
+    assert "- `F::new`: Not all cases ran" in TRACKER.read_text()
+
+
 def test_check_cannot_judge_another_torch(written, capsys):
     assert tracker(*WHOLE, options=["--check"], torch="2.14.1") == 2
     assert "Cannot judge" in capsys.readouterr().err

@@ -203,14 +203,12 @@ Value run_step(Value& request) {
   Value output;
   Value error = refusal_of([&] { output = entry(call); });
   if (!error.is(Value::Kind::None)) return single("error", std::move(error));
-  if (call.constructing()) return load_weights(weights, device);
+  const auto after = watch_draws ? generator_states(device) : before;
+  const bool drew = watch_draws && !(before[0].equal(after[0]) && before[1].equal(after[1]));
 
-  Value observation = single("output", output);
-  if (watch_draws) {
-    const auto after = generator_states(device);
-    const bool drew = !before[0].equal(after[0]) || !before[1].equal(after[1]);
-    if (drew) observation.insert("drew", Value::of_bool(true));
-  }
+  Value observation = call.constructing() ? load_weights(weights, device) : single("output", output);
+  if (drew) observation.insert("drew", Value::of_bool(true));
+  if (call.constructing()) return observation;
   error = refusal_of([&] { backward(output, seed); });
   if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
 

@@ -12,6 +12,7 @@ from parity.result import FAILURES, UNUSABLE, Result, Run
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
 _UNPROVEN = Note("unchecked", "No sample proved anything.")
+_PARTIAL = Note("partial", "Not all cases ran, so a whole run may yet find a difference.")
 _NO_CAUSE_YET = "See "
 
 
@@ -78,7 +79,7 @@ def _is_complete(results: Sequence[Result], devices: Sequence[str], old_notes: s
     if surveyed_on:
         return surveyed_on == set(devices)
     # A user's own cases may overrule what such cases found, but not what the bundled suite did.
-    is_users_row = all(note.text.startswith(_NO_CAUSE_YET) for note in old_notes)
+    is_users_row = all(note.text.startswith(_NO_CAUSE_YET) for note in old_notes - {_PARTIAL})
     return is_users_row and all(result.source == "user" for result in results)
 
 
@@ -112,9 +113,10 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
     for api, results in by_api.items():
         if any(result.status in UNUSABLE for result in results):
             continue
-        if api in old.rows and not _is_complete(results, devices, old.notes.get(api, set())):
+        is_complete = _is_complete(results, devices, old.notes.get(api, set()))
+        if api in old.rows and not is_complete:
             continue
-        notes = _notes(results)
+        notes = _notes(results) | (set() if is_complete else {_PARTIAL})
         if _UNPROVEN in notes and not _is_survey(results):
             continue
         new.rows[api] = Row(_section(api), _says_yes(notes), api in old.rows and old.rows[api].doc)

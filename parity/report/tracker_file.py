@@ -21,6 +21,7 @@ HEADINGS = {
     "missing_check": "C++ accepts a call that Python refuses (this alone makes no row No)",
     "absent": "Absent in C++",
     "unchecked": "Not checked",
+    "partial": "Partly checked",
 }
 _TABLE_HEAD = [
     "API | Implementation Parity | Doc Parity",
@@ -115,7 +116,7 @@ def _totals(tracker: Tracker) -> str:
             return "absent"
         return (
             "differ"
-            if kinds - {"unchecked", "missing_check", "crash_on_bad_input"}
+            if kinds - {"unchecked", "partial", "missing_check", "crash_on_bad_input"}
             else "unchecked"
         )
 

@@ -60,10 +60,13 @@ class _Tally:
         self.kept: Counter[frozenset[Cause | None]] = Counter()
         self.statuses: set[Status] = set()
         self.notes: dict[str, None] = {}
+        self.shared_refusal = ""
         self.inexpressible: dict[str, None] = {}
 
     def add_trial(self, trial: Trial, outcomes: list[Outcome]) -> None:
         proving_before = self.proving
+        if trial.note:
+            self.notes[trial.note] = None
         ran = [outcome for outcome in outcomes if self._add(trial, outcome)]
         calls = [outcome.step for outcome in ran if outcome.step is not None]
         # A construction that a side refuses is a sample too.
@@ -97,6 +100,8 @@ class _Tally:
         elif cpp and outcome.step and python.error is None and cpp.error is None:
             self.proving += outcome.is_conclusive and proves_something(python.output)
             mismatches = [*mismatches, *self._broken_invariants(python.output, cpp.output)]
+        elif cpp and not mismatches and (error := python.error or cpp.error):
+            self.shared_refusal = self.shared_refusal or error.partition("\n")[0][:200]
         if mismatches:
             self._add_differences(trial, outcome, mismatches)
         return True
@@ -174,9 +179,11 @@ def check(case: Case, worker: Worker, explain: Explain, blank: Result) -> Result
         status, message = "absent", "; ".join(tally.inexpressible)
     elif not tally.samples and status == "agree":
         raise CaseError("No call ran on both sides. Give it at least one input that C++ can take.")
-    if status == "agree" and not tally.proving:
-        tally.notes["nothing is proven: every call raised on both sides, or gave no numbers"] = None
     is_survey = blank.source == "derived"
+    if status == "agree" and not tally.proving:
+        tally.notes["nothing is proven: no call gave numbers to compare"] = None
+    if tally.shared_refusal and not is_survey:
+        tally.notes[f"both sides refuse a call: {tally.shared_refusal}"] = None
     return replace(
         blank,
         status=status,

@@ -18,7 +18,9 @@ def _blames_gradients(outcome: Outcome) -> bool:
     python, cpp = outcome.python, outcome.cpp
     if not (outcome.step and outcome.step.differentiate and cpp and python.raised):
         return False
-    return python.error is None or bool(_ABOUT_GRADIENTS.search(f"{python.error} {cpp.error}"))
+    if python.error is None:
+        return cpp.raised  # a backward pass that only Python refuses is a difference
+    return bool(_ABOUT_GRADIENTS.search(f"{python.error} {cpp.error}"))
 
 
 def with_possible_gradients(
@@ -36,7 +38,9 @@ def with_possible_gradients(
             else step
             for step in trial.steps
         )
-        return replace(trial, steps=steps)
+        return replace(
+            trial, steps=steps, note="Python refuses some gradients, which were left out"
+        )
 
     def refusals(candidate: Trial) -> int:
         return sum(seen.raised for seen in python_alone(case, candidate, device))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from parity.case import Case, Trial
 from parity.errors import WorkerLost
@@ -35,6 +36,20 @@ def _batch(
     return batch
 
 
+def _judge(
+    case: Case, run: TrialRun, responses: list[bytes | WorkerLost], device: str
+) -> tuple[list[Outcome], Trial | None]:
+    """The outcomes that count, and a trial that has to run because of them."""
+    trial, outcomes = run.trial, run.judge(responses)
+    if narrower := with_possible_gradients(case, trial, outcomes, device):
+        return [], narrower
+    excuse_noise(case, trial, outcomes, device)
+    if trial.make_contiguous or all(outcome.is_conclusive for outcome in outcomes):
+        return outcomes, None
+    # The layout may explain why the random numbers differ. Without it, they have to agree.
+    return outcomes, replace(trial, make_contiguous=True, is_repeat=True)
+
+
 def run_trials(
     case: Case, trials: Iterable[Trial], worker: Worker
 ) -> Iterator[tuple[Trial, list[Outcome]]]:
@@ -48,11 +63,10 @@ def run_trials(
             if running := upcoming:
                 worker.submit([request for run in running for request in run.requests])
             for run, responses in answered:
-                outcomes = run.judge(responses)
-                if narrower := with_possible_gradients(case, run.trial, outcomes, device):
-                    waiting.append(TrialRun(case, narrower, device))
-                else:
-                    excuse_noise(case, run.trial, outcomes, device)
+                outcomes, follow_up = _judge(case, run, responses, device)
+                if follow_up:
+                    waiting.append(TrialRun(case, follow_up, device))
+                if outcomes:
                     yield run.trial, outcomes
             upcoming, answered = _batch(case, waiting, remaining, device), []
 

@@ -73,7 +73,8 @@ class TrialRun:
             "entry": self._case.entry.symbol,
             "device": self._device,
             "default_dtype": dtype_code(self.trial.default_dtype),
-            "watch_draws": may_draw_otherwise(self._case, arguments, self._device),
+            "watch_draws": weights is not None
+            or may_draw_otherwise(self._case, arguments, self._device),
             "stateless": self.trial.construction is None,
         }
         self.requests.append(arguments.request(settings, seed, weights))
@@ -138,7 +139,9 @@ class TrialRun:
         outcome.mismatches = list(compare_step(python, cpp, labels, checks))
         if python.drew and cpp.drew and any(mismatch.path for mismatch in outcome.mismatches):
             outcome.mismatches = [mismatch for mismatch in outcome.mismatches if not mismatch.path]
-            outcome.note = "both sides drew random numbers, so some values could not be compared"
+            outcome.note = (
+                "random numbers were drawn in another layout, and were not compared there"
+            )
             outcome.is_conclusive = False
         return outcome
 

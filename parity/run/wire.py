@@ -111,7 +111,8 @@ class Arguments:
         if id(tensor) not in self._indices:
             dtype = self._trial.dtype_of(tensor)
             self._indices[id(tensor)] = len(self.packed)
-            self.packed.append(Packed.of(tensor, dtype, id(tensor) in self._differentiated))
+            source = tensor.contiguous() if self._trial.make_contiguous else tensor
+            self.packed.append(Packed.of(source, dtype, id(tensor) in self._differentiated))
         return self._indices[id(tensor)]
 
     def _encode_other(self, value: Any) -> Any:

@@ -27,6 +27,15 @@ Params = Mapping[str, Any]
 
 _FUNCTIONAL_KEYS = ("cpp_options_args", "cpp_function_call")
 _CPP_KEYS = (*_FUNCTIONAL_KEYS, "cpp_constructor_args", "cpp_var_map")
+_VALUE_KEYS = ("input", "target", "extra_args", "constructor_args")
+_KEYS = (
+    *_CPP_KEYS,
+    *(f"{key}{form}" for key in _VALUE_KEYS for form in ("", "_fn", "_size")),
+    *("constructor", "module_name", "fullname", "desc", "default_dtype", "rtol", "atol"),
+    *("has_parity", "test_cuda", "test_cpp_api_parity"),
+)
+# Close enough to catch a slip, but not `test_cpu` or `output_size` of PyTorch's other tests.
+_TYPO_CUTOFF = 0.87
 _CPP_TYPES = {bool: "bool", int: "int64_t", float: "double", str: "std::string"}
 # Eval comes last too, to see what training left behind.
 _MODES: tuple[Mode, ...] = ("eval", "train", "eval")
@@ -138,7 +147,7 @@ def _step(params: Params) -> Step:
         tuple(passed.values()),
         arg_names=tuple(passed),
         cpp_values=passed | mapped,
-        differentiate=differentiable_in(inputs),
+        differentiate=differentiable_in(passed),
     )
 
 
@@ -212,7 +221,11 @@ def _load(params: Params, name: str, project: Project, checks: Checks) -> Case:
         if key.lower().startswith("cpp") and key not in _CPP_KEYS:
             hint = _suggestion(key.lower(), _CPP_KEYS, f"The keys are {', '.join(_CPP_KEYS)}.")
             raise CaseError(f"`{key}` is not a key of the dict format. {hint}")
+        if key not in _KEYS and (close := difflib.get_close_matches(key, _KEYS, 1, _TYPO_CUTOFF)):
+            raise CaseError(f"`{key}` is not a key of the dict format. Did you mean `{close[0]}`?")
     dtype = params.get("default_dtype") or torch.get_default_dtype()
+    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise CaseError(f"`default_dtype` must be a dtype such as torch.float64, not {dtype!r}.")
     blank = Trial(nn.Identity, (), dtype, seed=seed_of(name))
     with isolated(blank.seed, dtype):
         make = _functional if _is_functional(params) else _module

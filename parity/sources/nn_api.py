@@ -206,6 +206,8 @@ def user_case(
         example = "nn.Conv2d, 3, 4, 2" if is_module else "F.softmax, dim=1"
         kind = "a module class of torch.nn" if is_module else "a function of torch.nn.functional"
         raise CaseError(f"`python` must be {kind}, or a partial of one, as in partial({example}).")
+    if not calls:
+        raise CaseError("`inputs` is empty. Give at least one call, such as inputs=[(x,)].")
     adapter = Adapter(api)
     if modes is None:
         whole = [Call((*given.args, *c.args), {**given.kwargs, **c.kwargs}) for c in calls]

@@ -107,3 +107,31 @@ suite.module(
     python=partial(nn.TripletMarginWithDistanceLoss, distance_function=nn.PairwiseDistance(p=1)),
     inputs=[(x[0], x[1], x[0].flip(0))],
 )
+suite.module("no_calls", python=nn.ReLU, inputs=[])
+suite.function("wrong_axis", python=F.dropout2d, inputs=[(x.repeat(4, 4, 1).transpose(1, 2),)])
+suite.add(
+    {
+        "module_name": "BCEWithLogitsLoss",
+        "constructor_args": (torch.ones(4),),
+        "cpp_constructor_args": "torch::nn::BCEWithLogitsLossOptions().weight(torch::zeros(4))",
+        "input_size": (3, 4),
+        "target_size": (3, 4),
+    }
+)
+suite.add(
+    {
+        "fullname": "detached_extra",
+        "constructor": parity.wrap_functional(F.linear),
+        "cpp_function_call": "F::linear(i0, e0.detach())",
+        "input": x,
+        "extra_args": (x[0],),
+    }
+)
+suite.add(
+    {
+        "fullname": "python_backward",
+        "constructor": parity.wrap_functional(lambda x: x.sigmoid().mul_(2)),
+        "cpp_function_call": "F::relu(i0.sigmoid() * 2)",
+        "input": x,
+    }
+)
