@@ -151,6 +151,8 @@ def main() -> None:
     parser.add_argument("--clang", default="clang++", help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
     options = parser.parse_args()
+    # With this set, pytest rewrites every plugin's modules again on each run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print("| Scenario | Ours | Baseline | Ratio | Target | Memory | Largest compile |")
     print("|---|---|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as folder:

@@ -3,6 +3,7 @@
 It runs as a script in a process of its own, and imports torch while the compilers work.
 """
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ def _stop_before_loading(event: str, arguments: tuple[object, ...]) -> None:
 
 
 def main() -> None:
+    gc.disable()  # which makes importing torch a fifth faster
     from torch.utils.cpp_extension import load_inline
 
     sys.addaudithook(_stop_before_loading)

@@ -52,7 +52,16 @@ def _backward(output: Any, seed: int) -> None:
             wide = torch.complex128 if tensor.is_complex() else torch.float64
             generator = _OWN_GENERATOR.manual_seed(number)
             drawn = torch.randn(tensor.shape, generator=generator, dtype=wide)
-            tensor.backward(drawn.to(tensor.device, tensor.dtype), retain_graph=True)
+            # What Tensor.backward calls, after a shape check that spends 0.7 s importing sympy.
+            torch.autograd.Variable._execution_engine.run_backward(
+                (tensor,),
+                (drawn.to(tensor.device, tensor.dtype),),
+                keep_graph=True,
+                create_graph=False,
+                inputs=(),
+                allow_unreachable=True,
+                accumulate_grad=True,
+            )
 
 
 def may_draw_otherwise(case: Case, arguments: Arguments, device: str) -> bool:
