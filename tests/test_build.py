@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +35,16 @@ def start(tiny):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
+
+
+def living(processes):
+    """The names of those that have not ended, as any may at any moment."""
+    names = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                names[process] = process.name()
+    return names
 
 
 def edit(path, old, new):
@@ -152,20 +163,20 @@ def test_the_run_after_a_killed_one_succeeds(tiny, how, during):
     hang.touch()
     tiny.wrap_compiler(f'case "$*" in *{during}*) if [ -e "{hang}" ]; then sleep 600; fi;; esac')
     process = start(tiny)
-    while not any(child.name() == "sleep" for child in process.children(recursive=True)):
+    while "sleep" not in living(process.children(recursive=True)).values():
         assert process.poll() is None
         time.sleep(0.2)
     children = process.children(recursive=True)
     process.send_signal(how)
     process.wait(30)
     hang.unlink()
-    survivors = [c for c in psutil.wait_procs(children, 1)[1] if c.status() != psutil.STATUS_ZOMBIE]
+    survivors = living(psutil.wait_procs(children, 1)[1])
     try:
         assert how == signal.SIGKILL or not survivors
         assert tiny.value("40", "2") == 42
     finally:
         for survivor in survivors:
-            if survivor.is_running():
+            with suppress(psutil.NoSuchProcess):
                 survivor.kill()
 
 
