@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from parity.errors import FileFormatError
 from parity.result import Aspect, Cause, Difference, Kind
+from parity.snapshot import dtype_name
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -38,7 +39,7 @@ def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
         **{function.__name__: function for function in (len, min, max, set, given)},
         "each": lambda value: list(value) if isinstance(value, tuple | list) else [value],
         "ranks": lambda *names: {tensor.ndim for tensor in given(*names)},
-        "dtypes": lambda *names: {str(t.dtype).removeprefix("torch.") for t in given(*names)},
+        "dtypes": lambda *names: {dtype_name(tensor.dtype) for tensor in given(*names)},
     }
 
 

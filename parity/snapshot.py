@@ -34,10 +34,6 @@ DTYPE_CODES = {
 _DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 _HEADER = struct.Struct("4q")
 _MAX_BYTES = 1 << 31
-_NUMPY_DTYPES = {
-    dtype: np.dtype(str(dtype).removeprefix("torch."))
-    for dtype in DTYPE_CODES.keys() - {torch.bfloat16, torch.complex32}
-}
 
 
 def dtype_code(dtype: torch.dtype) -> int:
@@ -48,6 +44,12 @@ def dtype_code(dtype: torch.dtype) -> int:
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+_NUMPY_DTYPES = {
+    dtype: np.dtype(dtype_name(dtype))
+    for dtype in DTYPE_CODES.keys() - {torch.bfloat16, torch.complex32}
+}
 
 
 def raw_bytes(tensor: torch.Tensor, elements: int) -> bytes:

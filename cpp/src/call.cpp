@@ -17,8 +17,6 @@ bool Call::constructing() const { return method_ == kConstruct; }
 
 bool Call::has(const char* name) const { return values_.find(name) != nullptr; }
 
-size_t Call::size() const { return values_.items.size() / 2; }
-
 at::Tensor Call::tensor(const char* name) const { return get<at::Tensor>(name); }
 
 void Call::blame(const char* name, const Inexpressible& problem) {

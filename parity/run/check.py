@@ -57,7 +57,7 @@ class _Tally:
         self.coverage = OptionCoverage(case, device)
         self.samples = self.distinct = self.proving = self.differing = 0
         self.differences: list[Difference] = []
-        self.kept: Counter[frozenset[Cause | None]] = Counter()
+        self.kept: Counter[tuple[frozenset[Cause | None], bool]] = Counter()
         self.statuses: set[Status] = set()
         self.notes: dict[str, None] = {}
         self.shared_refusal = ""
@@ -141,9 +141,9 @@ class _Tally:
             found.append(replace(difference, cause=self.explain(difference, facts)))
         causes = frozenset(difference.cause for difference in found)
         # Samples that Python refuses are counted apart: they must not crowd out the others.
-        causes |= {Cause("", "missing_check", "")} if found[0].python_raises else set()
-        self.kept[causes] += 1
-        if self.kept[causes] <= (_KEPT_WITHOUT if None in causes else _KEPT_WITH_CAUSE):
+        group = causes, found[0].python_raises
+        self.kept[group] += 1
+        if self.kept[group] <= (_KEPT_WITHOUT if None in causes else _KEPT_WITH_CAUSE):
             call, cpp_call = self.case.spell(trial, step, partial(show, trial))
             self.differences += [replace(item, call=call, cpp_call=cpp_call) for item in found]
 
@@ -169,17 +169,12 @@ def check(case: Case, worker: Worker, explain: Explain, blank: Result) -> Result
 
     worst: list[Status] = ["timeout", "crash", "differ"]
     status: Status = next((status for status in worst if status in tally.statuses), "agree")
-    message = ""
+    message, is_survey = "", blank.source == "derived"
     # A survey of an API lists what C++ cannot say; in any other case, that call went unchecked.
-    if (
-        status == "agree"
-        and tally.inexpressible
-        and (blank.source != "derived" or not tally.samples)
-    ):
+    if status == "agree" and tally.inexpressible and (not is_survey or not tally.samples):
         status, message = "absent", "; ".join(tally.inexpressible)
     elif not tally.samples and status == "agree":
         raise CaseError("No call ran on both sides. Give it at least one input that C++ can take.")
-    is_survey = blank.source == "derived"
     if status == "agree" and not tally.proving:
         tally.notes["nothing is proven: no call gave numbers to compare"] = None
     if tally.shared_refusal and not is_survey:

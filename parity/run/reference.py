@@ -97,10 +97,10 @@ class Reference:
         return states
 
     def _materialize(self, arguments: Arguments, widen: bool) -> list[tuple[Any, Any]]:
+        casts = _WIDER if widen else {}
         return [
-            item.materialize(self._device, _WIDER.get(dtype, dtype) if widen else dtype)
+            item.materialize(self._device, casts.get(item.source.dtype, item.source.dtype))
             for item in arguments.packed[: len(arguments.labels)]
-            for dtype in [item.source.dtype]
         ]
 
     @staticmethod

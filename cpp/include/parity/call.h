@@ -32,7 +32,6 @@ class Call {
   bool is(const char* method) const;
   bool constructing() const;
   bool has(const char* name) const;
-  size_t size() const;
   at::Tensor tensor(const char* name) const;
 
   template <class T>
