@@ -9,7 +9,7 @@ setup(
     package_data={
         "parity": ["py.typed"],
         "parity.codegen": ["templates/*"],
-        "parity.cpp": ["*.cpp", "src/*.cpp", "include/parity/*.h"],
+        "parity.cpp": ["*.cpp", "src/*", "include/parity/*.h"],
         "parity.suite": ["*.toml"],
     },
 )

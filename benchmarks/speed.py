@@ -31,7 +31,7 @@ class Measured:
     compiled: bool
 
 
-def measure(command: list[str], **environment: str) -> Measured:
+def measure(command: list[str], every: float = 0.25, **environment: str) -> Measured:
     own = largest_compiler = 0
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
@@ -40,7 +40,7 @@ def measure(command: list[str], **environment: str) -> Measured:
         )
         while True:
             with suppress(psutil.TimeoutExpired):
-                status = process.wait(0.25)
+                status = process.wait(every)
                 break
             with suppress(psutil.NoSuchProcess):
                 sizes = [

@@ -45,9 +45,13 @@ class Step:
     cpp_method: str = ""
     mode: Mode = "eval"
     differentiate: tuple[torch.Tensor, ...] = ()
+    method: str = ""  # of the Python object; without one, the object itself is called
 
     def named_arguments(self) -> dict[str, Any]:
         return {**dict(zip(self.arg_names, self.args, strict=False)), **self.kwargs}
+
+    def with_numbered_arguments(self) -> Step:
+        return replace(self, arg_names=tuple(map(str, range(len(self.args)))))
 
     def with_argument(self, name: str, value: Any) -> Step:
         """This step with one of the Python side's arguments replaced, if it has it."""
@@ -86,6 +90,7 @@ class Trial:
     # Its values may be bad enough to crash a kernel that both sides share, and pytest with it.
     is_risky: bool = False
     make_contiguous: bool = False
+    is_sweep: bool = False  # its steps hold no tensors, and travel as one request
     note: str = ""
 
     def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
@@ -107,6 +112,23 @@ class Checks:
     python_must_run: bool = False
     # A call that Python refuses for its types has no twin: C++ would not have compiled.
     skip_ill_typed: bool = False
+    gradients: bool = True
+
+
+# C++'s name for a tensor, perhaps with what turns it into C++'s layout; or None to leave it out.
+Renamed = str | tuple[str, Callable[[Any], Any]] | None
+
+
+@dataclass(frozen=True)
+class Port:
+    """How a user's own C++ is paired with its Python original."""
+
+    kind: Literal["function", "module", "trace"]
+    folder: Path  # in which both sides run
+    weights: Literal["copy", "own"] = "copy"
+    rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None
+    # Given a test for trials that differ, finds the simplest one.
+    shrink: Callable[[Callable[[Trial], bool]], Trial | None] | None = None
 
 
 Show = Callable[[Any], str]
@@ -127,6 +149,7 @@ class Case:
     missing_options: tuple[str, ...] = ()
     # Maps Python's output to the form that C++ returns by design.
     as_cpp_returns: Callable[[Any], Any] | None = None
+    port: Port | None = None
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from parity.case import Checks
+from parity.crossing import Single
 from parity.observation import Observation
 from parity.result import Aspect
-from parity.snapshot import Snapshot
+from parity.snapshot import Array, Snapshot
 
 # (rtol, atol), as documented for torch.testing.assert_close. Other dtypes compare exactly.
 TOLERANCES = {
@@ -26,12 +27,11 @@ TOLERANCES = {
     torch.complex128: (1e-7, 1e-7),
 }
 # How many times Python's own rounding error the C++ side may show.
-_ROUNDING_MARGIN = 10
+ROUNDING_MARGIN = 10
 # Past this share of the largest value, the float64 run took another path, and excuses nothing.
-_LARGEST_ROUNDING = 1e-2
+LARGEST_ROUNDING = 1e-2
 
 Path = tuple[Any, ...]
-Array = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ def _tolerances(dtype: torch.dtype, checks: Checks) -> tuple[float, float]:
     )
 
 
-def _widened(snapshot: Snapshot) -> Array:
-    return snapshot.elements().astype(np.complex128 if snapshot.dtype.is_complex else np.float64)
+def _widened(elements: Array) -> Array:
+    return elements.astype(np.complex128 if elements.dtype.kind == "c" else np.float64)
 
 
 @np.errstate(all="ignore")
@@ -76,38 +76,40 @@ def _close(actual: Array, expected: Array, rtol: float, atol: float) -> Array:
 
 @np.errstate(all="ignore")
 def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks) -> str | None:
-    if (dtype := python.dtype) in TOLERANCES:
-        expected, actual = _widened(python), _widened(cpp)
-        rtol, atol = _tolerances(dtype, checks)
-        wrong = ~_close(actual, expected, rtol, atol)
-        digits = ".12g" if dtype in (torch.float64, torch.complex128) else ".7g"
-        bounds = f" (atol {atol:g}, rtol {rtol:g})"
-    else:
-        expected, actual = python.elements(), cpp.elements()
-        wrong, digits, bounds = actual != expected, "", ""
-    if not (count := np.count_nonzero(wrong)):
+    dtype, count, start, worst = python.dtype, 0, 0, []
+    tolerances = _tolerances(dtype, checks) if dtype in TOLERANCES else None
+    for expected, actual in zip(python.parts(), cpp.parts(), strict=True):
+        if tolerances:
+            expected, actual = _widened(expected), _widened(actual)
+        wrong = ~_close(actual, expected, *tolerances) if tolerances else actual != expected
+        if wrong.any():
+            count += int(np.count_nonzero(wrong))
+            errors = np.where(wrong, abs(_widened(actual) - _widened(expected)), -1)
+            at = errors.argmax()  # which takes a NaN for the largest
+            worst.append((errors[at], start + at, expected[at].item(), actual[at].item()))
+        start += wrong.size
+    if not count:
         return None
-    # argmax takes a NaN for the largest.
-    worst = np.where(wrong, abs(_widened(cpp) - _widened(python)), -1).argmax()
-    values = (
-        f"Python {expected[worst].item():{digits}}, C++ {actual[worst].item():{digits}}{bounds}"
-    )
+    _, flat_index, ours, theirs = worst[np.argmax([error for error, *_ in worst])]
+    digits = ".12g" if dtype in (torch.float64, torch.complex128) else ".7g" if tolerances else ""
+    values = f"Python {ours:{digits}}, C++ {theirs:{digits}}"
+    values += " (atol {1:g}, rtol {0:g})".format(*tolerances) if tolerances else ""
     if not python.shape:
         return values
-    index = [int(position) for position in np.unravel_index(worst, python.shape)]
-    return f"{count} of {wrong.size} values differ; worst at {index}: {values}"
+    index = [int(position) for position in np.unravel_index(flat_index, python.shape)]
+    return f"{count} of {start} values differ; worst at {index}: {values}"
 
 
 def _numbers_agree(python: Any, cpp: Any, checks: Checks) -> bool:
     if not (isinstance(python, int | float) and isinstance(cpp, int | float)):
         return False
     if isinstance(python, int) or isinstance(cpp, int) or not math.isfinite(python - cpp):
-        return python == cpp or (math.isnan(python) and math.isnan(cpp))
-    rtol, atol = _tolerances(torch.float64, checks)
+        return python == cpp or (python != python and cpp != cpp)
+    rtol, atol = _tolerances(torch.float32 if isinstance(cpp, Single) else torch.float64, checks)
     return abs(cpp - python) <= atol + rtol * abs(python)
 
 
-def _compare(
+def compare_values(
     aspect: Aspect, where: str, path: Path, python: Any, cpp: Any, checks: Checks
 ) -> Iterator[Mismatch]:
     if python == cpp:
@@ -121,25 +123,29 @@ def _compare(
         )
     elif isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):
         for index, pair in enumerate(zip(python, cpp, strict=True)):
-            yield from _compare(aspect, f"{where}[{index}]", (*path, index), *pair, checks)
+            yield from compare_values(aspect, f"{where}[{index}]", (*path, index), *pair, checks)
     elif isinstance(python, dict) and isinstance(cpp, dict):
         for key in python | cpp:
             inner = f"{where}[{key!r}]"
             if key in python and key in cpp:
-                yield from _compare(aspect, inner, (*path, key), python[key], cpp[key], checks)
+                yield from compare_values(
+                    aspect, inner, (*path, key), python[key], cpp[key], checks
+                )
             else:
                 yield Mismatch(aspect, inner, f"only {'Python' if key in python else 'C++'} has it")
     elif not _numbers_agree(python, cpp, checks):
-        yield Mismatch(aspect, where, f"Python {_describe(python)}, C++ {_describe(cpp)}")
+        are_floats = isinstance(python, float) and isinstance(cpp, float)
+        detail = f"Python {_describe(python)}, C++ {_describe(cpp)}"
+        yield Mismatch(aspect, where, detail, path if are_floats else None)
 
 
 def _compare_gradients(
     aspect: Aspect, where: str, path: Path, python: Any, cpp: Any, checks: Checks
 ) -> Iterator[Mismatch]:
     if (python is None) == (cpp is None):
-        yield from _compare(aspect, where, path, python, cpp, checks)
+        yield from compare_values(aspect, where, path, python, cpp, checks)
     # No gradient and a gradient of zeros are the same derivative.
-    elif (python or cpp).elements().any():
+    elif any(part.any() for part in (python or cpp).parts()):
         yield Mismatch(aspect, where, f"no gradient reaches it in {'C++' if python else 'Python'}")
 
 
@@ -164,17 +170,20 @@ def compare_step(
     if python.error is not None or cpp.error is not None:
         yield from _refusal("", python.error, cpp.error)
         return
-    outputs = list(_compare("output", "", ("output",), python.output, cpp.output, checks))
+    outputs = list(compare_values("output", "", ("output",), python.output, cpp.output, checks))
     yield from outputs
     for index, label in enumerate(labels):
         pair = python.arguments[index], cpp.arguments[index]
-        yield from _compare("state", label, ("arguments", index), *pair, checks)
+        yield from compare_values("state", label, ("arguments", index), *pair, checks)
     for group in ("parameters", "buffers"):
         ours, theirs = getattr(python, group), getattr(cpp, group)
         for name in ours | theirs:
-            yield from _compare(
-                "state", name, (group, name), ours.get(name), theirs.get(name), checks
-            )
+            if name in ours and name in theirs:
+                pair = ours[name], theirs[name]
+                yield from compare_values("state", name, (group, name), *pair, checks)
+            else:
+                side = "Python" if name in ours else "C++"
+                yield Mismatch("state", name, f"only {side} sets it in this call")
 
     if python.raised or cpp.raised:
         yield from _refusal("backward", python.backward_error, cpp.backward_error)
@@ -219,7 +228,7 @@ def compare_construction(
         if checks.initial_weights or (group == "buffers" and not cpp.drew):
             for name in shared:
                 if ours[name].header == theirs[name].header:
-                    yield from _compare(
+                    yield from compare_values(
                         "init", name, (group, name), ours[name], theirs[name], checks
                     )
 
@@ -232,25 +241,38 @@ def value_at(observation: Observation, path: Path) -> Any:
 
 
 @np.errstate(all="ignore")
-def is_rounding(python: Snapshot, cpp: Snapshot, exact: Snapshot | None) -> bool:
+def is_rounding(python: Any, cpp: Any, exact: Any) -> bool:
     """Whether C++ is about as close to `exact`, a float64 run, as Python's own value is."""
+    if isinstance(python, float):
+        # A number that the float64 run changes was computed in float32.
+        if not isinstance(exact, float) or exact == python:
+            return False
+        python, cpp = (Snapshot.of(torch.tensor(n, dtype=torch.float32)) for n in (python, cpp))
+        exact = Snapshot.of(torch.tensor(exact, dtype=torch.float64))
     if python.dtype != torch.float32 or exact is None or exact.shape != python.shape:
         return False
     rtol, atol = TOLERANCES[torch.float32]
-    ours, theirs, truth = _widened(python), _widened(cpp), _widened(exact)
-    finite = np.isfinite(ours - truth)
-    # The absolute error that Python shows beyond the last digits of each value.
-    noise = (abs(ours - truth) - rtol * abs(truth)).max(initial=0, where=finite)
-    if noise > _LARGEST_ROUNDING * abs(truth).max(initial=0, where=finite) + atol:
-        return False
-    near_truth = _close(theirs, truth, rtol, atol + _ROUNDING_MARGIN * noise)
-    return bool((_close(theirs, ours, rtol, atol) | near_truth).all())
+
+    def parts(*snapshots: Snapshot) -> Iterator[Iterator[Array]]:
+        return (map(_widened, part) for part in zip(*(s.parts() for s in snapshots), strict=True))
+
+    noise = largest = 0.0
+    for ours, truth in parts(python, exact):
+        finite = np.isfinite(ours - truth)
+        # The absolute error that Python shows beyond the last digits of each value.
+        noise = (abs(ours - truth) - rtol * abs(truth)).max(initial=noise, where=finite)
+        largest = abs(truth).max(initial=largest, where=finite)
+    bound = atol + ROUNDING_MARGIN * noise
+    return noise <= LARGEST_ROUNDING * largest + atol and all(
+        (_close(theirs, ours, rtol, atol) | _close(theirs, truth, rtol, bound)).all()
+        for ours, theirs, truth in parts(python, cpp, exact)
+    )
 
 
 def proves_something(output: Any) -> bool:
     """An output that is empty or all NaN would agree with almost any implementation."""
     if isinstance(output, Snapshot):
-        return not np.isnan(output.elements()).all()
+        return not all(np.isnan(part).all() for part in output.parts())
     if isinstance(output, list | dict):
         return any(map(proves_something, output.values() if isinstance(output, dict) else output))
     return output is not None and output == output

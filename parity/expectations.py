@@ -49,6 +49,8 @@ class Expectation:
             return verdict
         if result.status == "agree":
             return Verdict("pass")
+        if result.status == "skipped":
+            return Verdict("skip", result.message)
         if declared.xfail:
             return Verdict("xfail", declared.xfail)
         if self._row_says_no:

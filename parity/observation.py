@@ -24,6 +24,10 @@ class Observation:
     # Only from C++: it has no way to say the call, or the harness failed.
     absent: str | None = None
     fault: str | None = None
+    # Only from C++, on request: the tensors that its operators saw, each with its maker's name.
+    operators: Sequence[tuple[str, Snapshot]] = ()
+    # Only from Python, for invariants: the output in its own types.
+    original: Any = field(default=None, compare=False)
 
     @property
     def raised(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal
 Status = Literal["agree", "differ", "crash", "timeout", "build_error", "absent", "skipped", "error"]
 Aspect = Literal["output", "input_grad", "param_grad", "state", "init", "names", "refusal"]
 Kind = Literal["silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
+Standing = Literal["agrees", "other_layout", "not_seen", "first", "differs"]
 
 FAILURES: tuple[Status, ...] = ("differ", "crash", "timeout")
 # These say nothing about libtorch, so they are never expected and never judge a tracker row.
@@ -35,6 +36,18 @@ class Difference:
     python_raises: bool = False
     is_fatal: bool = False  # C++ crashed or timed out
     cause: Cause | None = None
+    is_of_module: bool = False  # so that its mode matters
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One call of a Python submodule, and how well C++ reproduces its output."""
+
+    name: str
+    type: str
+    standing: Standing
+    error: float | None = None  # of the nearest C++ tensor, as a share of the largest value
+    finished: int = 0  # its place in the order of completion
 
 
 @dataclass(frozen=True)
@@ -57,6 +70,7 @@ class Result:
     source: str = "user"
     test: str = ""
     api_cases: int = 1
+    layers: tuple[Layer, ...] = ()  # in the first call of a port that differs
 
 
 @dataclass(frozen=True)

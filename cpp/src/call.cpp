@@ -8,18 +8,19 @@ extern "C" const parity::EntryFunction parity_entry_functions[];
 namespace parity {
 
 void no_converter(const std::type_info& type) {
-  throw Fault{"torch-parity cannot convert the C++ type " + c10::demangle(type.name())};
+  throw Fault{"torch-parity cannot convert the C++ type " + c10::demangle(type.name()) +
+              ". If it is a class, list its fields with PARITY_FIELDS in `cpp_source`."};
 }
 
 bool Call::is(const char* method) const { return method_ == method; }
 
 bool Call::constructing() const { return method_ == kConstruct; }
 
-bool Call::has(const char* name) const { return values_.find(name) != nullptr; }
+bool Call::has(const char* name) const { return values_.has(name); }
 
 at::Tensor Call::tensor(const char* name) const { return get<at::Tensor>(name); }
 
-void Call::blame(const char* name, const Inexpressible& problem) {
+void blame(std::string_view name, const Inexpressible& problem) {
   throw Inexpressible{std::string(name) + ": " + problem.message};
 }
 

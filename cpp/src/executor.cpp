@@ -1,16 +1,20 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Context.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/randn.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
-#include <parity/call.h>
+#include <malloc.h>
 #include <parity/executor.h>
 #include <parity/wire.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <unistd.h>
 
 #include <cstdio>
-#include <cstring>
 #include <iostream>
+
+#include "arguments.h"
+#include "module_state.h"
+#include "recorder.h"
 
 namespace parity {
 namespace {
@@ -19,43 +23,8 @@ namespace {
 Subject subject;
 std::vector<std::shared_ptr<void>> step_storage;
 
-struct Argument {
-  at::Tensor tensor;
-  at::Tensor leaf;  // defined if the gradient is wanted
-};
-
-// `description` is [dtype, sizes, strides, wants gradient, the storage that the strides span].
-Argument materialize(const Value& description, at::Device device) {
-  const auto& fields = description.items;
-  const auto dtype = fields[0].to_dtype();
-  const auto sizes = from_value<std::vector<int64_t>>(fields[1]);
-  const auto strides = from_value<std::vector<int64_t>>(fields[2]);
-  const std::string_view bytes = fields[4].bytes;
-
-  auto span = at::empty({static_cast<int64_t>(bytes.size() / c10::elementSize(dtype))}, dtype);
-  if (!bytes.empty()) std::memcpy(span.mutable_data_ptr(), bytes.data(), bytes.size());
-  const auto copy = [&] {
-    return span.to(device, dtype, false, /*copy=*/true).as_strided(sizes, strides).detach();
-  };
-  Argument argument{copy(), {}};
-  if (!fields[3].to_bool()) return argument;
-
-  // The callee gets a tensor that is no leaf, so that it may work in place.
-  argument.leaf = argument.tensor.requires_grad_();
-  if (argument.leaf.is_contiguous()) {
-    argument.tensor = argument.leaf.clone();
-  } else if (std::find(strides.begin(), strides.end(), 0) == strides.end()) {
-    argument.tensor = copy().copy_(argument.leaf);
-  }
-  return argument;
-}
-
-void resolve(Value& value, const std::vector<Argument>& arguments) {
-  if (value.is(Value::Kind::TensorIndex)) {
-    value = Value::of_tensor(arguments.at(value.integer).tensor);
-  }
-  for (Value& item : value.items) resolve(item, arguments);
-}
+// A sweep answers no more points once their tensors are this large.
+constexpr size_t kSweepBytes = 1 << 24;
 
 void collect_tensors(const Value& value, std::vector<at::Tensor>& found) {
   if (value.is(Value::Kind::Tensor)) found.push_back(value.tensor);
@@ -64,15 +33,17 @@ void collect_tensors(const Value& value, std::vector<at::Tensor>& found) {
 
 // A random cotangent, because a sum hides faults behind a softmax or a norm.
 void backward(const Value& output, uint64_t seed) {
-  std::vector<at::Tensor> tensors;
+  std::vector<at::Tensor> tensors, roots, cotangents;
   collect_tensors(output, tensors);
   for (const at::Tensor& tensor : tensors) {
     ++seed;
     if (!tensor.requires_grad()) continue;
     const auto wide = tensor.is_complex() ? at::kComplexDouble : at::kDouble;
     const auto drawn = at::randn(tensor.sizes(), at::detail::createCPUGenerator(seed), wide);
-    tensor.backward(drawn.to(tensor.device(), tensor.scalar_type()), /*retain_graph=*/true);
+    roots.push_back(tensor);
+    cotangents.push_back(drawn.to(tensor.device(), tensor.scalar_type()));
   }
+  if (!roots.empty()) torch::autograd::backward(roots, cotangents, /*retain_graph=*/true);
 }
 
 // Runs `action`, and returns the message of what it threw, or None.
@@ -134,94 +105,119 @@ void seed_generators(uint64_t seed, at::Device device) {
   accelerator.set_current_seed(seed);
 }
 
-// Returns the module's tensors as they were built, then replaces them with `weights`.
-Value load_weights(const Value& weights, at::Device device) {
-  Value observation = Value::map();
-  if (!subject.module) return observation;
-  if (!device.is_cpu()) subject.module->to(device);
-  observation.insert("parameters", subject.module->parameters());
-  observation.insert("buffers", subject.module->buffers());
+Value call_once(EntryFunction entry, std::string_view method, const Value& values) {
+  Call call(subject, method, values);
+  Value output;
+  Value error = refusal_of([&] { output = entry(call); });
+  return error.is(Value::Kind::None) ? single("output", std::move(output))
+                                     : single("error", std::move(error));
+}
 
-  // All are copied before any is written, because two names may share a tensor.
-  const c10::NoGradGuard no_grad;
-  std::vector<std::pair<at::Tensor, at::Tensor>> copies;
-  for (const size_t group : {1, 3}) {
-    auto& items = observation.items[group].items;
-    for (size_t index = 0; index < items.size(); index += 2) {
-      at::Tensor& own = items[index + 1].tensor;
-      const Value* given = weights.find(items[index].text);
-      if (given && given->tensor.sizes() == own.sizes()) copies.emplace_back(own, given->tensor);
-      own = own.clone();
+// Many calls without tensors in one request. Its output is the observation of each.
+Value sweep(EntryFunction entry, const Value& points) {
+  Value observations = Value::list();
+  size_t bytes = 0;
+  for (const Value& point : points.items) {
+    try {
+      observations.append(call_once(entry, "", point));
+    } catch (const Inexpressible& problem) {
+      observations.append(single("absent", Value::of_string(problem.message)));
     }
+    std::vector<at::Tensor> tensors;
+    collect_tensors(observations.items.back(), tensors);
+    for (const at::Tensor& tensor : tensors) bytes += tensor.numel() * tensor.element_size();
+    if (bytes > kSweepBytes) break;
   }
-  for (auto& [own, given] : copies) own.copy_(given);
+  return single("output", std::move(observations));
+}
+
+// What Python asks about a port between its steps.
+Value run_command(std::string_view command, const Value& weights) {
+  Value observation = Value::map();
+  if (command == "release") {
+    subject = Subject();
+    malloc_trim(0);
+  } else if (subject.module && command == "describe") {
+    observation.insert("output", describe_module(*subject.module));
+  } else if (subject.module && command == "read") {
+    observation.insert("parameters", subject.module->parameters());
+    observation.insert("buffers", subject.module->buffers());
+  } else if (subject.module && command == "load") {
+    load_weights(*subject.module, weights);
+  }
   return observation;
 }
 
-void observe_module(Value& observation) {
-  Value gradients = subject.module->parameters();
-  for (Value& item : gradients.items) {
-    if (!item.is(Value::Kind::Tensor)) continue;
-    const at::Tensor parameter = item.tensor;
-    item = Value::of_tensor(parameter.grad());
-    parameter.mutable_grad().reset();
+void observe_arguments(const std::vector<Argument>& arguments, Value& observation) {
+  Value after_call = Value::list(), gradients = Value::list();
+  for (const Argument& argument : arguments) {
+    after_call.append(Value::of_tensor(argument.tensor));
+    gradients.append(argument.leaf.defined() ? Value::of_tensor(argument.leaf.grad()) : Value());
   }
-  observation.insert("param_grad", std::move(gradients));
-  observation.insert("parameters", subject.module->parameters());
-  observation.insert("buffers", subject.module->buffers());
+  observation.insert("arguments", std::move(after_call));
+  observation.insert("input_grad", std::move(gradients));
 }
 
 // `request` is [settings, [values, weights]]; the tensors in the settings serve all three.
 Value run_step(Value& request) {
   const Value& settings = request.items[0];
-  Value& values = request.items[1].items[0];
-  Value& weights = request.items[1].items[1];
+  const Value& values = request.items[1].items[0];
+  const Value& weights = request.items[1].items[1];
   const EntryFunction entry = find_entry(settings.at("entry").text);
+  const std::string& method = settings.at("method").text;
   const at::Device device(settings.at("device").text);
   const auto seed = static_cast<uint64_t>(settings.at("seed").integer);
   const bool watch_draws = settings.at("watch_draws").to_bool();
+  const bool is_construction = method == Call::kConstruct, is_port = settings.has("folder");
   const CleanState clean(settings.at("default_dtype").to_dtype());
+  if (is_port && chdir(settings.at("folder").text.c_str())) throw Fault{"the test's folder is gone"};
 
-  std::vector<Argument> arguments;
-  for (const Value& tensor : settings.at("tensors").items) {
-    arguments.push_back(materialize(tensor, device));
-  }
-  resolve(request.items[1], arguments);
-
-  Call call(subject, settings.at("method").text, values);
-  if (call.constructing() || settings.at("stateless").to_bool()) {
+  const auto arguments = materialize(settings.at("tensors"), device, request.items[1]);
+  if (const Value* command = settings.find("command")) return run_command(command->text, weights);
+  if (is_construction || settings.at("stateless").to_bool()) {
     subject = Subject();
   } else if (!subject.object) {
     throw Fault{"the construction failed, so there is nothing to call"};
   }
   const Value& train = settings.at("train");
   if (subject.module && !train.is(Value::Kind::None)) subject.module->train(train.to_bool());
+  std::optional<Changes> changes;
+  if (subject.module && is_port) changes.emplace(*subject.module);
   seed_generators(seed, device);
   std::vector<at::Tensor> before;
   if (watch_draws) before = generator_states(device);
 
-  Value output;
-  Value error = refusal_of([&] { output = entry(call); });
-  if (!error.is(Value::Kind::None)) return single("error", std::move(error));
+  std::optional<Recorder> recorder;
+  if (const Value* element_counts = settings.find("record")) recorder.emplace(*element_counts);
+  Value observation = settings.has("sweep") ? sweep(entry, values.at("points")) : call_once(entry, method, values);
+  if (recorder) observation.insert("operators", std::move(recorder->records));
+  recorder.reset();
+  if (observation.has("error")) return observation;
   const auto after = watch_draws ? generator_states(device) : before;
-  const bool drew = watch_draws && !(before[0].equal(after[0]) && before[1].equal(after[1]));
-
-  Value observation = call.constructing() ? load_weights(weights, device) : single("output", output);
-  if (drew) observation.insert("drew", Value::of_bool(true));
-  if (call.constructing()) return observation;
-  error = refusal_of([&] { backward(output, seed); });
-  if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
-
-  if (!arguments.empty()) {
-    Value after_call = Value::list(), gradients = Value::list();
-    for (const Argument& argument : arguments) {
-      after_call.append(Value::of_tensor(argument.tensor));
-      gradients.append(argument.leaf.defined() ? Value::of_tensor(argument.leaf.grad()) : Value());
-    }
-    observation.insert("arguments", std::move(after_call));
-    observation.insert("input_grad", std::move(gradients));
+  if (watch_draws && !(before[0].equal(after[0]) && before[1].equal(after[1]))) {
+    observation.insert("drew", Value::of_bool(true));
   }
-  if (subject.module) observe_module(observation);
+
+  if (is_construction) {
+    if (subject.module && !device.is_cpu()) subject.module->to(device);
+    if (subject.module && !is_port) {
+      observe_copies(*subject.module, observation);
+      load_weights(*subject.module, weights);
+    }
+    return observation;
+  }
+  const bool wants_backward = settings.at("backward").to_bool();
+  if (wants_backward) {
+    Value error = refusal_of([&] { backward(observation.at("output"), seed); });
+    if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
+  }
+  if (!arguments.empty()) observe_arguments(arguments, observation);
+  if (subject.module) {
+    if (wants_backward) observation.insert("param_grad", take_gradients(*subject.module));
+    const Value parameters = subject.module->parameters(), buffers = subject.module->buffers();
+    observation.insert("parameters", changes ? changes->among(parameters) : parameters);
+    observation.insert("buffers", changes ? changes->among(buffers) : buffers);
+  }
   return observation;
 }
 
@@ -237,8 +233,10 @@ std::string serve(std::string_view message) {
   };
   try {
     Value request = decode(message);
+    const Value* spool = request.items[0].find("spool");
     // The code under test runs inside another refusal_of, so what is caught here is ours.
-    const Value error = refusal_of([&] { encode(run_step(request), response); });
+    const Value error =
+        refusal_of([&] { encode(run_step(request), response, spool ? spool->text : ""); });
     if (!error.is(Value::Kind::None)) fail("fault", error.text);
   } catch (const Inexpressible& problem) {
     fail("absent", problem.message);

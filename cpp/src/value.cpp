@@ -101,6 +101,34 @@ const Value& Value::at(std::string_view key) const {
   throw Fault{"no value named '" + std::string(key) + "' was sent"};
 }
 
+Value Value::fields() const {
+  if (is(Kind::Map)) {
+    for (size_t index = 0; index < items.size(); index += 2) {
+      items[index].require(Kind::String, "the name of a field");
+    }
+    return *this;
+  }
+  if (!is(Kind::List) || text.empty()) reject("a dataclass, named tuple or dict");
+  Value named = map();
+  for (std::string& name : identifiers_in(text)) {
+    named.insert(std::move(name), items.at(named.items.size() / 2));
+  }
+  return named;
+}
+
+std::vector<std::string> identifiers_in(std::string_view text) {
+  std::vector<std::string> words(1);
+  for (const unsigned char letter : text) {
+    if (std::isalnum(letter) || letter == '_' || letter >= 0x80) {
+      words.back() += static_cast<char>(letter);
+    } else if (!words.back().empty()) {
+      words.emplace_back();
+    }
+  }
+  if (words.back().empty()) words.pop_back();
+  return words;
+}
+
 void Value::reject(std::string_view wanted) const {
   throw Inexpressible{"C++ takes " + std::string(wanted) + ", not " + describe(*this)};
 }

@@ -1,6 +1,9 @@
 #include <parity/wire.h>
 
+#include <unistd.h>
+
 #include <bit>
+#include <cstdio>
 #include <cstring>
 
 namespace parity {
@@ -8,6 +11,11 @@ namespace {
 
 constexpr uint8_t kTensorIndexExtension = 1;
 constexpr uint8_t kSnapshotExtension = 2;
+constexpr uint8_t kSpooledExtension = 3;
+constexpr uint8_t kSingleExtension = 4;
+constexpr uint8_t kTupleKeyExtension = 5;
+constexpr uint8_t kNamedTupleExtension = 6;
+constexpr size_t kLargestInMessage = 1 << 18;
 
 class Reader {
  public:
@@ -26,7 +34,8 @@ class Reader {
     if (tag == 0xcb) return Value::of_float(std::bit_cast<double>(number(8)));
     if (tag >= 0xcc && tag <= 0xcf) return Value::of_int(number(1 << (tag - 0xcc)));
     if (tag >= 0xd0 && tag <= 0xd3) return Value::of_int(signed_number(1 << (tag - 0xd0)));
-    if (tag == 0xd6 && number(1) == kTensorIndexExtension) return tensor_index();
+    if (tag >= 0xd4 && tag <= 0xd8) return extension(1 << (tag - 0xd4));
+    if (tag >= 0xc7 && tag <= 0xc9) return extension(number(1 << (tag - 0xc7)));
     if (tag >= 0xd9 && tag <= 0xdb) {
       return Value::of_string(std::string(take(number(1 << (tag - 0xd9)))));
     }
@@ -61,10 +70,18 @@ class Reader {
     return result;
   }
 
-  Value tensor_index() {
-    Value result = Value::of_int(number(4));
-    result.kind = Value::Kind::TensorIndex;
-    return result;
+  Value extension(size_t size) {
+    const auto code = number(1);
+    Reader inner(take(size));
+    if (code == kTensorIndexExtension) {
+      Value index = Value::of_int(inner.number(4));
+      index.kind = Value::Kind::TensorIndex;
+      return index;
+    }
+    if (code != kNamedTupleExtension) throw Fault{c10::str("the request holds extension ", code)};
+    Value names_and_items = inner.value();
+    names_and_items.items.at(1).text = names_and_items.items.at(0).text;
+    return std::move(names_and_items.items[1]);
   }
 
   Value collection(Value result, size_t count) {
@@ -83,35 +100,70 @@ void put(std::string& message, uint8_t tag, uint64_t number = 0, int size = 0) {
   message.append(bytes, size + 1);
 }
 
-// Native int64s (dtype, is sparse, is on the CPU, rank, sizes), then the elements row by row.
-void put_snapshot(std::string& message, const at::Tensor& tensor) {
-  if (tensor.is_nested() || tensor.is_quantized() || tensor.is_meta()) {
-    throw Fault{"a nested, quantized or meta tensor cannot cross to Python"};
-  }
-  const bool sparse = tensor.layout() != at::kStrided;
-  at::Tensor dense = tensor.detach();
-  if (sparse) dense = dense.to_dense();
-  dense = dense.cpu().resolve_conj().resolve_neg().contiguous();
+void put_extension(std::string& message, uint8_t code, std::string_view first,
+                   std::string_view second = {}) {
+  put(message, 0xc9, first.size() + second.size(), 4);
+  put(message, code);
+  message.append(first).append(second);
+}
 
-  std::vector<int64_t> header{static_cast<int64_t>(dense.scalar_type()), sparse, tensor.is_cpu(),
-                              dense.dim()};
-  header.insert(header.end(), dense.sizes().begin(), dense.sizes().end());
-  const size_t header_size = header.size() * sizeof(int64_t);
-  put(message, 0xc9, header_size + dense.nbytes(), 4);
-  put(message, kSnapshotExtension);
-  message.append(reinterpret_cast<const char*>(header.data()), header_size);
-  if (dense._is_zerotensor()) {
-    message.append(dense.nbytes(), '\0');
-  } else if (dense.nbytes()) {
-    message.append(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
+std::string_view bytes_of(const at::Tensor& dense) {
+  if (!dense.nbytes()) return {};
+  return {static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()};
+}
+
+std::string spool_file(std::string_view folder, std::string_view bytes) {
+  std::string path = std::string(folder) + "/cppXXXXXX";
+  std::FILE* file = fdopen(mkstemp(path.data()), "wb");
+  const bool is_whole = file && std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
+  if (!file || std::fclose(file) || !is_whole) {
+    throw Fault{path + " cannot be written: " + std::strerror(errno) + ". Set TMPDIR."};
   }
+  return path;
+}
+
+// Native int64s (dtype, is sparse, is on the CPU, rank, sizes), then the elements or their file.
+void put_snapshot(std::string& message, const at::Tensor& tensor, std::string_view spool) {
+  const at::Tensor dense = dense_on_cpu(tensor);
+  std::vector<int64_t> fields{static_cast<int64_t>(dense.scalar_type()),
+                              tensor.layout() != at::kStrided, tensor.is_cpu(), dense.dim()};
+  fields.insert(fields.end(), dense.sizes().begin(), dense.sizes().end());
+  const std::string_view header(reinterpret_cast<const char*>(fields.data()),
+                                fields.size() * sizeof(int64_t));
+  if (spool.empty() || dense.nbytes() <= kLargestInMessage) {
+    put_extension(message, kSnapshotExtension, header, bytes_of(dense));
+  } else {
+    put_extension(message, kSpooledExtension, header, spool_file(spool, bytes_of(dense)));
+  }
+}
+
+// Python could not hash the list that a pair would otherwise become.
+void put_key(std::string& message, const Value& key) {
+  if (!key.is(Value::Kind::List)) return encode(key, message);
+  std::string inner;
+  encode(key, inner);
+  put_extension(message, kTupleKeyExtension, inner);
 }
 
 }  // namespace
 
+at::Tensor dense_on_cpu(const at::Tensor& tensor) {
+  if (tensor.is_nested() || tensor.is_quantized() || tensor.is_meta()) {
+    throw Fault{"a nested, quantized or meta tensor cannot cross to Python"};
+  }
+  at::Tensor dense = tensor.detach();
+  if (dense.layout() != at::kStrided) dense = dense.to_dense();
+  if (dense._is_zerotensor()) dense = dense.clone();
+  return dense.cpu().resolve_conj().resolve_neg().contiguous();
+}
+
+size_t content_hash(const at::Tensor& tensor) {
+  return std::hash<std::string_view>()(bytes_of(dense_on_cpu(tensor)));
+}
+
 Value decode(std::string_view message) { return Reader(message).value(); }
 
-void encode(const Value& value, std::string& message) {
+void encode(const Value& value, std::string& message, std::string_view spool) {
   switch (value.kind) {
     case Value::Kind::None:
       return put(message, 0xc0);
@@ -120,23 +172,31 @@ void encode(const Value& value, std::string& message) {
     case Value::Kind::Int:
       return put(message, value.integer < 0 ? 0xd3 : 0xcf, value.integer, 8);
     case Value::Kind::Float:
+      if (value.is_single) {
+        return put_extension(message, kSingleExtension,
+                             {reinterpret_cast<const char*>(&value.real), sizeof(value.real)});
+      }
       return put(message, 0xcb, std::bit_cast<uint64_t>(value.real), 8);
     case Value::Kind::String:
       put(message, 0xdb, value.text.size(), 4);
       message += value.text;
       return;
     case Value::Kind::Tensor:
-      return put_snapshot(message, value.tensor);
+      return put_snapshot(message, value.tensor, spool);
     case Value::Kind::List:
       put(message, 0xdd, value.items.size(), 4);
       break;
     case Value::Kind::Map:
       put(message, 0xdf, value.items.size() / 2, 4);
-      break;
+      for (size_t index = 0; index < value.items.size(); index += 2) {
+        put_key(message, value.items[index]);
+        encode(value.items[index + 1], message, spool);
+      }
+      return;
     default:
       throw Fault{"raw bytes cannot cross to Python"};
   }
-  for (const Value& item : value.items) encode(item, message);
+  for (const Value& item : value.items) encode(item, message, spool);
 }
 
 }  // namespace parity

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from parity.case import Entry
-from parity.codegen.template import entry
+from parity.codegen.template import enclosed, entry
 
 
 def _declare(variables: Mapping[str, str], expression: str) -> list[str]:
@@ -18,15 +18,9 @@ def _declare(variables: Mapping[str, str], expression: str) -> list[str]:
     ]
 
 
-def _enclosed(expression: str) -> str:
-    """Keeps the dict's own line breaks, but not the indentation of its Python file."""
-    text = "\n      ".join(line.strip() for line in expression.strip().splitlines())
-    return text + "\n  " if "//" in text else text
-
-
 def function_entry(title: str, variables: Mapping[str, str], call: str) -> Entry:
     statements = _declare(variables, call)
-    return entry("function.cpp", title, statements=statements, result=_enclosed(call))
+    return entry("function.cpp", title, statements=statements, result=enclosed(call))
 
 
 def module_entry(
@@ -37,7 +31,7 @@ def module_entry(
         "module.cpp",
         title,
         construction=_declare(variables, options),
-        constructed=f"torch::nn::{module}({_enclosed(options)}).ptr()",
+        constructed=f"torch::nn::{module}({enclosed(options)}).ptr()",
         impl=f"torch::nn::{module}::ContainedType",
         statements=_declare(variables, forward),
         result=forward,

@@ -30,6 +30,12 @@ def fill(name: str, **values: str | Sequence[str]) -> str:
     return "".join(parts)
 
 
+def enclosed(expression: str) -> str:
+    """Keeps a user's own line breaks, but not the indentation of the Python file."""
+    text = "\n      ".join(line.strip() for line in expression.strip().splitlines())
+    return text + "\n  " if "//" in text else text
+
+
 def entry(template: str, title: str, **values: str | Sequence[str]) -> Entry:
     # A title is the user's text: a line break or a backslash must not reach the compiler.
     comment = re.sub(r"[^\w :.,=()\[\]-]", "_", title, flags=re.ASCII)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+import torch
+
 from parity.case import Entry, Project
 from parity.codegen.unit import Unit, included_files, render_unit, separate_sources
 from parity.compiler.cache import Artifact, Cache, key_of
@@ -30,7 +32,9 @@ class Extension:
 
 def runtime_jobs(toolchain: Toolchain) -> list[Job]:
     def job(label: str, files: Iterable[Path]) -> Job:
-        text = "".join(f'#include "{file}"\n' for file in sorted(files))
+        # at::RecordFunction has another layout without NDEBUG, and must have libtorch's.
+        text = "#define NDEBUG\n" * (not torch.version.debug)
+        text += "".join(f'#include "{file}"\n' for file in sorted(files))
         return Job(label, key_of(label, toolchain.identity, text), text)
 
     return [

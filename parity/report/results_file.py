@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from parity.errors import FileFormatError
 from parity.report.files import read_text, replace_text
-from parity.result import Cause, Difference, Kind, Result, Run, Status
+from parity.result import Cause, Difference, Kind, Layer, Result, Run, Status
 
 FORMAT = 1
 
@@ -41,6 +41,7 @@ def result_from(data: dict[str, Any]) -> Result:
     differences = tuple(map(_difference, data["differences"]))
     # A file with only the documented minimum does not say which samples proved something.
     given = {"proving_samples": data["samples"], **data, "differences": differences}
+    given["layers"] = [Layer(**_known_fields(Layer, layer)) for layer in data.get("layers", ())]
     return Result(**_known_fields(Result, given))
 
 

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
+from parity.report.layer_tree import layer_tree
 from parity.result import Difference, Result
 
-_SHOWN_CALLS = 5
+_SHOWN_CALLS, _SHOWN_GRADIENTS = 5, 8
 _HEADLINES = {
     "agree": "agrees",
     "differ": "differs",
@@ -25,15 +26,18 @@ def _row(label: str, text: str) -> str:
     return f"  {label:<10}  {first}" + ("\n" + textwrap.indent(rest, " " * 14) if rest else "")
 
 
-def _call_rows(differences: list[Difference], show_mode: bool) -> list[str]:
+def _call_rows(differences: list[Difference]) -> list[str]:
     first = differences[0]
     rows = []
     if first.call:
-        mode = f"   in {first.mode} mode" if show_mode and first.mode != "as_built" else ""
+        mode = f"   in {first.mode} mode" if first.is_of_module and first.mode != "as_built" else ""
         rows += [_row("Python", first.call + mode), _row("C++", first.cpp_call)]
-    for item in differences:
+    gradients = [item for item in differences if item.aspect == "param_grad"]
+    for item in (item for item in differences if item not in gradients[_SHOWN_GRADIENTS:]):
         label = "stopped" if item.is_fatal else item.aspect
         rows.append(_row(label, f"{item.where}: {item.detail}" if item.where else item.detail))
+    if len(gradients) > _SHOWN_GRADIENTS:
+        rows.append(_row("param_grad", f"and {len(gradients) - _SHOWN_GRADIENTS} more"))
     causes = dict.fromkeys(item.cause.text for item in differences if item.cause)
     return rows + [_row("known", text) for text in causes]
 
@@ -48,10 +52,17 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
         for _, group in groupby(dict.fromkeys(shown), lambda item: (item.call, item.mode))
     ]
     for number, differences in enumerate(calls[:_SHOWN_CALLS]):
-        lines += [""] * bool(number) + _call_rows(differences, not result.api.startswith("F::"))
-    if len(calls) > _SHOWN_CALLS:
-        count = f"{result.differing_samples} of {result.samples} calls differ"
-        lines += ["", _row("in all", f"{count}; --parity-json lists more of them")]
+        lines += [""] * bool(number) + _call_rows(differences)
+    if result.layers:
+        lines += ["", _row("layers", layer_tree(result.layers))]
+    if calls and result.samples > 1:
+        more = "; --parity-json lists more of them" * (len(calls) > _SHOWN_CALLS)
+        lines += [
+            "",
+            _row("in all", f"{result.differing_samples} of {result.samples} calls differ{more}"),
+        ]
+    if result.status != "absent" and result.source == "user":
+        lines += [_row("not run", reason) for reason in result.inexpressible]
     if result.message:
         lines.append(
             _row("compiler" if result.status == "build_error" else "cause", result.message)

@@ -14,6 +14,22 @@ from parity.run.trial import Outcome, python_alone
 _ABOUT_GRADIENTS = re.compile(r"grad|differentia|derivative|leaf", re.IGNORECASE)
 
 
+def refuses_unasked_gradients(outcome: Outcome) -> bool:
+    """Whether a port fails only because we, and not its user, made an input require a gradient."""
+    step, errors = outcome.step, (outcome.python.error, outcome.cpp and outcome.cpp.error)
+    return bool(step and not all(t.requires_grad for t in step.differentiate)) and any(
+        _ABOUT_GRADIENTS.search(error) for error in errors if error
+    )
+
+
+def with_asked_gradients(trial: Trial) -> Trial:
+    steps = tuple(
+        replace(step, differentiate=tuple(t for t in step.differentiate if t.requires_grad))
+        for step in trial.steps
+    )
+    return replace(trial, steps=steps, note="the inputs' gradients are refused, and were left out")
+
+
 def _blames_gradients(outcome: Outcome) -> bool:
     python, cpp = outcome.python, outcome.cpp
     if not (outcome.step and outcome.step.differentiate and cpp and python.raised):
@@ -27,6 +43,10 @@ def with_possible_gradients(
     case: Case, trial: Trial, outcomes: list[Outcome], device: str
 ) -> Trial | None:
     """A trial that wants fewer gradients, or None if gradients were not the trouble."""
+    if case.port:
+        return (
+            with_asked_gradients(trial) if any(map(refuses_unasked_gradients, outcomes)) else None
+        )
     refused = [outcome.step for outcome in outcomes if outcome.step and _blames_gradients(outcome)]
     if not refused:
         return None

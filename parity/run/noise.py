@@ -1,18 +1,19 @@
 """Drops the mismatches that a second Python run shows to be noise."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 
 from parity.case import Case, Trial
-from parity.compare import is_rounding, value_at
+from parity.compare import Mismatch, is_rounding, value_at
 from parity.observation import Observation
-from parity.run.trial import Outcome, python_alone
+from parity.run.trial import Outcome, output_of, python_alone
 from parity.snapshot import Snapshot
 
 # Takes one value from Python, from C++ and from the second run.
-IsNoise = Callable[[Snapshot, Snapshot, Snapshot | None], bool]
+IsNoise = Callable[[Any, Any, Any], bool]
 
 
 @contextmanager
@@ -26,8 +27,16 @@ def _new_memory_filled_with_nan() -> Iterator[None]:
         torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
 
 
-def _is_uninitialised(python: Snapshot, _: Snapshot, filled: Snapshot | None) -> bool:
-    return filled is not None and bool((filled.tensor().isnan() & ~python.tensor().isnan()).any())
+def _is_uninitialised(python: Any, _: Any, filled: Any) -> bool:
+    return isinstance(filled, Snapshot) and bool(
+        (filled.tensor().isnan() & ~python.tensor().isnan()).any()
+    )
+
+
+def _is_excused(mismatch: Mismatch, sides: Iterable[Observation], is_noise: IsNoise) -> bool:
+    with suppress(LookupError):  # the second run has no such value
+        return bool(mismatch.path and is_noise(*(value_at(side, mismatch.path) for side in sides)))
+    return False
 
 
 def _drop(
@@ -37,21 +46,22 @@ def _drop(
         if outcome.step is None or outcome.cpp is None or second.raised:
             continue
         sides = outcome.python, outcome.cpp, second
-        kept = [
-            mismatch
-            for mismatch in outcome.mismatches
-            if not (mismatch.path and is_noise(*(value_at(side, mismatch.path) for side in sides)))
-        ]
+        kept = [item for item in outcome.mismatches if not _is_excused(item, sides, is_noise)]
         if len(kept) < len(outcome.mismatches):
             outcome.mismatches, outcome.note = kept, note
+
+
+def excuse_rounding(outcomes: list[Outcome], float64_run: Iterable[Observation]) -> None:
+    note = "float32 values past the tolerance were rounding, by a float64 run"
+    _drop(outcomes, float64_run, is_rounding, note)
 
 
 def excuse_noise(case: Case, trial: Trial, outcomes: list[Outcome], device: str) -> None:
     if not any(m.path for outcome in outcomes if outcome.step for m in outcome.mismatches):
         return
     if case.checks.forgive_rounding and trial.default_dtype == torch.float32:
-        note = "float32 values past the tolerance were rounding, by a float64 run"
-        _drop(outcomes, python_alone(case, trial, device, widen=True), is_rounding, note)
+        like = output_of(outcomes[-1].cpp)
+        excuse_rounding(outcomes, python_alone(case, trial, device, widen=True, like=like))
     if trial.is_risky:
         note = "a value was not compared: Python reads it from uninitialised memory"
         with _new_memory_filled_with_nan():

@@ -6,66 +6,66 @@ Waking the worker for each call would cost more than most calls do.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
 from parity.case import Case, Trial
 from parity.errors import WorkerLost
 from parity.run.gradients import with_possible_gradients
 from parity.run.noise import excuse_noise
+from parity.run.sweep import SweepRun
 from parity.run.trial import Outcome, TrialRun
 from parity.run.worker import Worker
 
 _BATCH_REQUESTS, _BATCH_BYTES = 32, 1 << 20
 
 
-def _batch(
-    case: Case, waiting: deque[TrialRun], trials: Iterator[Trial], device: str
-) -> list[TrialRun]:
-    batch: list[TrialRun] = []
+Run = TrialRun | SweepRun
+
+
+def _batch(case: Case, waiting: deque[Trial], trials: Iterator[Trial], device: str) -> list[Run]:
+    batch: list[Run] = []
     requests = size = 0
     while requests < _BATCH_REQUESTS and size < _BATCH_BYTES:
-        if waiting:
-            batch.append(waiting.popleft())
-        elif trial := next(trials, None):
-            batch.append(TrialRun(case, trial, device))
-        else:
+        if not (trial := waiting.popleft() if waiting else next(trials, None)):
             break
-        requests += len(batch[-1].requests)
+        batch.append((SweepRun if trial.is_sweep else TrialRun)(case, trial, device))
+        requests += len(trial.steps) + (trial.construction is not None)
         size += sum(map(len, batch[-1].requests))
     return batch
 
 
 def _judge(
-    case: Case, run: TrialRun, responses: list[bytes | WorkerLost], device: str
-) -> tuple[list[Outcome], Trial | None]:
-    """The outcomes that count, and a trial that has to run because of them."""
+    case: Case, run: Run, responses: list[bytes | WorkerLost], device: str
+) -> tuple[list[Outcome], list[Trial]]:
+    """The outcomes that count, and the trials that have to run because of them."""
+    if isinstance(run, SweepRun):
+        return run.judge(responses[0])
     trial, outcomes = run.trial, run.judge(responses)
     if narrower := with_possible_gradients(case, trial, outcomes, device):
-        return [], narrower
+        return [], [narrower]
     excuse_noise(case, trial, outcomes, device)
     if trial.make_contiguous or all(outcome.is_conclusive for outcome in outcomes):
-        return outcomes, None
+        return outcomes, []
     # The layout may explain why the random numbers differ. Without it, they have to agree.
-    return outcomes, replace(trial, make_contiguous=True, is_repeat=True)
+    return outcomes, [replace(trial, make_contiguous=True, is_repeat=True)]
 
 
 def run_trials(
     case: Case, trials: Iterable[Trial], worker: Worker
-) -> Iterator[tuple[Trial, list[Outcome]]]:
+) -> Generator[tuple[Trial, list[Outcome]]]:
     """Raises WorkerLost after a timeout, since the time of the whole case is then spent."""
     remaining, device = iter(trials), worker.device
-    waiting: deque[TrialRun] = deque()
-    answered: list[tuple[TrialRun, list[bytes | WorkerLost]]] = []
+    waiting: deque[Trial] = deque()
+    answered: list[tuple[Run, list[bytes | WorkerLost]]] = []
     upcoming = _batch(case, waiting, remaining, device)
     try:
         while upcoming or answered:
             if running := upcoming:
                 worker.submit([request for run in running for request in run.requests])
             for run, responses in answered:
-                outcomes, follow_up = _judge(case, run, responses, device)
-                if follow_up:
-                    waiting.append(TrialRun(case, follow_up, device))
+                outcomes, follow_ups = _judge(case, run, responses, device)
+                waiting += follow_ups
                 if outcomes:
                     yield run.trial, outcomes
             upcoming, answered = _batch(case, waiting, remaining, device), []
@@ -80,7 +80,8 @@ def run_trials(
                 answered.append((run, responses[:count]))
                 del responses[:count]
             if isinstance(last, WorkerLost) and last.timed_out:
-                yield from ((run.trial, run.judge(own)) for run, own in answered)
+                for run, own in answered:
+                    yield run.trial, _judge(case, run, own, device)[0]
                 raise last
     finally:
         worker.abandon()

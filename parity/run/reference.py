@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,11 @@ import torch
 from torch import nn
 
 from parity.case import Case, Nested, Step, Trial
+from parity.crossing import plain_result
 from parity.errors import CaseError
 from parity.observation import Observation
-from parity.run.wire import Arguments
-from parity.snapshot import Snapshot, dtype_code
+from parity.run.wire import Arguments, may_draw_otherwise
+from parity.snapshot import Snapshot
 from parity.tensors import map_leaves, tensors_in
 
 _WEIGHT_NOISE = 0.1
@@ -23,23 +24,10 @@ _WIDER = {torch.float32: torch.float64}
 _OWN_GENERATOR = torch.Generator()
 
 
-def _plain(value: Any) -> Any:
-    """Lists, dicts, tensors and scalars: the forms in which C++ answers."""
-    if value is None or isinstance(value, torch.Tensor | int | float | str):
-        return value
-    if isinstance(value, tuple | list):
-        return [_plain(item) for item in value]
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, torch.dtype):
-        return dtype_code(value)
-    raise CaseError(f"Python returned a {type(value).__name__}, which cannot be compared with C++.")
-
-
-def _snapshot(value: Any) -> Any:
-    return Snapshot.of(value) if isinstance(value, torch.Tensor) else value
+def weight_noise(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """Fresh weights are often all ones or zeros, which would hide a term that one side drops."""
+    drawn = torch.randn(like.shape, generator=generator, dtype=like.dtype)
+    return drawn.to(like.device) * _WEIGHT_NOISE
 
 
 def _message(error: Exception) -> str:
@@ -47,27 +35,36 @@ def _message(error: Exception) -> str:
 
 
 def _backward(output: Any, seed: int) -> None:
+    roots, cotangents = [], []
     for number, tensor in enumerate(tensors_in(output), start=seed + 1):
         if tensor.requires_grad:
             wide = torch.complex128 if tensor.is_complex() else torch.float64
             generator = _OWN_GENERATOR.manual_seed(number)
             drawn = torch.randn(tensor.shape, generator=generator, dtype=wide)
-            # What Tensor.backward calls, after a shape check that spends 0.7 s importing sympy.
-            torch.autograd.Variable._execution_engine.run_backward(
-                (tensor,),
-                (drawn.to(tensor.device, tensor.dtype),),
-                keep_graph=True,
-                create_graph=False,
-                inputs=(),
-                allow_unreachable=True,
-                accumulate_grad=True,
-            )
+            roots.append(tensor)
+            cotangents.append(drawn.to(tensor.device, tensor.dtype))
+    if roots:
+        # What Tensor.backward calls, after a shape check that spends 0.7 s importing sympy.
+        torch.autograd.Variable._execution_engine.run_backward(
+            tuple(roots),
+            tuple(cotangents),
+            keep_graph=True,
+            create_graph=False,
+            inputs=(),
+            allow_unreachable=True,
+            accumulate_grad=True,
+        )
 
 
-def may_draw_otherwise(case: Case, arguments: Arguments, device: str) -> bool:
-    """One seed fills tensors of different layouts with different numbers, and both are right."""
-    is_fused = case.checks.fuses_dropout and device != "cpu"
-    return is_fused or not all(item.source.is_contiguous() for item in arguments.packed)
+def _own_copy(arguments: Arguments, tensors: list[tuple[Any, Any]], value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return tensors[arguments.index(value)][0]
+    if isinstance(value, Nested):
+        own = partial(_own_copy, arguments, tensors)
+        args, kwargs = map_leaves((value.options.args, dict(value.options.kwargs)), own)
+        made = partial(value.python, *args, **kwargs)
+        return made() if value.is_module else made
+    return value.copy() if isinstance(value, np.ndarray | set) else value
 
 
 class Reference:
@@ -78,10 +75,15 @@ class Reference:
         self._trial = trial
         self._device = device
         self._widen = widen
-        self._subject: Callable[..., Any] = trial.python
-        self._module: nn.Module | None = None
+        self.subject: Any = trial.python
+        self.module: nn.Module | None = None
 
-    def _start(self, seed: int, dtype: torch.dtype) -> None:
+    def _snapshot(self, value: Any) -> Any:
+        is_tensor = isinstance(value, torch.Tensor)
+        return Snapshot.of(value, may_spool=bool(self._case.port)) if is_tensor else value
+
+    def start(self, seed: int, *, is_construction: bool = False) -> None:
+        dtype = torch.float64 if self._widen and not is_construction else self._trial.default_dtype
         if torch.get_default_dtype() != dtype:
             torch.set_default_dtype(dtype)
         if not torch.is_grad_enabled():
@@ -90,7 +92,7 @@ class Reference:
         if self._device != "cpu":
             torch.get_device_module(self._device).manual_seed(seed)
 
-    def _generator_states(self) -> list[torch.Tensor]:
+    def generator_states(self) -> list[torch.Tensor]:
         states = [torch.default_generator.get_state()]
         if self._device != "cpu":
             states.append(torch.get_device_module(self._device).get_rng_state())
@@ -105,40 +107,35 @@ class Reference:
 
     @staticmethod
     def _call(target: Any, step: Step, arguments: Arguments, tensors: list[tuple[Any, Any]]) -> Any:
-        def own(value: Any) -> Any:
-            if isinstance(value, torch.Tensor):
-                return tensors[arguments.index(value)][0]
-            if isinstance(value, Nested):
-                args, kwargs = map_leaves((value.options.args, dict(value.options.kwargs)), own)
-                made = partial(value.python, *args, **kwargs)
-                return made() if value.is_module else made
-            return value
-
+        own = partial(_own_copy, arguments, tensors)
         return target(*map_leaves(step.args, own), **map_leaves(dict(step.kwargs), own))
+
+    def _build(self, step: Step, arguments: Arguments) -> Observation:
+        tensors = self._materialize(arguments, widen=False)
+        self.start(self._trial.seed, is_construction=True)
+        try:
+            self.subject = self._call(self._trial.python, step, arguments, tensors)
+        except Exception as error:
+            return Observation(error=_message(error))
+        if isinstance(self.subject, nn.Module):
+            self.module = self.subject.to(self._device) if self._device != "cpu" else self.subject
+        elif not all(step.method for step in self._trial.steps):
+            kind = type(self.subject).__name__
+            raise CaseError(f"The constructor returned a {kind}, not an nn.Module.")
+        return Observation()
 
     def construct(self, step: Step, arguments: Arguments) -> tuple[Observation, dict[str, Any]]:
         """Also returns the weights that both sides go on with."""
-        tensors = self._materialize(arguments, widen=False)
-        self._start(self._trial.seed, self._trial.default_dtype)
-        try:
-            module = self._call(self._trial.python, step, arguments, tensors)
-        except Exception as error:
-            return Observation(error=_message(error)), {}
-        if not isinstance(module, nn.Module):
-            raise CaseError(
-                f"The constructor returned a {type(module).__name__}, not an nn.Module."
-            )
-        self._subject = self._module = module.to(self._device) if self._device != "cpu" else module
-        observation, parameters = Observation(), dict(module.named_parameters())
+        observation, module = self._build(step, arguments), self.module
+        if module is None:
+            return observation, {}
+        parameters = dict(module.named_parameters())
         self._observe_state(observation, parameters)
-
-        # Fresh weights are often all ones or zeros, which would hide a term that one side drops.
         generator = _OWN_GENERATOR.manual_seed(self._trial.seed)
         with torch.no_grad():
             for parameter in parameters.values():
                 if parameter.is_floating_point():
-                    noise = torch.randn(parameter.shape, generator=generator, dtype=parameter.dtype)
-                    parameter.add_(noise.to(parameter.device), alpha=_WEIGHT_NOISE)
+                    parameter.add_(weight_noise(parameter, generator))
         weights = {**parameters, **dict(module.named_buffers())}
         if self._widen:
             module.double()
@@ -147,44 +144,75 @@ class Reference:
     def _observe_state(
         self, observation: Observation, parameters: Mapping[str, torch.Tensor]
     ) -> None:
-        assert self._module is not None
+        assert self.module is not None
         observation.parameters = {name: Snapshot.of(tensor) for name, tensor in parameters.items()}
         observation.buffers = {
-            name: Snapshot.of(tensor) for name, tensor in self._module.named_buffers()
+            name: Snapshot.of(tensor) for name, tensor in self.module.named_buffers()
         }
 
-    def step(self, step: Step, arguments: Arguments, seed: int) -> Observation:
-        self._start(seed, torch.float64 if self._widen else self._trial.default_dtype)
+    def _observe_module(self, observation: Observation) -> None:
+        assert self.module is not None
+        parameters = dict(self.module.named_parameters())
+        if self._case.checks.gradients:
+            observation.param_grad = {n: self._snapshot(p.grad) for n, p in parameters.items()}
+            for parameter in parameters.values():
+                parameter.grad = None
+        self._observe_state(observation, parameters)
+
+    def _run(self, step: Step, arguments: Arguments, tensors: list[tuple[Any, Any]]) -> Any:
+        if not step.method:
+            return self._call(self.subject, step, arguments, tensors)
+        target = getattr(self.subject, step.method)
+        if not (callable(target) or step.args or step.kwargs):
+            return target
+        output = self._call(target, step, arguments, tensors)
+        return None if output is self.subject else output  # it returns itself for chaining
+
+    def step(
+        self, step: Step, arguments: Arguments, seed: int, like: Any = None, backward: bool = True
+    ) -> Observation:
+        """`like` is what C++ returned, whose order of fields the output takes."""
+        self.start(seed)
         tensors = self._materialize(arguments, self._widen)
-        if self._module is not None and step.mode != "as_built":
-            self._module.train(step.mode == "train")
-        before = (
-            self._generator_states()
-            if may_draw_otherwise(self._case, arguments, self._device)
-            else []
-        )
+        if self.module is not None and step.mode != "as_built":
+            self.module.train(step.mode == "train")
+        watches_draws = may_draw_otherwise(self._case, arguments, self._device)
+        before = self.generator_states() if watches_draws else []
         try:
-            output = self._call(self._subject, step, arguments, tensors)
+            original = self._run(step, arguments, tensors)
         except Exception as error:
             return Observation(error=_message(error))
         convert = self._case.as_cpp_returns
-        output = _plain(convert(output) if convert else output)
+        output = plain_result(convert(original) if convert else original, like)
 
-        observation = Observation()
+        observation = Observation(original=original if self._case.checks.invariants else None)
         if before:
-            observation.drew = not all(map(torch.equal, before, self._generator_states()))
+            observation.drew = not all(map(torch.equal, before, self.generator_states()))
         try:
-            _backward(output, seed)
+            if backward and self._case.checks.gradients:
+                _backward(output, seed)
         except Exception as error:
             observation.backward_error = _message(error)
-        observation.output = map_leaves(output, _snapshot)
+        observation.output = map_leaves(output, self._snapshot)
         if tensors:
-            observation.arguments = [Snapshot.of(tensor) for tensor, _ in tensors]
-            observation.input_grad = [None if t is None else _snapshot(t.grad) for _, t in tensors]
-        if self._module is not None:
-            parameters = dict(self._module.named_parameters())
-            observation.param_grad = {name: _snapshot(p.grad) for name, p in parameters.items()}
-            for parameter in parameters.values():
-                parameter.grad = None
-            self._observe_state(observation, parameters)
+            observation.arguments = [self._snapshot(tensor) for tensor, _ in tensors]
+            observation.input_grad = [
+                None if leaf is None else self._snapshot(leaf.grad) for _, leaf in tensors
+            ]
+        if self.module is not None:
+            self._observe_module(observation)
         return observation
+
+    def sweep(self, likes: list[Any]) -> list[Observation] | None:
+        """Runs the first steps, which hold no tensors. None if they draw random numbers."""
+        self.start(self._trial.seed)
+        before, observations = self.generator_states(), []
+        for step, like in zip(self._trial.steps, likes, strict=False):
+            try:
+                original = self.subject(*step.args, **step.kwargs)
+            except Exception as error:
+                observations.append(Observation(error=_message(error)))
+                continue
+            output = map_leaves(plain_result(original, like), self._snapshot)
+            observations.append(Observation(output, original=original))
+        return observations if all(map(torch.equal, before, self.generator_states())) else None

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import traceback
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -18,7 +21,8 @@ from parity.compiler.progress import Progress
 from parity.compiler.toolchain import Toolchain
 from parity.errors import AbsentInCpp, NotChecked, ParityError, WorkerLost
 from parity.result import Difference, Result, Status
-from parity.run.check import Explain, check
+from parity.run.check import check
+from parity.run.tally import Explain
 from parity.run.worker import Worker, threads_per_side
 from parity.seeding import isolated, seed_of
 
@@ -37,6 +41,16 @@ def _stopped_by(error: Exception, blank: Result) -> Result:
     frames = traceback.format_tb(error.__traceback__)[-2:]
     message = f"{type(error).__name__}: {error}\n{''.join(frames)}".rstrip()
     return replace(blank, status=status, message=message)
+
+
+@contextmanager
+def _in_folder(case: Case) -> Iterator[None]:
+    previous = Path.cwd()
+    os.chdir(case.port.folder if case.port else previous)
+    try:
+        yield
+    finally:
+        os.chdir(previous)
 
 
 class Session:
@@ -110,7 +124,7 @@ class Session:
         worker.allow(self._timeout)
         torch.set_num_threads(threads_per_side())
         try:
-            with isolated(seed_of(declaration.name), torch.get_default_dtype()):
+            with isolated(seed_of(declaration.name), torch.get_default_dtype()), _in_folder(case):
                 result = check(case, worker, explain, blank)
         except Exception as error:
             result = _stopped_by(error, blank)

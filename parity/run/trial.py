@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-
-import torch
+from typing import Any
 
 from parity.case import Case, Step, Trial
 from parity.compare import Mismatch, compare_construction, compare_step
-from parity.errors import CaseError, WorkerLost
+from parity.errors import WorkerLost
 from parity.observation import Observation
+from parity.ports.autograd import where_both_differentiate
+from parity.result import Layer
 from parity.run.fork import observe_in_fork
-from parity.run.reference import Reference, may_draw_otherwise
+from parity.run.reference import Reference
 from parity.run.wire import Arguments, decode_response
-from parity.snapshot import dtype_code
 
 Answer = Observation | WorkerLost
 
@@ -29,15 +29,25 @@ class Outcome:
     mismatches: list[Mismatch] = field(default_factory=list)
     note: str = ""
     is_conclusive: bool = True
+    layers: tuple[Layer, ...] = ()
+    place: str = ""  # in a trace
 
 
-def _seed(trial: Trial, index: int) -> int:
+def answer_in(response: bytes | WorkerLost) -> Answer:
+    return response if isinstance(response, WorkerLost) else decode_response(response)
+
+
+def output_of(answer: Answer | None) -> Any:
+    return answer.output if isinstance(answer, Observation) else None
+
+
+def step_seed(trial: Trial, index: int) -> int:
     # Spaced out, because the cotangents of a step take the seeds that follow its own.
     return trial.seed + 1000 * (index + 1)
 
 
 def python_alone(
-    case: Case, trial: Trial, device: str, *, widen: bool = False
+    case: Case, trial: Trial, device: str, *, widen: bool = False, like: Any = None
 ) -> Iterator[Observation]:
     """One observation for the construction, if there is one, and one for each step."""
     reference = Reference(case, trial, device, widen=widen)
@@ -47,7 +57,7 @@ def python_alone(
         if built.raised:
             return
     for index, step in enumerate(trial.steps):
-        yield reference.step(step, Arguments(trial, step), _seed(trial, index))
+        yield reference.step(step, Arguments(trial, step), step_seed(trial, index), like)
 
 
 class TrialRun:
@@ -62,31 +72,17 @@ class TrialRun:
         if trial.construction is not None:
             arguments = Arguments(trial, trial.construction)
             self._built, weights = self._reference.construct(trial.construction, arguments)
-            self._request(arguments, trial.seed, weights)
+            self.requests.append(arguments.request(case, device, trial.seed, weights))
         for index, arguments in enumerate(self._arguments):
-            self._request(arguments, _seed(trial, index), None)
-
-    def _request(
-        self, arguments: Arguments, seed: int, weights: Mapping[str, torch.Tensor] | None
-    ) -> None:
-        settings = {
-            "entry": self._case.entry.symbol,
-            "device": self._device,
-            "default_dtype": dtype_code(self.trial.default_dtype),
-            "watch_draws": weights is not None
-            or may_draw_otherwise(self._case, arguments, self._device),
-            "stateless": self.trial.construction is None,
-        }
-        self.requests.append(arguments.request(settings, seed, weights))
+            self.requests.append(arguments.request(case, device, step_seed(trial, index)))
 
     def judge(self, responses: Sequence[bytes | WorkerLost]) -> list[Outcome]:
         """`responses` stops short after a crash."""
-        answers = (r if isinstance(r, WorkerLost) else decode_response(r) for r in responses)
-        return list(self._outcomes(answers))
+        return list(self._outcomes(map(answer_in, responses)))
 
     def _outcomes(self, answers: Iterator[Answer]) -> Iterator[Outcome]:
         if self._built is not None:
-            built = self._compare(None, self._built, next(answers), ())
+            built = compared(self._case, None, self._built, next(answers), ())
             if built.cpp and built.cpp.absent is None and built.cpp.raised != built.python.raised:
                 self._try_the_built_side(built, answers)
             yield built
@@ -94,19 +90,20 @@ class TrialRun:
                 return
         for index, answer in enumerate(answers):
             yield (outcome := self._step(index, answer))
-            if self._built is not None and not _is_in_step(outcome):
+            if self._built is not None and not is_in_step(outcome):
                 return
 
-    def _python_step(self, index: int, *, may_crash: bool) -> Observation | None:
-        step, seed = self.trial.steps[index], _seed(self.trial, index)
-        run = partial(self._reference.step, step, self._arguments[index], seed)
+    def _python_step(self, index: int, *, may_crash: bool, like: Any = None) -> Observation | None:
+        step, seed = self.trial.steps[index], step_seed(self.trial, index)
+        run = partial(self._reference.step, step, self._arguments[index], seed, like)
         return observe_in_fork(run) if may_crash and self.trial.is_risky else run()
 
     def _step(self, index: int, answer: Answer) -> Outcome:
         step = self.trial.steps[index]
         # Where C++ survived, the kernels that Python shares with it will too.
-        if python := self._python_step(index, may_crash=isinstance(answer, WorkerLost)):
-            return self._compare(step, python, answer, self._arguments[index].labels)
+        may_crash = isinstance(answer, WorkerLost)
+        if python := self._python_step(index, may_crash=may_crash, like=output_of(answer)):
+            return compared(self._case, step, python, answer, self._arguments[index].labels)
         return Outcome(
             step,
             Observation(),
@@ -123,27 +120,39 @@ class TrialRun:
         elif seen and seen.error is not None:
             built.mismatches = []
 
-    def _compare(
-        self, step: Step | None, python: Observation, cpp: Answer, labels: Sequence[str]
-    ) -> Outcome:
-        if isinstance(cpp, WorkerLost):
-            return Outcome(step, python, lost=cpp)
-        if cpp.fault is not None:
-            raise CaseError(cpp.fault)
-        outcome, checks = Outcome(step, python, cpp), self._case.checks
-        if cpp.absent is not None:
-            return outcome
-        if step is None:
-            outcome.mismatches = list(compare_construction(python, cpp, checks))
-            return outcome
-        outcome.mismatches = list(compare_step(python, cpp, labels, checks))
-        if python.drew and cpp.drew and any(mismatch.path for mismatch in outcome.mismatches):
-            outcome.mismatches = [mismatch for mismatch in outcome.mismatches if not mismatch.path]
-            outcome.note = (
-                "random numbers were drawn in another layout, and were not compared there"
-            )
-            outcome.is_conclusive = False
+
+def compared(
+    case: Case, step: Step | None, python: Observation, cpp: Answer, labels: Sequence[str]
+) -> Outcome:
+    if isinstance(cpp, WorkerLost):
+        return Outcome(step, python, lost=cpp)
+    outcome = Outcome(step, python, cpp)
+    if cpp.absent is not None:
         return outcome
+    if step is None:
+        outcome.mismatches = list(compare_construction(python, cpp, case.checks))
+        return outcome
+    outcome.mismatches = list(compare_step(python, cpp, labels, case.checks))
+    if case.port and outcome.mismatches:
+        outcome.mismatches, outcome.note = where_both_differentiate(
+            step, python, cpp, outcome.mismatches
+        )
+    # A port's module may still differ in a layer that draws nothing.
+    if python.drew and cpp.drew and not (case.port and case.port.kind == "module"):
+        excuse_draws(case, outcome)
+    return outcome
+
+
+def excuse_draws(case: Case, outcome: Outcome) -> None:
+    # If the outputs agree then so did the draws, and they excuse nothing else.
+    if any(item.path and item.path[0] in ("output", "arguments") for item in outcome.mismatches):
+        outcome.mismatches = [mismatch for mismatch in outcome.mismatches if not mismatch.path]
+        outcome.is_conclusive = False
+        outcome.note = (
+            "both sides drew random numbers, and got other values, which proves nothing"
+            if case.port
+            else "random numbers were drawn in another layout, and were not compared there"
+        )
 
 
 def _is_usable(built: Outcome) -> bool:
@@ -154,7 +163,7 @@ def _is_usable(built: Outcome) -> bool:
     return ours.keys() == theirs.keys() and all(ours[n].shape == theirs[n].shape for n in ours)
 
 
-def _is_in_step(outcome: Outcome) -> bool:
+def is_in_step(outcome: Outcome) -> bool:
     """Whether the two modules can still be in the same state."""
     cpp = outcome.cpp
     return bool(

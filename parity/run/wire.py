@@ -11,13 +11,17 @@ import msgpack
 import numpy as np
 import torch
 
-from parity.case import Nested, Step, Trial
+from parity import spool
+from parity.case import Case, Nested, Step, Trial
+from parity.crossing import NamedItems, Single
 from parity.errors import CaseError
 from parity.observation import Observation
 from parity.snapshot import Snapshot, dtype_code, raw_bytes
+from parity.tensors import named_parts
 
 CONSTRUCT = "__init__"
-_TENSOR_INDEX = 1
+# The extension types of MessagePack.
+_TENSOR_INDEX, _SNAPSHOT, _SPOOLED, _SINGLE, _TUPLE_KEY, _NAMED_TUPLE = range(1, 7)
 _PAIR = msgpack.Packer().pack_array_header(2)
 _TRAIN = {"eval": False, "train": True, "as_built": None}
 
@@ -28,6 +32,7 @@ class Packed:
 
     source: torch.Tensor  # on the CPU, and outside any graph
     wants_gradient: bool
+    file: spool.SpoolFile | None = None
 
     @classmethod
     def of(cls, tensor: torch.Tensor, dtype: torch.dtype, wants_gradient: bool) -> Packed:
@@ -40,9 +45,12 @@ class Packed:
             source = _copy(source, "cpu", dtype)
         return cls(source, wants_gradient)
 
-    def fields(self) -> list[Any]:
+    def fields(self, may_spool: bool) -> list[Any]:
         source = self.source
-        storage = raw_bytes(source, _reach(source))
+        storage: memoryview | str = raw_bytes(source, _reach(source))
+        if may_spool and len(storage) > spool.LARGEST_IN_MEMORY:
+            self.file = self.file or spool.SpoolFile.holding(raw_bytes(source, _reach(source)))
+            storage = self.file.path
         return [
             dtype_code(source.dtype),
             source.shape,
@@ -100,12 +108,9 @@ class Arguments:
         if isinstance(value, torch.Tensor):
             if self.index(value) == len(self.labels):
                 self.labels.append(path)
-        elif isinstance(value, tuple | list):
-            for position, item in enumerate(value):
-                self._label(f"{path}[{position}]", item)
-        elif isinstance(value, dict):
-            for key, item in value.items():
-                self._label(f"{path}[{key!r}]", item)
+        else:
+            for suffix, part in named_parts(value):
+                self._label(path + suffix, part)
 
     def index(self, tensor: torch.Tensor) -> int:
         if id(tensor) not in self._indices:
@@ -122,6 +127,9 @@ class Arguments:
             return dtype_code(value)
         if isinstance(value, np.generic):
             return value.item()
+        if isinstance(value, NamedItems):
+            packed = msgpack.packb([",".join(value.names), value.items], default=self._encode_other)
+            return msgpack.ExtType(_NAMED_TUPLE, packed)
         if isinstance(value, Nested):
             return {
                 "entry": value.entry.symbol,
@@ -133,30 +141,63 @@ class Arguments:
 
     def request(
         self,
-        settings: Mapping[str, Any],
+        case: Case,
+        device: str,
         seed: int,
         weights: Mapping[str, torch.Tensor] | None = None,
+        **settings: Any,
     ) -> bytes:
-        """The step for C++; a construction, if there are `weights` to load after it."""
-        step = self._step
+        """The step for C++. `weights` are loaded after a construction, or by a command."""
+        step, trial = self._step, self._trial
         values = msgpack.packb([step.cpp_values, weights], default=self._encode_other)
         head = {
-            **settings,
-            "method": step.cpp_method if weights is None else CONSTRUCT,
+            "entry": case.entry.symbol,
+            "device": device,
+            "default_dtype": dtype_code(trial.default_dtype),
+            "stateless": trial.construction is None,
+            "method": CONSTRUCT if step is trial.construction else step.cpp_method,
             "train": _TRAIN[step.mode],
             "seed": seed,
-            "tensors": [tensor.fields() for tensor in self.packed],
+            "backward": case.checks.gradients,
+            "watch_draws": step is trial.construction or may_draw_otherwise(case, self, device),
+            "tensors": [tensor.fields(bool(case.port)) for tensor in self.packed],
+            **settings,
         }
+        if case.port:
+            head |= {"folder": str(case.port.folder), "spool": spool.folder()}
         # Encoding the values is what finds their tensors, so they are packed first, and apart.
-        return b"".join([_PAIR, msgpack.packb(head), values])
+        return b"".join([_PAIR, msgpack.packb(head, unicode_errors="surrogateescape"), values])
 
 
-def _snapshot(_: int, data: bytes) -> Snapshot:
-    return Snapshot(data)
+def may_draw_otherwise(case: Case, arguments: Arguments, device: str) -> bool:
+    """One seed fills tensors of different layouts with different numbers, and both are right."""
+    is_fused = case.checks.fuses_dropout and device != "cpu"
+    is_strided = not all(item.source.is_contiguous() for item in arguments.packed)
+    return bool(case.port) or is_fused or is_strided
+
+
+def _extension(code: int, data: bytes) -> Any:
+    if code == _SNAPSHOT:
+        return Snapshot(data)
+    if code == _SPOOLED:
+        return Snapshot.spooled(data)
+    if code == _SINGLE:
+        return Single(*struct.unpack("d", data))
+    return _unpack(data, use_list=False)
+
+
+def _unpack(data: bytes, use_list: bool = True) -> Any:
+    return msgpack.unpackb(
+        data,
+        ext_hook=_extension,
+        use_list=use_list,
+        strict_map_key=False,
+        unicode_errors="backslashreplace",
+    )
 
 
 def decode_response(response: bytes) -> Observation:
-    fields = msgpack.unpackb(
-        response, ext_hook=_snapshot, strict_map_key=False, unicode_errors="backslashreplace"
-    )
-    return Observation(**fields)
+    observation = Observation(**_unpack(response))
+    if observation.fault is not None:
+        raise CaseError(observation.fault)
+    return observation

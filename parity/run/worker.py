@@ -116,6 +116,14 @@ class Worker:
         self._answers.truncate()
         return responses + lost
 
+    def ask(self, request: bytes) -> bytes | WorkerLost:
+        self.submit([request])
+        return self.collect()[0]
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
+
     def abandon(self) -> None:
         """Drops the work in hand, so that the next case does not get its answers."""
         if self._is_busy:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
+from random import Random
 from typing import Any
 
 from parity.case import Show, Step
 from parity.errors import CaseError
+
+_DRAWN_CALLS, _MOST_CALLS = 100, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -27,15 +33,70 @@ def call(*args: Any, **kwargs: Any) -> Call:
     return Call(args, kwargs)
 
 
+def as_call(item: Any, position: int) -> Call:
+    if not isinstance(item, Call | tuple):
+        raise CaseError(
+            f"inputs[{position}] is a {type(item).__name__}. Each item of `inputs` is one "
+            "call: write a tuple of arguments, such as (x,), or parity.call(x, mask=m)."
+        )
+    return item if isinstance(item, Call) else Call(item)
+
+
+def is_strategy(inputs: Any) -> bool:
+    strategies = sys.modules.get("hypothesis.strategies")
+    return bool(strategies and isinstance(inputs, strategies.SearchStrategy))
+
+
+def _settings(*phases: str) -> Any:
+    import hypothesis
+
+    return hypothesis.settings(
+        max_examples=_DRAWN_CALLS,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase[name] for name in phases],
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+
+
+def _drawn(strategy: Any) -> list[Any]:
+    import hypothesis
+
+    items = []
+
+    @_settings("generate")  # type: ignore[untyped-decorator]
+    @hypothesis.seed(0)
+    @hypothesis.given(strategy)
+    def draw(item: Any) -> None:
+        items.append(item)
+
+    draw()
+    return items
+
+
+def simplest(strategy: Any, condition: Callable[[Any], bool]) -> Any:
+    """The simplest item of a strategy that meets the condition, or None."""
+    import hypothesis
+
+    with suppress(hypothesis.errors.NoSuchExample, hypothesis.errors.Flaky):
+        return hypothesis.find(
+            strategy, condition, settings=_settings("generate", "shrink"), random=Random(0)
+        )
+    return None
+
+
 def as_calls(inputs: Iterable[Any]) -> list[Call]:
-    calls = []
-    for position, item in enumerate(inputs):
-        if not isinstance(item, Call | tuple):
-            raise CaseError(
-                f"inputs[{position}] is a {type(item).__name__}. Each item of `inputs` is one "
-                "call: write a tuple of arguments, such as (x,), or parity.call(x, mask=m)."
-            )
-        calls.append(item if isinstance(item, Call) else Call(item))
+    if not (is_strategy(inputs) or isinstance(inputs, Iterable)):
+        raise CaseError(
+            f"`inputs` must be an iterable or a Hypothesis strategy, not {inputs!r:.80}."
+        )
+    items = _drawn(inputs) if is_strategy(inputs) else islice(inputs, _MOST_CALLS + 1)
+    calls = [as_call(item, position) for position, item in enumerate(items)]
+    if not calls:
+        raise CaseError("`inputs` is empty. Give at least one call, such as inputs=[(x,)].")
+    if len(calls) > _MOST_CALLS:
+        raise CaseError(f"`inputs` has more than {_MOST_CALLS:,} calls. Does it ever end?")
     return calls
 
 

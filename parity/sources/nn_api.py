@@ -205,9 +205,10 @@ def user_case(
     if api is None or api.is_module != is_module:
         example = "nn.Conv2d, 3, 4, 2" if is_module else "F.softmax, dim=1"
         kind = "a module class of torch.nn" if is_module else "a function of torch.nn.functional"
-        raise CaseError(f"`python` must be {kind}, or a partial of one, as in partial({example}).")
-    if not calls:
-        raise CaseError("`inputs` is empty. Give at least one call, such as inputs=[(x,)].")
+        raise CaseError(
+            f"Without `cpp`, `python` must be {kind}, or a partial of one, as in "
+            f"partial({example}). For code of your own, give `cpp`."
+        )
     adapter = Adapter(api)
     if modes is None:
         whole = [Call((*given.args, *c.args), {**given.kwargs, **c.kwargs}) for c in calls]

@@ -8,13 +8,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
-from parity.case import Case, Checks, Declaration, Declarations, Mode, Project
+from parity.case import Case, Checks, Declaration, Declarations, Mode, Port, Project, Renamed
 from parity.errors import CaseError
 from parity.seeding import seed_of
 from parity.sources.calls import as_calls, call
 from parity.sources.dict_format import declare_dict, wrap_functional
+from parity.sources.ports import PortCases
 
 __all__ = ["Suite", "call", "wrap_functional"]
 
@@ -33,6 +34,12 @@ def _caller() -> tuple[Path, int]:
 def _several(value: Any) -> list[Any]:
     """A lone string, path or function stands for a list of one."""
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _checked(modes: Sequence[Mode]) -> Sequence[Mode]:
+    if not (modes and {*modes} <= {*get_args(Mode)}):
+        raise CaseError(f"`modes` must be among {get_args(Mode)}, not {modes!r}.")
+    return modes
 
 
 def _validate(project: Project, checks: Checks) -> None:
@@ -68,7 +75,7 @@ class Suite(Declarations):
         libraries: PathLike | Sequence[PathLike] = (),
     ) -> None:
         super().__init__()
-        folder = _caller()[0].parent
+        folder = self._folder = _caller()[0].parent
 
         def located(path: PathLike) -> Path:
             return (folder / path).resolve()
@@ -117,14 +124,22 @@ class Suite(Declarations):
         *,
         python: Callable[..., Any],
         inputs: Iterable[Any],
+        cpp: str | None = None,
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         xfail: str | None = None,
     ) -> None:
-        """Checks a function of torch.nn.functional, or a `partial` of one, on each of `inputs`."""
+        """Checks `python` against `cpp`, a C++ function's name or a lambda, on each of `inputs`.
+
+        Without `cpp`, `python` is a function of torch.nn.functional, or a `partial` of one.
+        """
         checks = Checks(rtol, atol, tuple(_several(invariants)))
-        self._declare_api(name, python, inputs, None, checks, xfail)
+        if cpp is None:
+            self._declare_api(name, python, inputs, None, checks, xfail)
+        else:
+            port = Port("function", self._folder)
+            self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.function(inputs))
 
     def module(
         self,
@@ -132,16 +147,71 @@ class Suite(Declarations):
         *,
         python: Callable[..., Any],
         inputs: Iterable[Any],
+        cpp: str | None = None,
         modes: Mode | Sequence[Mode] | None = None,
+        weights: Literal["copy", "own"] = "copy",
+        rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None,
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         xfail: str | None = None,
     ) -> None:
-        """Checks a module class of torch.nn, or a `partial` of one, on each of `inputs`."""
+        """Checks the module that `python()` makes against the one that the expression `cpp` makes.
+
+        Without `cpp`, `python` is a module class of torch.nn, or a `partial` of one.
+        """
         checks = Checks(rtol, atol, tuple(_several(invariants)))
-        chosen: list[Mode] = ["eval", "train"] if modes is None else _several(modes)
-        self._declare_api(name, python, inputs, chosen, checks, xfail)
+        default: list[Mode] = ["eval", "train"] if cpp is None else ["eval"]
+        chosen = default if modes is None else _several(modes)
+        if cpp is None:
+            if weights != "copy" or rename is not None:
+                raise TypeError("`weights` and `rename` are for a port. Give `cpp` as well.")
+            self._declare_api(name, python, inputs, chosen, checks, xfail)
+        else:
+            port = Port("module", self._folder, weights, rename)
+            self._declare_port(
+                name, python, cpp, checks, port, xfail, lambda c: c.module(inputs, _checked(chosen))
+            )
+
+    def trace(
+        self,
+        name: str,
+        *,
+        python: Callable[[], Any],
+        cpp: str,
+        calls: Iterable[Any],
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Makes an object on each side, and runs `calls` on both, up to the first that differs.
+
+        Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
+        """
+        checks, port = Checks(rtol, atol, tuple(_several(invariants))), Port("trace", self._folder)
+        self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
+
+    def _declare_port(
+        self,
+        name: str,
+        python: Callable[..., Any],
+        cpp: str,
+        checks: Checks,
+        port: Port,
+        xfail: str | None,
+        make: Callable[[PortCases], Case],
+    ) -> None:
+        def load() -> Case:
+            if port.weights not in ("copy", "own"):
+                raise CaseError(f"`weights` must be 'copy' or 'own', not {port.weights!r}.")
+            if not (
+                port.rename is None or isinstance(port.rename, Mapping) or callable(port.rename)
+            ):
+                raise CaseError(f"`rename` must be a mapping or a function, not {port.rename!r}.")
+            return make(PortCases(name, python, cpp, checks, self._project, port))
+
+        self._declare(Declaration(name, name, *_caller(), load, xfail=xfail), self._project, checks)
 
     def _declare_api(
         self,
@@ -155,9 +225,8 @@ class Suite(Declarations):
         from parity.sources import nn_api  # slow to import, and dicts do without it
 
         def load() -> Case:
-            if modes is not None and not (modes and {*modes} <= {*get_args(Mode)}):
-                raise CaseError(f"`modes` must be among {get_args(Mode)}, not {modes!r}.")
-            return nn_api.user_case(python, as_calls(inputs), modes, checks, seed_of(name))
+            checked = None if modes is None else _checked(modes)
+            return nn_api.user_case(python, as_calls(inputs), checked, checks, seed_of(name))
 
         api, _ = nn_api.unwrap(python)
         declared = Declaration(name, api.label if api else name, *_caller(), load, xfail=xfail)

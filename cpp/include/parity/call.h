@@ -1,7 +1,7 @@
 // What a generated entry sees: the named values of one step, and the object under test.
 #pragma once
 
-#include <parity/convert.h>
+#include <parity/compound.h>
 
 #include <memory>
 
@@ -12,6 +12,7 @@ struct ModuleView {
   virtual ~ModuleView() = default;
   virtual Value parameters() const = 0;
   virtual Value buffers() const = 0;
+  virtual Value training() const = 0;  // by the name of each submodule; "" is the module itself
   virtual void train(bool on) = 0;
   virtual void to(at::Device device) = 0;
 };
@@ -33,14 +34,11 @@ class Call {
   bool constructing() const;
   bool has(const char* name) const;
   at::Tensor tensor(const char* name) const;
+  const Value& value(const char* name) const { return values_.at(name); }
 
   template <class T>
   std::remove_cvref_t<T> get(const char* name) const {
-    try {
-      return from_value<std::remove_cvref_t<T>>(values_.at(name));
-    } catch (Inexpressible& problem) {
-      blame(name, problem);
-    }
+    return from_part<std::remove_cvref_t<T>>(values_.at(name), name);
   }
 
   template <class T>
@@ -57,8 +55,6 @@ class Call {
   Subject& subject;
 
  private:
-  [[noreturn]] static void blame(const char* name, const Inexpressible& problem);
-
   std::string_view method_;
   const Value& values_;
 };

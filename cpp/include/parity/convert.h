@@ -12,17 +12,25 @@
 namespace parity {
 
 [[noreturn]] void no_converter(const std::type_info& type);
+[[noreturn]] void blame(std::string_view name, const Inexpressible& problem);
 
-// An unknown type compiles, and fails only the calls that pass a value of it.
+// compound.h defines it for the types that have no specialisation here.
 template <class T>
-struct Converter {
-  static T from(const Value&) { no_converter(typeid(T)); }
-  static Value to(const T&) { no_converter(typeid(T)); }
-};
+struct Converter;
 
 template <class T>
 T from_value(const Value& value) {
   return Converter<T>::from(value);
+}
+
+// A refusal names the argument or field that held the value.
+template <class T>
+T from_part(const Value& value, std::string_view name) {
+  try {
+    return from_value<T>(value);
+  } catch (const Inexpressible& problem) {
+    blame(name, problem);
+  }
 }
 
 template <class T>
@@ -50,7 +58,11 @@ template <std::floating_point T>
 struct Converter<T> {
   static constexpr auto kind = Value::Kind::Float;
   static T from(const Value& value) { return static_cast<T>(value.to_float()); }
-  static Value to(T number) { return Value::of_float(number); }
+  static Value to(T number) {
+    Value value = Value::of_float(number);
+    value.is_single = std::same_as<T, float>;
+    return value;
+  }
 };
 
 template <>
@@ -82,20 +94,26 @@ struct Converter<std::optional<T>> {
   static Value to(const std::optional<T>& object) { return object ? to_value(*object) : Value(); }
 };
 
+template <class Sequence>
+Sequence sequence_from(const Value& value) {
+  Sequence objects;
+  for (const Value& item : value.require(Value::Kind::List, "a sequence").items) {
+    objects.insert(objects.end(), from_value<typename Sequence::value_type>(item));
+  }
+  return objects;
+}
+
+template <class Sequence>
+Value sequence_to(const Sequence& objects) {
+  Value list = Value::list();
+  for (const typename Sequence::value_type& object : objects) list.append(to_value(object));
+  return list;
+}
+
 template <class T>
 struct Converter<std::vector<T>> {
-  static std::vector<T> from(const Value& value) {
-    std::vector<T> objects;
-    for (const Value& item : value.require(Value::Kind::List, "a sequence").items) {
-      objects.push_back(from_value<T>(item));
-    }
-    return objects;
-  }
-  static Value to(const std::vector<T>& objects) {
-    Value list = Value::list();
-    for (const T& object : objects) list.append(to_value(object));
-    return list;
-  }
+  static std::vector<T> from(const Value& value) { return sequence_from<std::vector<T>>(value); }
+  static Value to(const std::vector<T>& objects) { return sequence_to(objects); }
 };
 
 // Keeps what a borrowed argument points to alive until the current step ends.
@@ -109,6 +127,45 @@ struct Converter<c10::ArrayRef<T>> {
     return *storage;
   }
   static Value to(c10::ArrayRef<T> objects) { return to_value(objects.vec()); }
+};
+
+template <class Text>
+  requires std::same_as<Text, std::string_view> || std::same_as<Text, const char*>
+struct Converter<Text> {
+  static Text from(const Value& value) {
+    auto storage = std::make_shared<std::string>(from_value<std::string>(value));
+    hold_for_step(storage);
+    if constexpr (std::is_pointer_v<Text>) {
+      return storage->c_str();
+    } else {
+      return *storage;
+    }
+  }
+  static Value to(Text text) { return Value::of_string(std::string(text)); }
+};
+
+template <>
+struct Converter<std::monostate> {
+  static constexpr auto kind = Value::Kind::None;
+  static std::monostate from(const Value& value) { return value.require(kind, "None"), std::monostate(); }
+  static Value to(std::monostate) { return Value(); }
+};
+
+template <>
+struct Converter<at::Scalar> {
+  static at::Scalar from(const Value& value) {
+    if (value.is(Value::Kind::Bool)) return value.to_bool();
+    return value.is(Value::Kind::Int) ? at::Scalar(from_value<int64_t>(value)) : value.to_float();
+  }
+  static Value to(const at::Scalar& number) {
+    return number.isIntegral(true) ? Value::of_int(number.toLong()) : Value::of_float(number.toDouble());
+  }
+};
+
+template <>
+struct Converter<at::Device> {
+  static at::Device from(const Value& value) { return at::Device(from_value<std::string>(value)); }
+  static Value to(at::Device device) { return Value::of_string(device.str()); }
 };
 
 template <class T>

@@ -11,6 +11,14 @@ class TorchModuleView final : public ModuleView {
   explicit TorchModuleView(torch::nn::Module& module) : module_(module) {}
   Value parameters() const override { return named(module_.named_parameters()); }
   Value buffers() const override { return named(module_.named_buffers()); }
+  Value training() const override {
+    Value flags = Value::map();
+    module_.apply(torch::nn::Module::ConstNamedModuleApplyFunction(
+        [&](const std::string& name, const torch::nn::Module& module) {
+          flags.insert(name, Value::of_bool(module.is_training()));
+        }));
+    return flags;
+  }
   void train(bool on) override { module_.train(on); }
   void to(at::Device device) override { module_.to(device); }
 

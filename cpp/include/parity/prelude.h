@@ -3,6 +3,7 @@
 #define PARITY_PRELUDE_H
 
 #include <parity/nn_convert.h>
+#include <parity/port.h>
 #include <torch/torch.h>
 
 // PyTorch's dicts may call this: distinct values, so that a maximum is never tied.

@@ -28,7 +28,8 @@ struct Value {
   Kind kind = Kind::None;
   __int128 integer = 0;  // wide enough for both int64_t and uint64_t
   double real = 0;
-  std::string text;
+  bool is_single = false;  // the real was a float, and is only that precise
+  std::string text;        // of a List: the field names of a named tuple, with commas between
   std::string_view bytes;  // points into the request
   at::Tensor tensor;
   std::vector<Value> items;  // a Map alternates keys and values
@@ -54,6 +55,8 @@ struct Value {
   void insert(std::string key, Value item);
   const Value* find(std::string_view key) const;
   const Value& at(std::string_view key) const;
+  bool has(std::string_view key) const { return find(key) != nullptr; }
+  Value fields() const;  // a mapping or a named tuple, as a Map with strings for keys
 
   // Throws Inexpressible, naming this value and what C++ takes instead.
   [[noreturn]] void reject(std::string_view wanted) const;
@@ -66,5 +69,7 @@ struct Value {
   at::Tensor to_tensor() const;
   at::ScalarType to_dtype() const;
 };
+
+std::vector<std::string> identifiers_in(std::string_view text);
 
 }  // namespace parity

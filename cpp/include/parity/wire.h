@@ -9,6 +9,11 @@ namespace parity {
 Value decode(std::string_view message);
 
 // Appends `value` to `message`, with the contents that its tensors have now.
-void encode(const Value& value, std::string& message);
+// Given a `spool` folder, large tensors go into files there.
+void encode(const Value& value, std::string& message, std::string_view spool = {});
+
+// The elements row by row, on the CPU.
+at::Tensor dense_on_cpu(const at::Tensor& tensor);
+size_t content_hash(const at::Tensor& tensor);
 
 }  // namespace parity

@@ -1,0 +1,137 @@
+// Calls a function or method with the arguments of a step, in the types that its signature names.
+#pragma once
+
+#include <parity/call.h>
+
+namespace parity {
+
+template <class... P>
+struct Parameters {};
+
+// Each picker deduces the parameters of what it is shown. Those of one arity see through overloads.
+#define PARITY_PICK(...)                                        \
+  template <class R __VA_OPT__(, ) __VA_ARGS__>                 \
+  Parameters<PARITY_TYPES> operator()(R (*)(PARITY_TYPES)) const;      \
+  template <class R, class Self __VA_OPT__(, ) __VA_ARGS__>     \
+  Parameters<PARITY_TYPES> operator()(R (Self::*)(PARITY_TYPES)) const; \
+  template <class R, class Self __VA_OPT__(, ) __VA_ARGS__>     \
+  Parameters<PARITY_TYPES> operator()(R (Self::*)(PARITY_TYPES) const) const;
+
+#define PARITY_TYPES P...
+struct PickAny { PARITY_PICK(class... P) };
+#undef PARITY_TYPES
+#define PARITY_TYPES
+struct Pick0 { PARITY_PICK() };
+#undef PARITY_TYPES
+#define PARITY_TYPES A
+struct Pick1 { PARITY_PICK(class A) };
+#undef PARITY_TYPES
+#define PARITY_TYPES A, B
+struct Pick2 { PARITY_PICK(class A, class B) };
+#undef PARITY_TYPES
+#define PARITY_TYPES A, B, C
+struct Pick3 { PARITY_PICK(class A, class B, class C) };
+#undef PARITY_TYPES
+#define PARITY_TYPES A, B, C, D
+struct Pick4 { PARITY_PICK(class A, class B, class C, class D) };
+#undef PARITY_TYPES
+#undef PARITY_PICK
+
+struct PickOfObject {
+  template <class Callable>
+  auto operator()(const Callable&) const -> decltype(PickAny()(&Callable::operator()));
+};
+
+struct Overload {
+  size_t arity;
+  bool is_guessed;  // its signature cannot be read, and it takes this many tensors
+  std::function<Value(const std::vector<Value>&)> run;
+};
+
+// Runs the one that needs the fewest of Python's defaults, so that C++'s own are compared too.
+Value run_overload(const Call& call, const std::vector<Overload>& overloads);
+
+template <class Self, class Run>
+class Overloads {
+ public:
+  Overloads(Self& self, Run run) : self_(self), run_(run) {}
+
+  // With each shorter list too, which C++ takes where it has default arguments.
+  template <class... P>
+  void add(Parameters<P...>, bool is_guessed = false) {
+    [&]<size_t... Count>(std::index_sequence<Count...>) {
+      (add_first<std::tuple<P...>>(std::make_index_sequence<Count + 1>(), is_guessed), ...);
+    }(std::index_sequence_for<P...>());
+    if (!is_guessed) add_first<std::tuple<>>(std::index_sequence<>(), false);
+  }
+
+  std::vector<Overload> found;
+
+ private:
+  template <class Types, size_t... I>
+  void add_first(std::index_sequence<I...>, bool is_guessed) {
+    if constexpr (std::is_invocable_v<Run, Self&, std::tuple_element_t<I, Types>...>) {
+      found.push_back({sizeof...(I), is_guessed, [this](const std::vector<Value>& values) {
+                         return run<std::tuple_element_t<I, Types>...>(values, std::index_sequence<I...>());
+                       }});
+    }
+  }
+
+  template <class... P, size_t... I>
+  Value run([[maybe_unused]] const std::vector<Value>& values, std::index_sequence<I...>) {
+    [[maybe_unused]] std::tuple<std::remove_cvref_t<P>...> arguments{
+        from_part<std::remove_cvref_t<P>>(values[I], "argument " + std::to_string(I + 1))...};
+    using Result = std::invoke_result_t<Run, Self&, P...>;
+    // A method that returns its own object does so for chaining.
+    if constexpr (std::is_void_v<Result> || (std::is_lvalue_reference_v<Result> &&
+                                             std::is_base_of_v<std::remove_cvref_t<Result>, Self>)) {
+      run_(self_, static_cast<P&&>(std::get<I>(arguments))...);
+      return Value();
+    } else {
+      return to_value(run_(self_, static_cast<P&&>(std::get<I>(arguments))...));
+    }
+  }
+
+  Self& self_;
+  Run run_;
+};
+
+// `show` hands the target to a picker, `run` calls it, and `read` reads it if it is a data member.
+template <class Self, class Show, class Run, class Read = std::nullptr_t>
+Value invoke(const Call& call, Self&& self, Show, Run run, Read read = nullptr) {
+  Overloads<std::remove_reference_t<Self>, Run> overloads(self, run);
+  const auto add = [&]<class Pick>(Pick) {
+    if constexpr (std::is_invocable_v<Show, Self&, Pick>) {
+      overloads.add(std::invoke_result_t<Show, Self&, Pick>());
+    }
+  };
+  if constexpr (std::is_invocable_v<Show, Self&, PickAny> ||
+                std::is_invocable_v<Show, Self&, PickOfObject>) {
+    add(PickAny()), add(PickOfObject());
+  } else {
+    add(Pick0()), add(Pick1()), add(Pick2()), add(Pick3()), add(Pick4());
+    overloads.add(Parameters<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(), /*is_guessed=*/true);
+    if constexpr (std::is_invocable_v<Read, Self&>) {
+      overloads.found.push_back({0, false, [&](const auto&) { return to_value(read(self)); }});
+    }
+  }
+  return run_overload(call, overloads.found);
+}
+
+}  // namespace parity
+
+#define PARITY_RETURNS(...) ->decltype(__VA_ARGS__) { return __VA_ARGS__; }
+#define PARITY_ARGUMENTS std::forward<decltype(arguments)>(arguments)...
+
+#define PARITY_FUNCTION(...)                                                        \
+  parity::invoke(                                                                   \
+      call, nullptr, [&](auto&, auto pick) -> decltype(pick(__VA_ARGS__)) { return {}; }, \
+      [&](auto&, auto&&... arguments) PARITY_RETURNS(__VA_ARGS__(PARITY_ARGUMENTS)))
+
+#define PARITY_METHOD(object, name)                                                          \
+  parity::invoke(                                                                            \
+      call, object,                                                                          \
+      []<class Self>(Self&, auto pick) -> decltype(pick(&Self::name)) { return {}; },        \
+      [](auto& self, auto&&... arguments) PARITY_RETURNS(self.name(PARITY_ARGUMENTS)),       \
+      []<class Self>(Self& self) -> const auto&                                              \
+        requires std::is_member_object_pointer_v<decltype(&Self::name)> { return self.name; })

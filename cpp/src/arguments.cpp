@@ -1,0 +1,68 @@
+#include "arguments.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_file.h>
+#include <parity/compound.h>
+#include <sys/stat.h>
+
+#include <cstring>
+
+namespace parity {
+namespace {
+
+// `storage` is the bytes, or the path of a file that holds them.
+at::Tensor read_span(const Value& storage, at::ScalarType dtype) {
+  const auto elements = [&](size_t bytes) { return static_cast<int64_t>(bytes / c10::elementSize(dtype)); };
+  if (storage.is(Value::Kind::String)) {
+    struct stat facts;
+    if (stat(storage.text.c_str(), &facts)) throw Fault{storage.text + " is gone"};
+    return at::from_file(storage.text, /*shared=*/false, elements(facts.st_size), dtype);
+  }
+  const std::string_view bytes = storage.bytes;
+  auto span = at::empty({elements(bytes.size())}, dtype);
+  if (!bytes.empty()) std::memcpy(span.mutable_data_ptr(), bytes.data(), bytes.size());
+  return span;
+}
+
+// `description` is [dtype, sizes, strides, wants gradient, the storage that the strides span].
+Argument make_argument(const Value& description, at::Device device) {
+  const auto& fields = description.items;
+  const auto dtype = fields[0].to_dtype();
+  const auto sizes = from_value<std::vector<int64_t>>(fields[1]);
+  const auto strides = from_value<std::vector<int64_t>>(fields[2]);
+  const at::Tensor span = read_span(fields[4], dtype);
+  const auto copy = [&] {
+    return span.to(device, dtype, false, /*copy=*/true).as_strided(sizes, strides).detach();
+  };
+  Argument argument{copy(), {}};
+  if (!fields[3].to_bool()) return argument;
+
+  // The callee gets a tensor that is no leaf, so that it may work in place.
+  argument.leaf = argument.tensor.requires_grad_();
+  if (argument.leaf.is_contiguous()) {
+    argument.tensor = argument.leaf.clone();
+  } else if (std::find(strides.begin(), strides.end(), 0) == strides.end()) {
+    argument.tensor = copy().copy_(argument.leaf);
+  }
+  return argument;
+}
+
+void resolve(Value& value, const std::vector<Argument>& arguments) {
+  if (value.is(Value::Kind::TensorIndex)) {
+    value = Value::of_tensor(arguments.at(value.integer).tensor);
+  }
+  for (Value& item : value.items) resolve(item, arguments);
+}
+
+}  // namespace
+
+std::vector<Argument> materialize(const Value& descriptions, at::Device device, Value& values) {
+  std::vector<Argument> arguments;
+  for (const Value& description : descriptions.items) {
+    arguments.push_back(make_argument(description, device));
+  }
+  if (!arguments.empty()) resolve(values, arguments);
+  return arguments;
+}
+
+}  // namespace parity

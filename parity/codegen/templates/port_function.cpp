@@ -1,0 +1,5 @@
+// ${title}
+PARITY_ENTRY(${symbol}) {
+  ${statements}
+  return PARITY_FUNCTION(${function});
+}

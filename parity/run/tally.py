@@ -1,0 +1,195 @@
+"""Counts the outcomes of a case, and keeps the first of its differences."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from parity.case import Case, Nested, Step, Trial
+from parity.compare import Mismatch, proves_something
+from parity.crossing import NamedItems, dressed
+from parity.errors import CaseError
+from parity.observation import Observation
+from parity.ports.relations import relation
+from parity.result import Cause, Difference, Layer, Status
+from parity.run.coverage import OptionCoverage
+from parity.run.trial import Outcome
+from parity.snapshot import Snapshot, dtype_name
+from parity.tensors import differentiable_in, field_names, leaves_in
+
+# Finds the known cause of a difference, given the arguments of its call.
+Explain = Callable[[Difference, Mapping[str, Any]], Cause | None]
+
+_KEPT_WITH_CAUSE, _KEPT_WITHOUT = 3, 50  # differing samples in a result
+_KEPT_REASONS, _SHOWN_ITEMS = 20, 12
+_HINTED_BYTES = 1 << 26
+
+
+def show(trial: Trial, value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        return f"{dtype_name(trial.dtype_of(value))}{list(value.shape)}"
+    if isinstance(value, Nested):
+        given = value.options.named_arguments().items()
+        return f"{value.python.__name__}({', '.join(f'{k}={show(trial, v)}' for k, v in given)})"
+    if isinstance(value, NamedItems):
+        return show(trial, value.items)
+
+    def listed(texts: Iterator[str], count: int) -> str:
+        shown = [text for text, _ in zip(texts, range(_SHOWN_ITEMS), strict=False)]
+        return ", ".join(shown) + f", and {count - _SHOWN_ITEMS} more" * (count > _SHOWN_ITEMS)
+
+    if isinstance(value, Mapping):
+        return f"{{{listed((f'{k!r}: {show(trial, v)}' for k, v in value.items()), len(value))}}}"
+    if names := field_names(value):
+        fields = (f"{name}={show(trial, getattr(value, name))}" for name in names)
+        return f"{type(value).__name__}({listed(fields, len(names))})"
+    if isinstance(value, tuple | list):
+        items = listed((show(trial, item) for item in value), len(value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    return value.__name__ if callable(value) and hasattr(value, "__name__") else f"{value!r:.200}"
+
+
+def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
+    facts = dict(case.defaults)
+    for part in (trial.construction, step):
+        facts |= part.named_arguments() if part else {}
+    return facts
+
+
+def _with_hint(outcome: Outcome, mismatches: list[Mismatch]) -> list[Mismatch]:
+    """Says so if a port's result is a transposed, reordered or scaled copy of Python's."""
+    wrong = next((mismatch for mismatch in mismatches if mismatch.aspect == "output"), None)
+    if not (wrong and outcome.cpp) or "\nhint: " in wrong.detail:
+        return mismatches
+    pairs = zip(
+        *(leaves_in(side.output, Snapshot) for side in (outcome.python, outcome.cpp)), strict=False
+    )
+    hints = (
+        relation(ours.tensor(), theirs.tensor())
+        for ours, theirs in pairs
+        if ours.nbytes < _HINTED_BYTES
+    )
+    hint = next(filter(None, hints), "")
+    return [
+        replace(m, detail=f"{m.detail}\nhint: {hint}") if hint and m is wrong else m
+        for m in mismatches
+    ]
+
+
+class Tally:
+    def __init__(self, case: Case, explain: Explain, device: str) -> None:
+        self.case = case
+        self.explain = explain
+        self.coverage = OptionCoverage(case, device)
+        self.samples = self.distinct = self.proving = self.differing = self.crashes = 0
+        self.differences: list[Difference] = []
+        self.layers: tuple[Layer, ...] = ()
+        self.kept: Counter[tuple[frozenset[Cause | None], bool]] = Counter()
+        self.statuses: set[Status] = set()
+        self.notes: dict[str, None] = {}
+        self.shared_refusal = self.inconclusive = ""
+        self.inexpressible: dict[str, None] = {}
+
+    def add_inexpressible(self, reason: str) -> None:
+        if not self.case.port or len(self.inexpressible) < _KEPT_REASONS:
+            self.inexpressible[reason] = None
+
+    def add_trial(self, trial: Trial, outcomes: list[Outcome]) -> None:
+        proving_before = self.proving
+        if trial.note:
+            self.notes[trial.note] = None
+        ran = [outcome for outcome in outcomes if self._add(trial, outcome)]
+        calls = [outcome.step for outcome in ran if outcome.step is not None]
+        # A construction that a side refuses is a sample too.
+        refused = bool(ran) and not calls and len(outcomes) == 1 and not self.case.port
+        self.samples += len(calls) + refused
+        if not trial.is_repeat:
+            self.distinct += len({id(step.cpp_values) for step in calls}) + refused
+        if self.proving > proving_before and self.case.options:
+            self.coverage.record(trial, outcomes)
+
+    def _add(self, trial: Trial, outcome: Outcome) -> bool:
+        """Whether the step ran on both sides."""
+        python, cpp, mismatches = outcome.python, outcome.cpp, outcome.mismatches
+        if cpp and cpp.absent is not None:
+            if self.case.port or not python.raised:
+                self.add_inexpressible(f"{outcome.place}: {cpp.absent}".removeprefix(": "))
+            return False
+        if self.case.checks.skip_ill_typed and (python.error or "").startswith("TypeError"):
+            return False
+        if python.error is not None and self.case.checks.python_must_run:
+            raise CaseError(f"Its Python side raises {python.error}")
+        if outcome.note:
+            self.notes[outcome.note] = None
+            self.inconclusive = self.inconclusive if outcome.is_conclusive else outcome.note
+        if not (cpp or outcome.lost):
+            return False
+        if outcome.lost:
+            self.crashes += 1
+            self.statuses.add("timeout" if outcome.lost.timed_out else "crash")
+            mismatches = [
+                Mismatch("output", "" if outcome.step else "constructor", str(outcome.lost))
+            ]
+        elif cpp and outcome.step and python.error is None and cpp.error is None:
+            self.proving += outcome.is_conclusive and proves_something(python.output)
+            # Most steps of a trace return nothing.
+            if self.case.checks.invariants and not (outcome.place and python.output is None):
+                mismatches = [*mismatches, *self._broken_invariants(python, cpp)]
+        elif cpp and not mismatches and (error := python.error or cpp.error):
+            self.shared_refusal = self.shared_refusal or error.partition("\n")[0][:200]
+        if mismatches:
+            self._add_differences(trial, outcome, mismatches)
+        return True
+
+    def _broken_invariants(self, python: Observation, cpp: Observation) -> Iterator[Mismatch]:
+        for invariant in self.case.checks.invariants:
+            name = getattr(invariant, "__name__", repr(invariant))
+            for side, seen in (("Python", python), ("C++", cpp)):
+                try:
+                    reason = (
+                        "" if invariant(dressed(seen.output, python.original)) else "is not met"
+                    )
+                except Exception as error:
+                    reason = f"raises {type(error).__name__}: {error}"
+                if reason:
+                    yield Mismatch("output", "", f"in {side}, the invariant {name} {reason}")
+
+    def _add_differences(self, trial: Trial, outcome: Outcome, mismatches: list[Mismatch]) -> None:
+        self.statuses.add("differ")
+        self.differing += outcome.step is not None or not self.case.port
+        if self.case.port:
+            if self.differing > _KEPT_WITHOUT and not outcome.lost:
+                return
+            mismatches, self.layers = _with_hint(outcome, mismatches), self.layers or outcome.layers
+        step, facts = outcome.step, _facts(self.case, trial, outcome.step)
+        floats = differentiable_in(step.named_arguments()) if step else ()
+        dtype = dtype_name(trial.dtype_of(floats[0]) if floats else trial.default_dtype)
+        found = []
+        for mismatch in mismatches:
+            gap = " " * bool(outcome.place and mismatch.aspect == "state")
+            difference = Difference(
+                mismatch.aspect,
+                outcome.place + gap + mismatch.where,
+                mismatch.detail,
+                mode=step.mode if step else "as_built",
+                dtype=dtype if floats or not self.case.port else "",
+                python_raises=outcome.python.error is not None
+                or mismatch.detail.startswith("Python raises"),
+                is_fatal=outcome.lost is not None,
+                is_of_module=trial.construction is not None,
+            )
+            found.append(replace(difference, cause=self.explain(difference, facts)))
+        causes = frozenset(difference.cause for difference in found)
+        # Samples that Python refuses are counted apart: they must not crowd out the others.
+        group = causes, found[0].python_raises
+        self.kept[group] += 1
+        if (outcome.lost and self.case.port) or self.kept[group] <= (
+            _KEPT_WITHOUT if None in causes else _KEPT_WITH_CAUSE
+        ):
+            call, cpp_call = self.case.spell(trial, step, partial(show, trial))
+            self.differences += [replace(item, call=call, cpp_call=cpp_call) for item in found]
