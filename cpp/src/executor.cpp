@@ -136,7 +136,6 @@ Value run_command(std::string_view command, const Value& weights) {
   Value observation = Value::map();
   if (command == "release") {
     subject = Subject();
-    malloc_trim(0);
   } else if (subject.module && command == "describe") {
     observation.insert("output", describe_module(*subject.module));
   } else if (subject.module && command == "read") {
@@ -238,6 +237,8 @@ std::string serve(std::string_view message) {
     const Value error =
         refusal_of([&] { encode(run_step(request), response, spool ? spool->text : ""); });
     if (!error.is(Value::Kind::None)) fail("fault", error.text);
+    // Python runs next, and needs the memory that a large model's step has freed.
+    if (spool && !request.items[0].at("stateless").to_bool()) malloc_trim(0);
   } catch (const Inexpressible& problem) {
     fail("absent", problem.message);
   } catch (const Fault& fault) {

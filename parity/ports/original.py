@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -39,7 +39,7 @@ class Original(Reference, ExitStack):
         ExitStack.__init__(self)
         self._weights: Sequence[Weight] = ()
         self._checksums: dict[str, int] = {}
-        self._finished_gradients: dict[str, Snapshot | None] = {}
+        self._gradients: dict[str, Snapshot] = {}
         self.callback(self._forget)
 
     def _forget(self) -> None:
@@ -81,12 +81,8 @@ class Original(Reference, ExitStack):
                 self._replace_data(tensor, tensor.detach() + weight_noise(tensor, generator))
         if self._widen:
             self._widen_module(self.module)
-            for weight in weights:
-                if tensors[weight.name].requires_grad:
-                    take = partial(self._take_gradient_early, weight)
-                    self.callback(
-                        tensors[weight.name].register_post_accumulate_grad_hook(take).remove
-                    )
+        if self._case.checks.gradients:
+            self._take_gradients_early(self.module, {id(tensors[w.name]): w for w in weights})
 
     def _widen_module(self, module: nn.Module) -> None:
         def cast(tensor: torch.Tensor, dtype: torch.dtype) -> None:
@@ -97,13 +93,32 @@ class Original(Reference, ExitStack):
                 self.callback(cast, tensor, torch.float32)  # which loses nothing
                 cast(tensor, torch.float64)
 
-    def _gradient(self, weight: Weight, parameter: torch.Tensor) -> Snapshot | None:
-        gradient, parameter.grad = parameter.grad, None
-        return None if gradient is None else self.snapshot_as_cpp(weight, gradient)
+    def _take_gradients_early(self, module: nn.Module, weights: Mapping[int, Weight]) -> None:
+        """All the gradients at once would be as large as the model."""
+        seen = set()
+        for part in module.modules():
+            for name, leaf in list(part.named_parameters(recurse=False, remove_duplicate=False)):
+                if not (leaf.requires_grad and (weight := weights.get(id(leaf)))):
+                    continue
+                if id(leaf) in seen and not self._widen:
+                    continue
+                # Autograd holds three copies of a tied gradient, so each use gets a leaf of its own.
+                if id(leaf) in seen:
+                    self.callback(setattr, part, name, leaf)
+                    setattr(part, name, leaf := nn.Parameter(leaf.detach()))
+                seen.add(id(leaf))
+                hook = leaf.register_post_accumulate_grad_hook(partial(self._take_gradient, weight))
+                self.callback(hook.remove)
 
-    def _take_gradient_early(self, weight: Weight, parameter: torch.Tensor) -> None:
-        """In float64, all the gradients at once would be twice the size of the model."""
-        self._finished_gradients[weight.name] = self._gradient(weight, parameter)
+    def _take_gradient(self, weight: Weight, leaf: torch.Tensor) -> None:
+        assert leaf.grad is not None
+        gradient, leaf.grad = weight.links[0].transform(leaf.grad), None
+        if earlier := self._gradients.get(weight.name):
+            gradient, start = dense_on_cpu(gradient), 0
+            for part in earlier.parts():
+                gradient.view(-1)[start : start + len(part)] += torch.tensor(part)
+                start += len(part)
+        self._gradients[weight.name] = Snapshot.of(gradient, may_spool=True)
 
     def snapshot_as_cpp(self, weight: Weight, tensor: torch.Tensor) -> Snapshot:
         return Snapshot.of(weight.links[0].transform(tensor.detach()), may_spool=True)
@@ -118,7 +133,7 @@ class Original(Reference, ExitStack):
         self, step: Step, arguments: Arguments, seed: int, like: Any = None, backward: bool = True
     ) -> Observation:
         self._checksums = {weight.name: _checksum(tensor) for weight, tensor in self._paired()}
-        self._finished_gradients = {}
+        self._gradients = {}
         return super().step(step, arguments, seed, like, backward)
 
     def _observe_module(self, observation: Observation) -> None:
@@ -126,8 +141,7 @@ class Original(Reference, ExitStack):
         changed: dict[str, dict[str, Snapshot]] = {"parameter": {}, "buffer": {}}
         for weight, tensor in self._paired():
             if weight.kind == "parameter" and tensor.requires_grad and self._case.checks.gradients:
-                early = self._finished_gradients.pop(weight.name, None)
-                gradients[weight.name] = early or self._gradient(weight, tensor)
+                gradients[weight.name] = self._gradients.pop(weight.name, None)
             if self._checksums.get(weight.name) != _checksum(tensor):
                 changed[weight.kind][weight.name] = self.snapshot_as_cpp(weight, tensor)
         observation.param_grad = gradients

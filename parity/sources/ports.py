@@ -15,6 +15,7 @@ from parity.case import Case, Checks, Inexpressible, Mode, Port, Project, Show, 
 from parity.codegen.ports import function_entry, object_entry
 from parity.crossing import plain_argument
 from parity.errors import AbsentInCpp, CaseError
+from parity.heap import long_lived
 from parity.ports.positions import Positions
 from parity.seeding import seed_of
 from parity.sources.calls import Call, as_call, as_calls, is_strategy, simplest, spell_arguments
@@ -73,7 +74,7 @@ class PortCases:
         self._trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name))
 
     def function(self, inputs: Iterable[Any]) -> Case:
-        positions, calls = Positions(self._python), as_calls(inputs)
+        positions = Positions(self._python)
 
         def step_of(number: int, call: Call) -> Step | Inexpressible:
             try:
@@ -103,7 +104,8 @@ class PortCases:
             python = _python_name(self._python) + spell_arguments(step, show)
             return python, _shown(self._cpp) + _cpp_arguments(step, show)
 
-        steps = [step_of(number, call) for number, call in enumerate(calls)]
+        with long_lived():
+            steps = [step_of(number, call) for number, call in enumerate(as_calls(inputs))]
         port = replace(self._port, shrink=shrink if is_strategy(inputs) else None)
         entry = function_entry(self._name, self._cpp)
         return Case(

@@ -20,8 +20,8 @@ struct BlockImpl : nn::Module {
 
   Tensor forward(const Tensor& x) {
     auto y = fault == "transposed" ? x.matmul(fc->weight) + fc->bias : fc(x);
-    y = fc(y.relu_());
-    if (fault == "second_call") y = fc(y);
+    y.relu_();
+    y = fault == "second_call" ? torch::linear(y, fc->weight) : fc(y);
     y = drop(norm(fault == "between" ? y.square() : y * y.sigmoid()));
     return fault == "residual" ? y : fault == "detached" ? x.detach() + y : x + y;
   }

@@ -1,0 +1,69 @@
+"""Each example passes as it stands, and shows a realistic fault that is planted in its C++."""
+
+import importlib.util
+import shutil
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+HAS_TRANSFORMERS = bool(importlib.util.find_spec("transformers"))
+FAULTS = {
+    "vocabulary/vocabulary.h": ("size + step - 1", "size + step"),
+    "image_text/collate.h": ("kThumbnails = 1", "kThumbnails = 0"),
+    "buckets/buckets.h": ("std::ceil(", "std::round("),
+    "evaluation_loop/loop.cpp": (
+        "sampler_epochs[loader] = epoch",
+        "if (batch_counts_[loader]) sampler_epochs[loader] = epoch",
+    ),
+    "distilgpt2/gpt2.h": (', "tanh"', ""),
+}
+
+
+@pytest.fixture(scope="module")
+def right(runner, faults):
+    return runner.run(shutil.copytree(EXAMPLES, runner.root / "examples"))
+
+
+@pytest.fixture(scope="module")
+def wrong(runner, right):
+    for name, (text, fault) in FAULTS.items():
+        file = runner.root / "examples" / name
+        assert text in file.read_text()
+        file.write_text(file.read_text().replace(text, fault))
+    return runner.run(runner.root / "examples")
+
+
+def test_the_examples_pass(right):
+    assert right.status == 0, right.output
+    assert [case["status"] for case in right.cases.values()] == ["agree"] * (5 + HAS_TRANSFORMERS)
+    assert right.cases["padded_vocabulary"]["samples"] == 26_480
+
+
+def test_a_size_that_is_a_multiple_already(wrong):
+    first = wrong.cases["padded_vocabulary"]["differences"][0]
+    assert (first["call"], first["detail"]) == ("padded_vocabulary(1, 1)", "Python 1, C++ 2")
+
+
+def test_a_forgotten_thumbnail(wrong):
+    differences = wrong.cases["collate"]["differences"]
+    assert differences[0]["call"] == "collate([Sample(before=[2], has_image=True, after=[2])])"
+    found = {(d["where"], d["detail"]) for d in differences}
+    assert ("['token_ids']", "Python int64[1, 2562], C++ int64[1, 2306]") in found
+    assert ("", "in C++, the invariant an_image_takes_2560_tokens is not met") in found
+
+
+def test_rounding_in_place_of_a_ceiling(wrong):
+    assert {d["where"] for d in wrong.cases["resolve"]["differences"]} == {"['output']"}
+    assert wrong.cases["speech_model"]["status"] == "agree"
+
+
+def test_an_epoch_that_misses_an_empty_loader(wrong):
+    [difference] = wrong.cases["evaluation_loop"]["differences"]
+    assert (difference["where"], difference["detail"]) == ("calls[2][1]", "Python 0, C++ -1")
+
+
+@pytest.mark.skipif(not HAS_TRANSFORMERS, reason="needs the `transformers` extra")
+def test_the_exact_gelu_in_place_of_the_tanh_one(wrong):
+    [difference] = wrong.cases["distilgpt2"]["differences"]
+    assert difference["where"] == "transformer.h.0.mlp.act"
