@@ -90,8 +90,15 @@ class Trial:
     # Its values may be bad enough to crash a kernel that both sides share, and pytest with it.
     is_risky: bool = False
     make_contiguous: bool = False
+    is_script: bool = False  # each step builds on the last, so it ends at the first difference
     is_sweep: bool = False  # its steps hold no tensors, and travel as one request
     note: str = ""
+
+    def steps_to(self, last: Step | None) -> tuple[Step, ...]:
+        """The steps that decide what `last` gives."""
+        if last is None or not self.is_script:
+            return (last,) if last else ()
+        return self.steps[: next(n for n, step in enumerate(self.steps) if step is last) + 1]
 
     def dtype_of(self, tensor: torch.Tensor) -> torch.dtype:
         return self.default_dtype if tensor.dtype == self.cast_from else tensor.dtype
@@ -113,6 +120,8 @@ class Checks:
     # A call that Python refuses for its types has no twin: C++ would not have compiled.
     skip_ill_typed: bool = False
     gradients: bool = True
+    # Shrink the default atol with an output that is small throughout, or it would hide any fault.
+    scales_atol: bool = False
 
 
 # C++'s name for a tensor, perhaps with what turns it into C++'s layout; or None to leave it out.
@@ -150,6 +159,16 @@ class Case:
     # Maps Python's output to the form that C++ returns by design.
     as_cpp_returns: Callable[[Any], Any] | None = None
     port: Port | None = None
+    # Methods of ours, which take the Python object as their first argument.
+    methods: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """What such a method returns to put another module in the place of the one under test."""
+
+    module: Any
+    output: Any
 
 
 @dataclass(frozen=True)

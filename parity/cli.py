@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import difflib
+import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ from parity.errors import CannotJudge, ParityError
 
 if TYPE_CHECKING:
     from parity.result import Run
+
+_EXPLORE_SECONDS = 60
 
 
 def _run_bundled_suite() -> Run:
@@ -79,6 +82,33 @@ def _tracker(options: argparse.Namespace) -> int:
     return 0
 
 
+def _explore(options: argparse.Namespace) -> int:
+    from parity.explore.search import explore
+    from parity.explore.summary import summary
+    from parity.report.results_file import write_results
+
+    seed = random.randrange(1 << 30) if options.seed is None else options.seed
+    seconds = options.seconds or (None if options.draws else _EXPLORE_SECONDS)
+    search = explore(options.apis, seed, seconds, options.draws, sys.stderr)
+    print("\n".join(summary(search, seed)))
+    if options.json:
+        write_results(options.json, search.run)
+    if search.groups:
+        return 1
+    if broken := [result.api for result in search.run.cases if result.status == "error"]:
+        raise ParityError(f"The search failed on {_some(broken)}.")
+    return 0
+
+
+def _above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+        return kind(text)
+
+    return number
+
+
 def _cache(options: argparse.Namespace) -> int:
     from parity.compiler.cache import Cache
     from parity.compiler.machine import MEGABYTE
@@ -124,6 +154,23 @@ def _parser() -> argparse.ArgumentParser:
         "--file", type=Path, default=Path("parity-tracker.md"), help="default: %(default)s"
     )
     tracker.set_defaults(run=_tracker)
+
+    explore = commands.add_parser("explore", help="search for new differences")
+    explore.add_argument(
+        "apis",
+        nargs="*",
+        metavar="API",
+        help="such as F::relu, Conv2d or torch::optim (default: all)",
+    )
+    explore.add_argument(
+        "--seconds", type=_above_zero(float), help=f"how long to draw (default: {_EXPLORE_SECONDS})"
+    )
+    explore.add_argument(
+        "--draws", type=_above_zero(int), help="how many to draw; with --seed, it repeats exactly"
+    )
+    explore.add_argument("--seed", type=int, help="default: a new one")
+    explore.add_argument("--json", type=Path, metavar="FILE", help="write the results to FILE")
+    explore.set_defaults(run=_explore)
 
     cache = commands.add_parser("cache", help="show or clear the build cache")
     cache.add_argument("--clear", action="store_true", help="delete every build product")

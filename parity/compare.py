@@ -26,10 +26,7 @@ TOLERANCES = {
     torch.complex64: (1.3e-6, 1e-5),
     torch.complex128: (1e-7, 1e-7),
 }
-# How many times Python's own rounding error the C++ side may show.
-ROUNDING_MARGIN = 10
-# Past this share of the largest value, the float64 run took another path, and excuses nothing.
-LARGEST_ROUNDING = 1e-2
+_SMALLEST_SCALE = 1e-5
 
 Path = tuple[Any, ...]
 
@@ -50,20 +47,29 @@ def _describe(value: Any) -> str:
     return text if len(text) <= 200 else f"{text[:200]}..."
 
 
-def _tolerances(dtype: torch.dtype, checks: Checks) -> tuple[float, float]:
+def _tolerances(dtype: torch.dtype, checks: Checks, scale: float = 1) -> tuple[float, float]:
     rtol, atol = TOLERANCES[dtype]
     return (
         rtol if checks.rtol is None else checks.rtol,
-        atol if checks.atol is None else checks.atol,
+        atol * scale if checks.atol is None else checks.atol,
     )
 
 
-def _widened(elements: Array) -> Array:
+def scale_of(largest: float) -> float:
+    return min(1, max(10 * largest, _SMALLEST_SCALE))
+
+
+def _largest(snapshot: Snapshot) -> float:
+    sizes = (abs(widened(part)) for part in snapshot.parts())
+    return float(max(size.max(initial=0, where=np.isfinite(size)) for size in sizes))
+
+
+def widened(elements: Array) -> Array:
     return elements.astype(np.complex128 if elements.dtype.kind == "c" else np.float64)
 
 
 @np.errstate(all="ignore")
-def _close(actual: Array, expected: Array, rtol: float, atol: float) -> Array:
+def are_close(actual: Array, expected: Array, rtol: float, atol: float) -> Array:
     """The rule of assert_close with equal_nan: an infinity is close only to itself."""
     error = abs(actual - expected)
     close: Array = (error <= atol + rtol * abs(expected)) & np.isfinite(error)
@@ -75,16 +81,17 @@ def _close(actual: Array, expected: Array, rtol: float, atol: float) -> Array:
 
 
 @np.errstate(all="ignore")
-def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks) -> str | None:
+def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks, scales: bool) -> str | None:
     dtype, count, start, worst = python.dtype, 0, 0, []
-    tolerances = _tolerances(dtype, checks) if dtype in TOLERANCES else None
+    scale = scale_of(_largest(python)) if scales else 1
+    tolerances = _tolerances(dtype, checks, scale) if dtype in TOLERANCES else None
     for expected, actual in zip(python.parts(), cpp.parts(), strict=True):
         if tolerances:
-            expected, actual = _widened(expected), _widened(actual)
-        wrong = ~_close(actual, expected, *tolerances) if tolerances else actual != expected
+            expected, actual = widened(expected), widened(actual)
+        wrong = ~are_close(actual, expected, *tolerances) if tolerances else actual != expected
         if wrong.any():
             count += int(np.count_nonzero(wrong))
-            errors = np.where(wrong, abs(_widened(actual) - _widened(expected)), -1)
+            errors = np.where(wrong, abs(widened(actual) - widened(expected)), -1)
             at = errors.argmax()  # which takes a NaN for the largest
             worst.append((errors[at], start + at, expected[at].item(), actual[at].item()))
         start += wrong.size
@@ -105,7 +112,10 @@ def _numbers_agree(python: Any, cpp: Any, checks: Checks) -> bool:
         return False
     if isinstance(python, int) or isinstance(cpp, int) or not math.isfinite(python - cpp):
         return python == cpp or (python != python and cpp != cpp)
-    rtol, atol = _tolerances(torch.float32 if isinstance(cpp, Single) else torch.float64, checks)
+    scale = scale_of(abs(python)) if checks.scales_atol else 1
+    rtol, atol = _tolerances(torch.float64, checks, scale)
+    if isinstance(cpp, Single):  # whose rounding no float64 run of Python shows
+        rtol, atol = _tolerances(torch.float32, checks, max(scale, 1e-2))
     return abs(cpp - python) <= atol + rtol * abs(python)
 
 
@@ -115,7 +125,7 @@ def compare_values(
     if python == cpp:
         return
     if isinstance(python, Snapshot) and isinstance(cpp, Snapshot) and python.header == cpp.header:
-        if detail := _values_differ(python, cpp, checks):
+        if detail := _values_differ(python, cpp, checks, checks.scales_atol and aspect == "output"):
             yield Mismatch(aspect, where, detail, path)
     elif isinstance(python, Snapshot) and isinstance(cpp, Snapshot) and str(python) == str(cpp):
         yield Mismatch(
@@ -183,7 +193,9 @@ def compare_step(
                 yield from compare_values("state", name, (group, name), *pair, checks)
             else:
                 side = "Python" if name in ours else "C++"
-                yield Mismatch("state", name, f"only {side} sets it in this call")
+                remedy = "; `=` in C++ leaves the registered tensor behind, and copy_ does not"
+                remedy *= name in ours
+                yield Mismatch("state", name, f"only {side} sets it in this call{remedy}")
 
     if python.raised or cpp.raised:
         yield from _refusal("backward", python.backward_error, cpp.backward_error)
@@ -238,35 +250,6 @@ def value_at(observation: Observation, path: Path) -> Any:
     for key in path[1:]:
         value = value[key]
     return value
-
-
-@np.errstate(all="ignore")
-def is_rounding(python: Any, cpp: Any, exact: Any) -> bool:
-    """Whether C++ is about as close to `exact`, a float64 run, as Python's own value is."""
-    if isinstance(python, float):
-        # A number that the float64 run changes was computed in float32.
-        if not isinstance(exact, float) or exact == python:
-            return False
-        python, cpp = (Snapshot.of(torch.tensor(n, dtype=torch.float32)) for n in (python, cpp))
-        exact = Snapshot.of(torch.tensor(exact, dtype=torch.float64))
-    if python.dtype != torch.float32 or exact is None or exact.shape != python.shape:
-        return False
-    rtol, atol = TOLERANCES[torch.float32]
-
-    def parts(*snapshots: Snapshot) -> Iterator[Iterator[Array]]:
-        return (map(_widened, part) for part in zip(*(s.parts() for s in snapshots), strict=True))
-
-    noise = largest = 0.0
-    for ours, truth in parts(python, exact):
-        finite = np.isfinite(ours - truth)
-        # The absolute error that Python shows beyond the last digits of each value.
-        noise = (abs(ours - truth) - rtol * abs(truth)).max(initial=noise, where=finite)
-        largest = abs(truth).max(initial=largest, where=finite)
-    bound = atol + ROUNDING_MARGIN * noise
-    return noise <= LARGEST_ROUNDING * largest + atol and all(
-        (_close(theirs, ours, rtol, atol) | _close(theirs, truth, rtol, bound)).all()
-        for ours, theirs, truth in parts(python, cpp, exact)
-    )
 
 
 def proves_something(output: Any) -> bool:

@@ -72,7 +72,8 @@ class _Walk:
             return _checked_tensor(value, self._is_argument)
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
             return self.plain(
-                value.tolist() if isinstance(like, list) else torch.from_numpy(value.copy()), like
+                value.tolist() if isinstance(like, list) else torch.from_numpy(value.copy("K")),
+                like,
             )
         if isinstance(value, np.generic):
             return self.plain(value.item(), like)

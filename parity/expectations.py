@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from parity.case import Declaration
 from parity.known import KnownDifference
 from parity.result import FAILURES, UNUSABLE, Cause, Difference, Result
+
+_BASE = "torch::nn::Module"
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,17 @@ class Expectation:
         self._known = [
             entry for entry in known if applicable and entry.applies_to(declared.api, name)
         ]
+        is_module = re.fullmatch(r"torch::nn::\w+", declared.api) and not declared.is_dict
+        self._inherited = [entry for entry in known if is_module and entry.applies_to(_BASE, None)]
 
     def explain(self, difference: Difference, arguments: Mapping[str, Any]) -> Cause | None:
         given = None if self._declared.is_dict else arguments
-        return next((entry.cause for entry in self._known if entry.covers(difference, given)), None)
+        for entry in [*self._known, *self._inherited]:
+            if entry.covers(difference, given):
+                return replace(
+                    entry.cause, is_inherited=self._is_bundled and entry not in self._known
+                )
+        return None
 
     def verdict(self, result: Result) -> Verdict:
         declared = self._declared

@@ -36,7 +36,9 @@ def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
         return [arguments[name] for name in names if arguments.get(name) is not None]
 
     return {
-        **{function.__name__: function for function in (len, min, max, set, given)},
+        **{function.__name__: function for function in (len, min, max, set, any, all, abs, given)},
+        "calls": lambda: [method for method, _ in arguments["script"]],
+        "passed": lambda method, name: [v.get(name) for m, v in arguments["script"] if m == method],
         "each": lambda value: list(value) if isinstance(value, tuple | list) else [value],
         "ranks": lambda *names: {tensor.ndim for tensor in given(*names)},
         "dtypes": lambda *names: {dtype_name(tensor.dtype) for tensor in given(*names)},

@@ -22,6 +22,7 @@ class Cause:
     id: str
     kind: Kind
     text: str
+    is_inherited: bool = False  # it lies in torch::nn::Module, whose row alone it marks
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Difference:
     python_raises: bool = False
     is_fatal: bool = False  # C++ crashed or timed out
     cause: Cause | None = None
+    case: str = ""  # from a search: the text of a case that shows it
     is_of_module: bool = False  # so that its mode matters
 
 
@@ -70,6 +72,8 @@ class Result:
     source: str = "user"
     test: str = ""
     api_cases: int = 1
+    draws: int = 0
+    valid_draws: int = 0
     layers: tuple[Layer, ...] = ()  # in the first call of a port that differs
 
 

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parity.case import Case, Checks, Step, Trial
-from parity.compare import TOLERANCES, compare_construction, compare_step, is_rounding
+from parity.compare import TOLERANCES, compare_construction, compare_step
 from parity.observation import Observation
+from parity.rounding import is_rounding
 from parity.run.fork import observe_in_fork
 from parity.run.noise import excuse_noise
 from parity.run.trial import Outcome

@@ -21,7 +21,7 @@ def details(case):
 
 
 AGREE = """structs by_name by_position tuple_in declared enum pair_keys nested set layout float unsigned
-keywords overloads template by_hand numpy right net_inference own_ last_false deep_-1 renamed sequential
+keywords overloads template by_hand numpy numpy_strides right net_inference own_ last_false deep_-1 renamed sequential
 tied_assigned tied_memory trace trace_forgets trace_module"""
 
 
@@ -42,6 +42,12 @@ def test_a_right_port_agrees(ports, name):
         ("by_hand_asked", "input_grad", "x", "no gradient reaches it in C++"),
         ("transposed", "output", "", "hint: C++ has it transposed"),
         ("large", "output", "", "30 of 3000001 values differ; worst at [29999"),
+        ("tiny", "output", "", "Python 5"),
+        ("tiny_tensor", "output", "", "values differ"),
+        ("rebinds", "state", "x", "values differ"),
+        ("beside_noise", "output", "", "2000 of 4000 values differ"),
+        ("net_same_draws", "output", "", "a constant factor"),
+        ("net_changed_input", "output", "blocks.1.fc", "C++ changes its input before the call"),
         ("drawn", "output", "", "Python -1, C++ 0"),
         ("net_eps", "output", "blocks.1.norm", "the first layer that differs (LayerNorm)"),
         ("net_residual", "output", "blocks.1", "the fault is in its own code"),
@@ -90,7 +96,7 @@ def test_a_fault_is_caught_and_named(ports, name, aspect, where, detail):
         ("unknown_field", "absent", "no field height; it has width, label"),
         ("too_many", "absent", "the call has 2 arguments, and C++ takes 1"),
         ("template_of_int", "absent", "needs a lambda"),
-        ("trace_no_cpp_method", "absent", "calls[1]: C++ has nothing public of that name"),
+        ("trace_no_cpp_method", "absent", "calls[1], reset: C++ has nothing public of that name"),
         ("trace_no_python_method", "error", "has no attribute `missing`"),
         ("undeclared", "error", "fn::Opaque. If it is a class, list its fields"),
         ("object", "error", "inputs[1][0]['a'][1] cannot cross"),
@@ -103,6 +109,7 @@ def test_a_fault_is_caught_and_named(ports, name, aspect, where, detail):
         ("too_large", "error", "more than 1,000,000 items"),
         ("object_out", "error", "Python's result[0].boxes[0] cannot cross"),
         ("endless_out", "error", "more than 1,000,000 items"),
+        ("never_runs", "error", "Both sides refuse every call"),
         ("net_raises", "error", "`python` raises ZeroDivisionError"),
         ("misspelt", "error", "Is it weight?"),
     ],
@@ -113,7 +120,7 @@ def test_what_cannot_be_checked_fails_by_name(ports, name, status, message):
     assert message in case["message"]
 
 
-@pytest.mark.parametrize("name", ["other_draws", "net_other_draws"])
+@pytest.mark.parametrize("name", ["other_draws", "net_other_draws", "net_half_checked"])
 def test_other_random_numbers_are_neither_agreement_nor_a_difference(ports, name):
     assert (ports.cases[name]["status"], ports.cases[name]["expected"]) == ("skipped", True)
     assert "random numbers" in ports.cases[name]["message"]
@@ -128,14 +135,14 @@ def test_a_fault_ahead_of_dropout_shows_in_train_mode_too(ports):
 def test_a_sweep_counts_its_differences_and_finds_a_crash(ports):
     assert "5 of 2009 calls differ" in ports.output
     assert [d["call"] for d in ports.cases["sweep"]["differences"]][:2] == [
-        "python(-9)",
-        "python(-7)",
+        "sweep(-9)",
+        "sweep(-7)",
     ]
     crash, tensors = ports.cases["sweep_crash"], ports.cases["sweep_of_tensors"]
     assert (crash["status"], crash["samples"], crash["differences"][0]["call"]) == (
         "crash",
         600,
-        "python(6, 0)",
+        "sweep_crash(6, 0)",
     )
     assert (tensors["samples"], [d["call"] for d in tensors["differences"]]) == (
         600,
@@ -166,7 +173,9 @@ def test_the_generated_code():
         function_entry("pad", "port::pad").code
         + object_entry("net", "Net(2)", ["step", "__call__"]).code
     )
-    assert_expected_inline(re.sub(r"_[0-9a-f]{12}", "", code), """\
+    assert_expected_inline(
+        re.sub(r"_[0-9a-f]{12}", "", code),
+        """\
 // pad
 PARITY_ENTRY(parity_pad) {
   return PARITY_FUNCTION(port::pad);
@@ -180,7 +189,8 @@ PARITY_ENTRY(parity_net) {
   if (call.is("step")) return PARITY_METHOD(object, step);
   throw parity::Fault{"no such method was compiled"};
 }
-""")
+""",
+    )
 
 
 def test_a_methods_name_is_never_code():

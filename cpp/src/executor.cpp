@@ -5,6 +5,7 @@
 #include <c10/core/GradMode.h>
 #include <malloc.h>
 #include <parity/executor.h>
+#include <parity/invoke.h>
 #include <parity/wire.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ namespace {
 // Lives from a construction until the next one.
 Subject subject;
 std::vector<std::shared_ptr<void>> step_storage;
+std::map<const void*, at::Tensor> assigned;
 
 // A sweep answers no more points once their tensors are this large.
 constexpr size_t kSweepBytes = 1 << 24;
@@ -83,6 +85,7 @@ class CleanState {
   ~CleanState() {
     c10::AutogradState::set_tls_state(autograd_);
     step_storage.clear();
+    assigned.clear();
   }
 
  private:
@@ -138,8 +141,8 @@ Value run_command(std::string_view command, const Value& weights) {
     subject = Subject();
   } else if (subject.module && command == "describe") {
     observation.insert("output", describe_module(*subject.module));
-  } else if (subject.module && command == "read") {
-    observation.insert("parameters", subject.module->parameters());
+  } else if (subject.module && command.starts_with("read")) {
+    if (command != "read_buffers") observation.insert("parameters", subject.module->parameters());
     observation.insert("buffers", subject.module->buffers());
   } else if (subject.module && command == "load") {
     load_weights(*subject.module, weights);
@@ -150,7 +153,8 @@ Value run_command(std::string_view command, const Value& weights) {
 void observe_arguments(const std::vector<Argument>& arguments, Value& observation) {
   Value after_call = Value::list(), gradients = Value::list();
   for (const Argument& argument : arguments) {
-    after_call.append(Value::of_tensor(argument.tensor));
+    const auto now = assigned.find(argument.tensor.unsafeGetTensorImpl());
+    after_call.append(Value::of_tensor(now == assigned.end() ? argument.tensor : now->second));
     gradients.append(argument.leaf.defined() ? Value::of_tensor(argument.leaf.grad()) : Value());
   }
   observation.insert("arguments", std::move(after_call));
@@ -221,6 +225,10 @@ Value run_step(Value& request) {
 }
 
 }  // namespace
+
+void note_assignment(const at::Tensor& given, const at::Tensor& now) {
+  assigned[given.unsafeGetTensorImpl()] = now;
+}
 
 void hold_for_step(std::shared_ptr<void> storage) { step_storage.push_back(std::move(storage)); }
 

@@ -31,7 +31,7 @@ Value run_overload(const Call& call, const std::vector<Overload>& overloads) {
   if (arities.empty()) {
     throw Inexpressible{
         "C++ has nothing public of that name whose signature can be read. A template, or an "
-        "overload with as many parameters as another, needs a lambda whose parameters have types"};
+        "overload with as many parameters as another, needs a lambda or a wrapper whose parameters have types"};
   }
   std::sort(arities.begin(), arities.end());
   arities.erase(std::unique(arities.begin(), arities.end()), arities.end());

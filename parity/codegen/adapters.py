@@ -2,12 +2,13 @@
 
 from parity.case import Entry
 from parity.codegen.template import entry
-from parity.surface.api import CppApi, Parameter, Signature
+from parity.surface.api import CppApi, Options, Parameter, Signature
+from parity.surface.spelling import TAKES_GRADIENTS
 
 _NAMES = "using namespace torch;"
 
 
-def _argument(parameter: Parameter) -> str:
+def argument(parameter: Parameter) -> str:
     if parameter.is_options:
         return "options"
     if parameter.default is not None:
@@ -18,28 +19,37 @@ def _argument(parameter: Parameter) -> str:
 
 
 def _call(prefix: str, signature: Signature) -> str:
-    arguments = [_argument(parameter) for parameter in signature.parameters]
+    arguments = [argument(parameter) for parameter in signature.parameters]
+    if signature.name in TAKES_GRADIENTS:
+        arguments[0] = f'parity::with_gradients(call, "{signature.parameters[0].name}")'
     separator = "\n      " if len(arguments) > 2 else ""
-    return f"{prefix}{signature.name}({separator}{(',' + (separator or ' ')).join(arguments)})"
+    text = f"{prefix}{signature.name}({separator}{(',' + (separator or ' ')).join(arguments)})"
+    return f"({text}, std::monostate())" if signature.is_void else text
 
 
-def _options(api: CppApi) -> list[str]:
-    if api.options is None:
+def option_statements(options: Options | None) -> list[str]:
+    if options is None:
         return []
-    required = ", ".join(f"PARITY_OPTION({name})" for name in api.options.required)
+    required = ", ".join(f"PARITY_OPTION({name})" for name in options.required)
     return [
-        f"using Options = {api.options.type};",
+        f"using Options = {options.type};",
         f"auto options = Options({required});",
         *(
             f'call.set("{name}", options.{name}());'
-            for name in api.options.fields
-            if name not in api.options.required
+            for name in options.fields
+            if name not in options.required
         ),
     ]
 
 
+def _from_pretrained(api: CppApi) -> list[str]:
+    made = f'{api.label}::from_pretrained(call.tensor("embeddings"), options)'
+    body = [*option_statements(api.pretrained), f"return parity::keep(call, {made}.ptr());"]
+    return ['if (call.is("from_pretrained")) {', *(f"  {line}" for line in body), "}"]
+
+
 def adapter_entry(api: CppApi) -> Entry:
-    prefix = "module." if api.is_module else "F::"
+    prefix = "module." if api.is_module else api.label.removesuffix(api.name)
     variants = [
         f'if (call.is("{method}")) return parity::to_value({_call(prefix, signature)});'
         for method, signature in api.methods.items()
@@ -47,15 +57,17 @@ def adapter_entry(api: CppApi) -> Entry:
     ]
     result = _call(prefix, api.methods[""])
     if not api.is_module:
-        statements = [_NAMES, *_options(api), *variants]
+        names = [f"using namespace torch::nn::{api.namespace};"] if api.namespace else []
+        statements = [_NAMES, *names, *option_statements(api.options), *variants]
         return entry("function.cpp", api.label, statements=statements, result=result)
+    variants += _from_pretrained(api) if api.pretrained else []
     impl = f"torch::nn::{api.name}Impl"
     return entry(
         "module.cpp",
         api.label,
-        construction=_options(api),
+        construction=option_statements(api.options),
         constructed=f"new {impl}({'options' if api.options else ''})",
         impl=impl,
-        statements=[_NAMES, *variants],
+        statements=[_NAMES, *variants, 'if (!call.is("")) return parity::module_method(call);'],
         result=result,
     )

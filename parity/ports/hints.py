@@ -21,7 +21,7 @@ _LOOSE = Checks(rtol=1e-4, atol=1e-6)
 _SCALING_DROPOUT = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 _RATE_STEP = 0.008  # above what bfloat16 loses
 _COLOURS = 3
-_MOST_CANDIDATES = 200
+_MOST_CANDIDATES, _LATER_INPUTS = 200, 4
 
 
 def _related(tensor: torch.Tensor, operators: Operators) -> str:
@@ -29,7 +29,9 @@ def _related(tensor: torch.Tensor, operators: Operators) -> str:
     return next(filter(None, (relation(tensor, seen.snapshot.tensor()) for seen in candidates)), "")
 
 
-def _experiments(call: LayerCall) -> Iterator[tuple[str, tuple[Any, ...], dict[str, torch.Tensor]]]:
+def _experiments(
+    call: LayerCall, operators: Operators
+) -> Iterator[tuple[str, tuple[Any, ...], dict[str, torch.Tensor]]]:
     """Each is a hint, and the arguments and weights with which the layer runs again."""
     modes = {part: part.training for part in call.module.modules()}
     ours, theirs = ("train", "eval") if call.module.training else ("eval", "train")
@@ -52,6 +54,12 @@ def _experiments(call: LayerCall) -> Iterator[tuple[str, tuple[Any, ...], dict[s
                 f"its input has the channels swapped in C++ (RGB, BGR): dimension {dim} is reversed"
             )
             yield hint, (first.flip(dim), *call.args[1:]), {}
+        given = operators.find(Target(first, None, _LOOSE)).seen if first.numel() else None
+        for later in operators.after(given)[:_LATER_INPUTS] if given else ():
+            other = later.snapshot.tensor().to(first.device)
+            how = relation(first, other) or f"it comes from {later.operator or 'no operator'}"
+            hint = f"the layer itself agrees, but C++ changes its input before the call: {how}"
+            yield hint, (other, *call.args[1:]), {}
 
 
 def _reproduces_cpp(
@@ -89,7 +97,7 @@ def dropout_rate_hint(output: Output, operators: Operators) -> str:
 
 def hints_for(output: Output, operators: Operators) -> Iterator[str]:
     call = output.call
-    for hint, args, weights in _experiments(call):
+    for hint, args, weights in _experiments(call, operators):
         if _reproduces_cpp(output, args, weights, operators):
             yield hint
     if how := dropout_rate_hint(output, operators) or _related(output.value, operators):

@@ -37,7 +37,7 @@ class Output:
     call: LayerCall
     value: torch.Tensor  # a copy, since a later operation may work in place
     sources: frozenset[Output]  # the nearest outputs that it was computed from
-    is_random: bool  # random numbers went into it, after those outputs
+    draws: frozenset[torch.Tensor]  # the random tensors that went into it, after those outputs
 
 
 def _copied(value: Any) -> Any:
@@ -55,7 +55,7 @@ class LayerCalls(TorchFunctionMode):
         self._sources: dict[int, tuple[torch.Tensor, frozenset[Output]]] = {}
         self._written: dict[int, tuple[torch.Tensor, frozenset[Output]]] = {}
         self._computed: set[int] = set()
-        self._random: set[int] = set()
+        self._draws: dict[int, frozenset[torch.Tensor]] = {}
         self._is_paused = False
         self._finished = count()
 
@@ -83,15 +83,15 @@ class LayerCalls(TorchFunctionMode):
         read = args[:1] if name in _READS_FIRST_ONLY else (args, kwargs)
         read = () if name.endswith("_like") or name.startswith("new_") else read
         sources = self._sources_of(read)
-        is_random = any(id(tensor) in self._random for tensor in tensors_in(read)) or not all(
-            map(torch.equal, before, self._generator_states())
-        )
+        draws = frozenset().union(*(self._draws.get(id(tensor), ()) for tensor in tensors_in(read)))
+        if not all(map(torch.equal, before, self._generator_states())):
+            draws |= {_copied(tensor) for tensor in tensors_in(result) if tensor.numel()}
         is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         targets = list(tensors_in(args[:1])) if is_in_place else []
         for tensor in [*tensors_in(result), *targets]:
             self._sources[id(tensor)] = tensor, sources
             self._computed.add(id(tensor))
-            self._random |= {id(tensor)} if is_random else set()
+            self._draws[id(tensor)] = draws
         # A write through a view reaches the tensor that it views, and its other views.
         for base in (target._base for target in targets if target._base is not None):
             self._sources[id(base)] = self._written[id(base)] = (
@@ -124,13 +124,15 @@ class LayerCalls(TorchFunctionMode):
                 if tensor.is_nested or tensor.layout != torch.strided or not tensor.numel():
                     continue
                 output = Output(
-                    call, _copied(tensor), self._sources_of(tensor), id(tensor) in self._random
+                    call,
+                    _copied(tensor),
+                    self._sources_of(tensor),
+                    self._draws.pop(id(tensor), frozenset()),
                 )
                 call.outputs.append(output)
                 self.outputs.append(output)
                 self._sources[id(tensor)] = tensor, frozenset([output])
                 self._computed.discard(id(tensor))
-                self._random.discard(id(tensor))
 
     @contextmanager
     def watching(self, root: nn.Module) -> Iterator[None]:

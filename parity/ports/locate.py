@@ -52,10 +52,10 @@ def _match(
 ) -> Match:
     target = Target(output.value, exact, checks)
     match = operators.find(target)
-    if match.seen and isinstance(output.call.module, _DropoutNd):
-        # In eval mode its output is its input, which C++ has even if it goes on to drop from it.
-        if operators.dropout_after(match.seen):
-            return Match("none", None)
+    # In eval mode its output is its input, which C++ has even if it goes on to drop from it.
+    is_dropout = isinstance(output.call.module, _DropoutNd)
+    if is_dropout and match.seen and operators.dropout_after(match.seen):
+        return Match("none", None)
     if match.kind == "reordered":
         # A layer that only moves values would match its own input.
         given = (t for t in tensors_in(output.call.args) if t.numel() == target.numel)
@@ -152,7 +152,10 @@ def _blame(
     detail = "\n".join([*lines, *(f"hint: {hint}" for hint in hints)])
     outcome.mismatches[position] = replace(mismatch, where=call.name, detail=detail)
     outcome.layers = tuple(_layer(each, matches, suspects) for each in calls.calls)
-    return not first.is_random or bool(dropout_rate_hint(first, operators))
+    has_same_draws = all(
+        operators.find(Target(d, None, checks)).kind == "same" for d in first.draws
+    )
+    return has_same_draws or bool(dropout_rate_hint(first, operators))
 
 
 def _is_of_output(mismatch: Mismatch) -> bool:
@@ -189,7 +192,9 @@ def locate_layers(
             step = twins.bound(index)
             calls = _record(twins.python, trial, index, step)
             values = [
-                (output.value, output.call.args[:1]) for output in calls.outputs if index in exact
+                (output.value, output.call.args[:1], list(output.draws))
+                for output in calls.outputs
+                if index in exact
             ]
             sizes = list({tensor.numel() for tensor in tensors_in(values)} - {0})
             cpp = twins.run_cpp(index, step, backward=False, record=sizes)

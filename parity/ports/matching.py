@@ -11,7 +11,7 @@ from typing import Literal
 import torch
 
 from parity.case import Checks
-from parity.compare import LARGEST_ROUNDING, ROUNDING_MARGIN
+from parity.rounding import LARGEST_ROUNDING, ROUNDING_MARGIN
 from parity.snapshot import Snapshot
 
 _SAMPLE, _NEAREST = 256, 3
@@ -90,11 +90,14 @@ class Operators:
         """In the order in which C++ made them."""
         return self._by_size[numel]
 
+    def after(self, seen: Seen) -> list[Seen]:
+        """The later tensors of its size."""
+        pool = self.of_size(math.prod(seen.snapshot.shape))
+        return pool[next(position for position, item in enumerate(pool) if item is seen) + 1 :]
+
     def dropout_after(self, seen: Seen) -> Seen | None:
         """What C++ made of it, if its next step was a dropout that changed something."""
-        pool = self.of_size(math.prod(seen.snapshot.shape))
-        after = next(position for position, item in enumerate(pool) if item is seen) + 1
-        return next((item for item in pool[after : after + 1] if "dropout" in item.operator), None)
+        return next((item for item in self.after(seen)[:1] if "dropout" in item.operator), None)
 
     def _candidates(
         self, target: Target, ranked: Iterable[Seen]

@@ -19,7 +19,7 @@ from parity.run.reference import Reference, weight_noise
 from parity.run.wire import Arguments
 from parity.snapshot import Snapshot, dense_on_cpu, raw_bytes
 
-_STATISTICS = ("running_mean", "running_var")
+STATISTICS = ("running_mean", "running_var")
 
 
 def _checksum(tensor: torch.Tensor) -> int:
@@ -54,8 +54,12 @@ class Original(Reference, ExitStack):
             )
         if self.module is None:
             return
+        if any(map(nn.parameter.is_lazy, named_tensors(self.module).values())):
+            raise CaseError("The Python module has lazy layers. Call it once before returning it.")
         for part in self.module.modules():
             self.callback(setattr, part, "training", part.training)
+            if getattr(part, "max_norm", None) and isinstance(part, nn.Embedding | nn.EmbeddingBag):
+                self._replace_data(part.weight, part.weight.detach().clone())  # which it rescales
             for name, buffer in part.named_buffers(recurse=False):
                 self.callback(setattr, part, name, buffer)
         for buffer in self.module.buffers():
@@ -76,7 +80,7 @@ class Original(Reference, ExitStack):
         generator.manual_seed(self._trial.seed)
         for weight in weights if (port.kind, port.weights) == ("module", "copy") else ():
             tensor = tensors[weight.name]
-            is_learned = weight.kind == "parameter" or weight.name.endswith(_STATISTICS)
+            is_learned = weight.kind == "parameter" or weight.name.endswith(STATISTICS)
             if is_learned and tensor.is_floating_point() and _is_constant(tensor):
                 self._replace_data(tensor, tensor.detach() + weight_noise(tensor, generator))
         if self._widen:
@@ -89,8 +93,8 @@ class Original(Reference, ExitStack):
             tensor.grad, tensor.data = None, tensor.data.to(dtype)
 
         for tensor in named_tensors(module).values():
-            if tensor.dtype == torch.float32:
-                self.callback(cast, tensor, torch.float32)  # which loses nothing
+            if tensor.is_floating_point():
+                self.callback(cast, tensor, tensor.dtype)  # which loses nothing
                 cast(tensor, torch.float64)
 
     def _take_gradients_early(self, module: nn.Module, weights: Mapping[int, Weight]) -> None:
@@ -102,7 +106,7 @@ class Original(Reference, ExitStack):
                     continue
                 if id(leaf) in seen and not self._widen:
                     continue
-                # Autograd holds three copies of a tied gradient, so each use gets a leaf of its own.
+                # Autograd holds three copies of a tied gradient, so each use gets its own leaf.
                 if id(leaf) in seen:
                     self.callback(setattr, part, name, leaf)
                     setattr(part, name, leaf := nn.Parameter(leaf.detach()))

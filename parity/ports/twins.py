@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from parity.case import Case, Step, Trial
-from parity.compare import Mismatch
+from parity.compare import Mismatch, compare_values
 from parity.crossing import plain_argument
 from parity.errors import CaseError, WorkerLost
 from parity.observation import Observation
 from parity.ports.loader import loading_faults
-from parity.ports.original import Original
+from parity.ports.original import STATISTICS, Original
 from parity.ports.positions import Positions
 from parity.ports.weights import Pairing, Weight, cpp_tensors, named_tensors, pair_weights
 from parity.run.trial import Answer, Outcome, answer_in, compared, output_of, step_seed
@@ -74,7 +74,10 @@ class Twins(ExitStack):
             return built
         if not (description := self._command("describe").output):
             if self._port.kind == "module" and named_tensors(module):
-                raise CaseError("`cpp` makes no torch::nn::Module, so its weights have no names.")
+                raise CaseError(
+                    "`cpp` makes no torch::nn::Module, so its weights have no names. For a wrapper or "
+                    "a TorchScript module that loads its own, use suite.function with a lambda."
+                )
             return built
         self.pairing = pair_weights(module, cpp_tensors(description), self._port)
         self.untied = [weight for weight in self.pairing.weights if weight.is_untied]
@@ -84,8 +87,27 @@ class Twins(ExitStack):
             built.mismatches += self._loading_faults()
         self.python.use(self.pairing.weights)
         if self._port.weights == "copy" and self.pairing.can_run:
+            self._note_constants()
             self._copy_weights()
         return built
+
+    def _note_constants(self) -> None:
+        """Copying would hide a wrong constant, which a port without a loader ships."""
+        assert self.python.module is not None
+        tensors = named_tensors(self.python.module)
+        built = self._by_python_names(self._command("read_buffers").buffers)
+        for weight in self.pairing.weights:
+            if weight.name in built and weight.is_saved and not weight.name.endswith(STATISTICS):
+                ours, theirs = (
+                    self.python.snapshot_as_cpp(weight, tensors[weight.name]),
+                    built[weight.name],
+                )
+                if theirs.tensor().any() and any(
+                    compare_values("init", "", (), ours, theirs, self._case.checks)
+                ):
+                    self.pairing.notes.append(
+                        f"C++ builds the buffer {weight.name} with other values, which the copy replaced"
+                    )
 
     def _copy_weights(self) -> None:
         assert self.python.module is not None

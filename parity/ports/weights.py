@@ -90,7 +90,7 @@ def _links(port: Port, names: list[str]) -> Iterator[Link]:
         for key in rename:
             if all(_by_longest_prefix({key: None}, name) for name in names):
                 close = "".join(f" Is it {n}?" for n in difflib.get_close_matches(key, names, 1))
-                raise CaseError(f"`rename` has {key!r}, which Python does not have.{close}")
+                raise CaseError(f"`rename` has {key!r}, which Python lacks.{close}")
     for name in names:
         match _by_longest_prefix(rename, name) if isinstance(rename, Mapping) else rename(name):
             case str(cpp_name):
@@ -101,7 +101,7 @@ def _links(port: Port, names: list[str]) -> Iterator[Link]:
                 pass
             case other:
                 raise CaseError(
-                    f"`rename` gives {other!r} for {name}, not a name, (name, function) or None."
+                    f"`rename` gives {other!r} for {name}: give a name, a pair or None."
                 )
 
 

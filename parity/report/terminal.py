@@ -26,7 +26,7 @@ def _row(label: str, text: str) -> str:
     return f"  {label:<10}  {first}" + ("\n" + textwrap.indent(rest, " " * 14) if rest else "")
 
 
-def _call_rows(differences: list[Difference]) -> list[str]:
+def call_rows(differences: list[Difference]) -> list[str]:
     first = differences[0]
     rows = []
     if first.call:
@@ -52,7 +52,7 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
         for _, group in groupby(dict.fromkeys(shown), lambda item: (item.call, item.mode))
     ]
     for number, differences in enumerate(calls[:_SHOWN_CALLS]):
-        lines += [""] * bool(number) + _call_rows(differences)
+        lines += [""] * bool(number) + call_rows(differences)
     if result.layers:
         lines += ["", _row("layers", layer_tree(result.layers))]
     if calls and result.samples > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ class Update:
 def _section(api: str) -> str:
     if api.startswith("F::"):
         return "torch::nn::functional"
+    if re.fullmatch(r"torch::optim::.*(LR|Scheduler|Restarts)", api):
+        return "torch::optim schedulers"
     return api.rpartition("::")[0] if api.startswith("torch::") else "other"
 
 

@@ -70,8 +70,16 @@ def check(case: Case, worker: Worker, explain: Explain, blank: Result) -> Result
         status, message = "absent", "; ".join(tally.inexpressible)
     elif not tally.samples and status == "agree":
         raise CaseError("No call ran on both sides. Give it at least one input that C++ can take.")
-    if status == "agree" and case.port and tally.inconclusive and not tally.proving:
-        status, message = "skipped", tally.inconclusive
+    if status == "agree" and case.port and tally.inconclusive:
+        status = "skipped"
+        message = (
+            f"in {tally.inconclusive} of {tally.samples} calls both sides drew random numbers and "
+            "got other values, which proves nothing; no call is known to differ"
+        )
+    elif status == "agree" and case.port and not tally.returned:
+        raise CaseError(
+            f"Both sides refuse every call, so nothing was checked: {tally.shared_refusal}"
+        )
     elif status == "agree" and not tally.proving:
         tally.notes["nothing is proven: no call gave numbers to compare"] = None
     if tally.shared_refusal and not is_survey:

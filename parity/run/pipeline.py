@@ -48,7 +48,7 @@ def _judge(
     if trial.make_contiguous or all(outcome.is_conclusive for outcome in outcomes):
         return outcomes, []
     # The layout may explain why the random numbers differ. Without it, they have to agree.
-    return outcomes, [replace(trial, make_contiguous=True, is_repeat=True)]
+    return [] if case.port else outcomes, [replace(trial, make_contiguous=True, is_repeat=True)]
 
 
 def run_trials(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,16 +12,20 @@ import numpy as np
 import torch
 from torch import nn
 
-from parity.case import Case, Nested, Step, Trial
+from parity.case import Case, Nested, Replaced, Step, Trial
 from parity.crossing import plain_result
 from parity.errors import CaseError
 from parity.observation import Observation
-from parity.run.wire import Arguments, may_draw_otherwise
+from parity.run.wire import Arguments, Packed, may_draw_otherwise
 from parity.snapshot import Snapshot
 from parity.tensors import map_leaves, tensors_in
 
 _WEIGHT_NOISE = 0.1
-_WIDER = {torch.float32: torch.float64}
+_WIDER = {
+    **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),
+    torch.complex64: torch.complex128,
+}
+_JITTER = 1e-14
 # Apart from the default generator, whose draws belong to the code under test.
 _OWN_GENERATOR = torch.Generator()
 
@@ -56,6 +62,15 @@ def _backward(output: Any, seed: int) -> None:
         )
 
 
+def _jittered(item: Packed) -> Packed:
+    if item.source.dtype not in _WIDER.values():
+        return item
+    drawn = torch.randn(
+        item.source.shape, generator=_OWN_GENERATOR.manual_seed(0), dtype=torch.float64
+    )
+    return replace(item, source=item.source * (1 + _JITTER * drawn))
+
+
 def _own_copy(arguments: Arguments, tensors: list[tuple[Any, Any]], value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return tensors[arguments.index(value)][0]
@@ -64,13 +79,19 @@ def _own_copy(arguments: Arguments, tensors: list[tuple[Any, Any]], value: Any) 
         args, kwargs = map_leaves((value.options.args, dict(value.options.kwargs)), own)
         made = partial(value.python, *args, **kwargs)
         return made() if value.is_module else made
-    return value.copy() if isinstance(value, np.ndarray | set) else value
+    return copy.copy(value) if isinstance(value, np.ndarray | set) else value
 
 
 class Reference:
-    """With `widen`, runs the same float32 inputs and weights in float64."""
+    """With `widen`, runs the same inputs and weights in float64.
 
-    def __init__(self, case: Case, trial: Trial, device: str, *, widen: bool = False) -> None:
+    With `jitter` too, inputs that are in float64 already are changed in their last digits.
+    """
+
+    def __init__(
+        self, case: Case, trial: Trial, device: str, *, widen: bool = False, jitter: bool = False
+    ) -> None:
+        self._jitter = jitter
         self._case = case
         self._trial = trial
         self._device = device
@@ -99,10 +120,10 @@ class Reference:
         return states
 
     def _materialize(self, arguments: Arguments, widen: bool) -> list[tuple[Any, Any]]:
-        casts = _WIDER if widen else {}
+        casts, items = _WIDER if widen else {}, arguments.packed[: len(arguments.labels)]
         return [
             item.materialize(self._device, casts.get(item.source.dtype, item.source.dtype))
-            for item in arguments.packed[: len(arguments.labels)]
+            for item in (map(_jittered, items) if widen and self._jitter else items)
         ]
 
     @staticmethod
@@ -111,7 +132,8 @@ class Reference:
         return target(*map_leaves(step.args, own), **map_leaves(dict(step.kwargs), own))
 
     def _build(self, step: Step, arguments: Arguments) -> Observation:
-        tensors = self._materialize(arguments, widen=False)
+        # A module is built as it was, and widened afterwards.
+        tensors = self._materialize(arguments, self._widen and not self._case.checks.gradients)
         self.start(self._trial.seed, is_construction=True)
         try:
             self.subject = self._call(self._trial.python, step, arguments, tensors)
@@ -162,6 +184,11 @@ class Reference:
     def _run(self, step: Step, arguments: Arguments, tensors: list[tuple[Any, Any]]) -> Any:
         if not step.method:
             return self._call(self.subject, step, arguments, tensors)
+        if method := self._case.methods.get(step.method):
+            output = self._call(partial(method, self.subject), step, arguments, tensors)
+            if isinstance(output, Replaced):
+                self.subject = self.module = output.module
+            return output.output if isinstance(output, Replaced) else output
         target = getattr(self.subject, step.method)
         if not (callable(target) or step.args or step.kwargs):
             return target

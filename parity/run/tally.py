@@ -55,10 +55,15 @@ def show(trial: Trial, value: Any) -> str:
 
 
 def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
-    facts = dict(case.defaults)
+    """What the `when` of a known difference may speak of."""
+    script = [
+        (s.method or "forward", {**s.cpp_values, **s.named_arguments()})
+        for s in trial.steps_to(step)
+    ]
+    facts = {**case.defaults, "default_dtype": dtype_name(trial.default_dtype)}
     for part in (trial.construction, step):
         facts |= part.named_arguments() if part else {}
-    return facts
+    return facts | {"call": script[-1][0] if script else "", "script": script}
 
 
 def _with_hint(outcome: Outcome, mismatches: list[Mismatch]) -> list[Mismatch]:
@@ -92,7 +97,8 @@ class Tally:
         self.kept: Counter[tuple[frozenset[Cause | None], bool]] = Counter()
         self.statuses: set[Status] = set()
         self.notes: dict[str, None] = {}
-        self.shared_refusal = self.inconclusive = ""
+        self.shared_refusal = ""
+        self.inconclusive = self.returned = 0
         self.inexpressible: dict[str, None] = {}
 
     def add_inexpressible(self, reason: str) -> None:
@@ -118,7 +124,12 @@ class Tally:
         python, cpp, mismatches = outcome.python, outcome.cpp, outcome.mismatches
         if cpp and cpp.absent is not None:
             if self.case.port or not python.raised:
-                self.add_inexpressible(f"{outcome.place}: {cpp.absent}".removeprefix(": "))
+                place = (
+                    f"{outcome.place}, {outcome.step.method}: "
+                    if outcome.step and outcome.place
+                    else ""
+                )
+                self.add_inexpressible(place + cpp.absent)
             return False
         if self.case.checks.skip_ill_typed and (python.error or "").startswith("TypeError"):
             return False
@@ -126,7 +137,6 @@ class Tally:
             raise CaseError(f"Its Python side raises {python.error}")
         if outcome.note:
             self.notes[outcome.note] = None
-            self.inconclusive = self.inconclusive if outcome.is_conclusive else outcome.note
         if not (cpp or outcome.lost):
             return False
         if outcome.lost:
@@ -136,6 +146,8 @@ class Tally:
                 Mismatch("output", "" if outcome.step else "constructor", str(outcome.lost))
             ]
         elif cpp and outcome.step and python.error is None and cpp.error is None:
+            self.returned += 1
+            self.inconclusive += not outcome.is_conclusive
             self.proving += outcome.is_conclusive and proves_something(python.output)
             # Most steps of a trace return nothing.
             if self.case.checks.invariants and not (outcome.place and python.output is None):
@@ -151,19 +163,18 @@ class Tally:
             name = getattr(invariant, "__name__", repr(invariant))
             for side, seen in (("Python", python), ("C++", cpp)):
                 try:
-                    reason = (
-                        "" if invariant(dressed(seen.output, python.original)) else "is not met"
-                    )
+                    answer = invariant(dressed(seen.output, python.original))
+                    reason = "" if answer else "is not met"
+                    reason = "returns None, not True or False" if answer is None else reason
                 except Exception as error:
                     reason = f"raises {type(error).__name__}: {error}"
                 if reason:
                     yield Mismatch("output", "", f"in {side}, the invariant {name} {reason}")
 
     def _add_differences(self, trial: Trial, outcome: Outcome, mismatches: list[Mismatch]) -> None:
-        self.statuses.add("differ")
-        self.differing += outcome.step is not None or not self.case.port
         if self.case.port:
-            if self.differing > _KEPT_WITHOUT and not outcome.lost:
+            if self.differing >= _KEPT_WITHOUT and not outcome.lost:
+                self.differing += 1
                 return
             mismatches, self.layers = _with_hint(outcome, mismatches), self.layers or outcome.layers
         step, facts = outcome.step, _facts(self.case, trial, outcome.step)
@@ -184,6 +195,14 @@ class Tally:
                 is_of_module=trial.construction is not None,
             )
             found.append(replace(difference, cause=self.explain(difference, facts)))
+        inherited = [item for item in found if item.cause and item.cause.is_inherited]
+        self.notes |= {
+            f"see torch::nn::Module: {item.cause.id}": None for item in inherited if item.cause
+        }
+        if not (found := [item for item in found if item not in inherited]):
+            return
+        self.statuses.add("differ")
+        self.differing += step is not None or not self.case.port
         causes = frozenset(difference.cause for difference in found)
         # Samples that Python refuses are counted apart: they must not crowd out the others.
         group = causes, found[0].python_raises

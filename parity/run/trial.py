@@ -50,7 +50,7 @@ def python_alone(
     case: Case, trial: Trial, device: str, *, widen: bool = False, like: Any = None
 ) -> Iterator[Observation]:
     """One observation for the construction, if there is one, and one for each step."""
-    reference = Reference(case, trial, device, widen=widen)
+    reference = Reference(case, trial, device, widen=widen, jitter=trial.is_risky)
     if trial.construction is not None:
         built, _ = reference.construct(trial.construction, Arguments(trial, trial.construction))
         yield built
@@ -91,6 +91,8 @@ class TrialRun:
         for index, answer in enumerate(answers):
             yield (outcome := self._step(index, answer))
             if self._built is not None and not is_in_step(outcome):
+                return
+            if self.trial.is_script and outcome.mismatches:
                 return
 
     def _python_step(self, index: int, *, may_crash: bool, like: Any = None) -> Observation | None:
@@ -149,7 +151,7 @@ def excuse_draws(case: Case, outcome: Outcome) -> None:
         outcome.mismatches = [mismatch for mismatch in outcome.mismatches if not mismatch.path]
         outcome.is_conclusive = False
         outcome.note = (
-            "both sides drew random numbers, and got other values, which proves nothing"
+            "both sides drew random numbers, and got other values"
             if case.port
             else "random numbers were drawn in another layout, and were not compared there"
         )

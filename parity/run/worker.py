@@ -35,8 +35,9 @@ def threads_per_side() -> int:
 
 
 class Worker:
-    def __init__(self, library: BinaryIO, torch_lib: Path, device: str) -> None:
+    def __init__(self, library: BinaryIO, torch_lib: Path, device: str, threads: int = 0) -> None:
         self.device = device
+        self._threads = threads or threads_per_side()
         self._torch_lib = torch_lib
         self._library = library
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
@@ -55,7 +56,7 @@ class Worker:
 
     def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = socket.socketpair()
-        threads = str(threads_per_side())
+        threads = str(self._threads)
         with theirs:
             files = [theirs.fileno(), self._answers.fileno(), self._library.fileno()]
             arguments = map(str, [os.getpid(), *files, self._torch_lib, self.device])

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from pathlib import Path
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -14,25 +13,17 @@ from torch import nn
 
 from parity.case import Case, Checks, Entry, Inexpressible, Mode, Nested, Show, Step, Trial
 from parity.codegen.adapters import adapter_entry
-from parity.compiler.toolchain import Toolchain
 from parity.errors import AbsentInCpp, CaseError
-from parity.sources.calls import Call, spell_arguments
+from parity.scripts import module_methods
+from parity.scripts.scripted import driver_step
+from parity.sources.calls import BadSignature, Call, Checkable, Sample, bind, spell_arguments
 from parity.surface import spelling
-from parity.surface.headers import read_frontend
+from parity.surface.headers import frontend
 from parity.surface.pairing import Binder, Pairing
 from parity.surface.python_api import PythonApi, find_api
 from parity.tensors import differentiable_in
 
 _TAKES_OBJECTS = re.compile(r"function<|AnyModule|Layer$")
-
-
-class BadSignature(CaseError):
-    """Python's own signature does not take the arguments, so there is no call to compare."""
-
-
-@cache
-def _frontend_include() -> Path:
-    return Toolchain.from_environment().frontend_include
 
 
 def unwrap(python: Any) -> tuple[PythonApi | None, Call]:
@@ -42,7 +33,7 @@ def unwrap(python: Any) -> tuple[PythonApi | None, Call]:
     return find_api(python), Call()
 
 
-def _options_of(module: nn.Module, binder: Binder) -> dict[str, Any]:
+def options_of(module: nn.Module, binder: Binder) -> dict[str, Any]:
     if type(module) in spelling.OPTIONS_OF_INSTANCE:
         return spelling.OPTIONS_OF_INSTANCE[type(module)](module)
     names = [name for name in binder.python.parameters if name not in spelling.NOT_OPTIONS]
@@ -51,13 +42,32 @@ def _options_of(module: nn.Module, binder: Binder) -> dict[str, Any]:
     return {name: getattr(module, name) for name in names}
 
 
-class Adapter:
+def _on_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Each tensor stands for a parameter that has it as its gradient; None, for one that has none."""
+
+    @wraps(function)
+    def on_gradients(parameters: Sequence[torch.Tensor | None], *args: Any, **kwargs: Any) -> Any:
+        holders = [torch.zeros(1) if g is None else torch.zeros_like(g) for g in parameters]
+        for holder, gradient in zip(holders, parameters, strict=True):
+            holder.grad = gradient
+        return function(holders, *args, **kwargs)
+
+    return on_gradients
+
+
+class Adapter(Checkable):
     def __init__(self, api: PythonApi) -> None:
-        self.api = api
-        cpp = read_frontend(_frontend_include()).api(api.name, api.is_module)
+        self.api, self.label = api, api.label
+        cpp = frontend().api(
+            api.name, api.is_module, api.namespace, api.methods if api.is_module else ()
+        )
+        self._target = (
+            _on_gradients(api.target) if api.name in spelling.TAKES_GRADIENTS else api.target
+        )
         self.pairing = Pairing.of(api, cpp)
         self.entry = adapter_entry(cpp)
         self.helpers: dict[Entry, None] = {}
+        self._is_differentiable = not re.fullmatch(spelling.NOT_DIFFERENTIABLE, api.label)
 
     @property
     def takes_objects(self) -> bool:
@@ -75,7 +85,7 @@ class Adapter:
             )
         inner = Adapter(api)
         binder = inner.pairing.binders[0]
-        options = _options_of(value, binder) if is_instance else given.kwargs
+        options = options_of(value, binder) if is_instance else given.kwargs
         options = {name: inner._nested(option) for name, option in options.items()}
         step = Step(kwargs=options, cpp_values=binder.cpp_values(options, None))
         self.helpers |= {inner.entry: None, **inner.helpers}
@@ -85,10 +95,69 @@ class Adapter:
     def _bind(self, binder: Binder, call: Call) -> Step:
         args = tuple(map(self._nested, call.args))
         kwargs = {name: self._nested(value) for name, value in call.kwargs.items()}
+        return bind(binder.python, self.api.python_name, Call(args, kwargs))
+
+    @property
+    def usual_modes(self) -> tuple[Mode, ...]:
+        if not self.api.is_module:
+            return ("eval",)
+        # Running statistics show their rule only from the second update on.
+        has_statistics = "momentum" in self.pairing.defaults
+        return ("eval", "train", "train", "eval") if has_statistics else ("train", "eval")
+
+    def _method_step(self, method: str, call: Call) -> Step:
+        if method in module_methods.COMMON:
+            return driver_step(module_methods.COMMON[method], method, call)
+        if not (binder := self.pairing.binder_of(method)):
+            raise BadSignature(f"{self.label} has no call `{method}` on both sides.")
+        step = self._bind(binder, call)
+        given = step.named_arguments()
+        wanted = () if method == "from_pretrained" else differentiable_in(given)
+        values = binder.cpp_values(given, None)
+        return replace(
+            step,
+            cpp_values=values,
+            cpp_method=method,
+            method=method,
+            mode="as_built",
+            differentiate=wanted,
+        )
+
+    def _scripted(
+        self, construction: Call, script: Sequence[tuple[str, Call]], seed: int
+    ) -> Trial | Inexpressible:
+        forwards = [call for method, call in script if method == "forward"]
+        if isinstance(
+            trial := self.trial(construction, forwards, ["as_built"], seed), Inexpressible
+        ):
+            return trial
+        calls = iter(trial.steps)
         try:
-            return binder.bind(args, kwargs)
-        except TypeError as error:
-            raise BadSignature(f"{self.api.python_name} cannot be called so: {error}.") from error
+            steps = [next(calls) if m == "forward" else self._method_step(m, c) for m, c in script]
+        except AbsentInCpp as absent:
+            return Inexpressible(str(absent))
+        return replace(trial, steps=tuple(steps), is_script=True)
+
+    def trial_of(
+        self, sample: Sample, seed: int, more: Sequence[Call] = ()
+    ) -> Trial | Inexpressible:
+        calls, modes = [*filter(None, [sample.call]), *more], sample.modes or self.usual_modes
+        if not self.api.is_module:
+            return self.trial(None, calls, modes, seed)
+        # C++ modules have no such options: they take the default dtype, and the run names the device.
+        given = sample.construction or Call()
+        built = Call(
+            given.args, {k: v for k, v in given.kwargs.items() if k not in ("dtype", "device")}
+        )
+        if sample.script:
+            trial = self._scripted(
+                built, [*sample.script, *(("forward", call) for call in calls)], seed
+            )
+        else:
+            trial = self.trial(built, calls, modes, seed)
+        if isinstance(trial, Trial) and given.kwargs.get("dtype"):
+            return replace(trial, default_dtype=given.kwargs["dtype"])
+        return trial
 
     def trial(
         self, construction: Call | None, calls: Sequence[Call], modes: Sequence[Mode], seed: int
@@ -113,7 +182,7 @@ class Adapter:
                     step,
                     cpp_values=pairing.call.cpp_values(given, first_input),
                     cpp_method=pairing.method(options | given),
-                    differentiate=differentiable_in(given),
+                    differentiate=differentiable_in(given) if self._is_differentiable else (),
                 )
                 # PoissonNLLLoss calls both an option and its input `log_input`.
                 names = [
@@ -123,10 +192,9 @@ class Adapter:
         except AbsentInCpp as absent:
             return Inexpressible(str(absent))
         ordered = tuple(replace(step, mode=mode) for mode in modes for step in steps)
-        return Trial(self.api.target, ordered, torch.get_default_dtype(), built, seed=seed)
+        return Trial(self._target, ordered, torch.get_default_dtype(), built, seed=seed)
 
     def case(self, trials: Callable[[], Iterable[Trial | Inexpressible]], checks: Checks) -> Case:
-        """Any trial with nested options must have been made by now, so that they are built."""
         has_own_tolerance = checks.rtol is not None or checks.atol is not None
         checks = replace(
             checks,
@@ -144,12 +212,18 @@ class Adapter:
             options=self.pairing.shared_options,
             missing_options=self.pairing.missing_options,
             as_cpp_returns=spelling.RESULTS.get(self.api.name),
+            methods={**module_methods.COMMON, "from_pretrained": module_methods.from_pretrained},
         )
 
     def _spell(self, trial: Trial, step: Step | None, show: Show) -> tuple[str, str]:
         cpp = self.pairing.cpp
-        parts = [part for part in (trial.construction, step) if part]
-        python_text = self.api.python_name + "".join(spell_arguments(part, show) for part in parts)
+        parts = [*filter(None, [trial.construction]), *trial.steps_to(step)]
+        calls = [
+            f".{part.method}" * bool(part.method) + spell_arguments(part, show) for part in parts
+        ]
+        python_text = self.api.python_name + "".join(calls)
+        if trial.is_script:
+            return python_text, f"the same on {cpp.label}"
 
         def literal(value: Any) -> str:
             if isinstance(value, tuple | list):
@@ -187,7 +261,7 @@ class Adapter:
                 else str(p.default)
                 for p in method.parameters
             ]
-            cpp_text += f"{'->' if cpp.is_module else 'F::'}{method.name}({', '.join(arguments)})"
+            cpp_text += f"{'->' if cpp.is_module else cpp.label.removesuffix(cpp.name)}{method.name}({', '.join(arguments)})"
         return python_text, cpp_text
 
 
@@ -204,7 +278,7 @@ def user_case(
     is_module = modes is not None
     if api is None or api.is_module != is_module:
         example = "nn.Conv2d, 3, 4, 2" if is_module else "F.softmax, dim=1"
-        kind = "a module class of torch.nn" if is_module else "a function of torch.nn.functional"
+        kind = "a module class of torch.nn" if is_module else "a function of torch.nn"
         raise CaseError(
             f"Without `cpp`, `python` must be {kind}, or a partial of one, as in "
             f"partial({example}). For code of your own, give `cpp`."
@@ -214,18 +288,5 @@ def user_case(
         whole = [Call((*given.args, *c.args), {**given.kwargs, **c.kwargs}) for c in calls]
         trials = [adapter.trial(None, [call], ["eval"], seed + n) for n, call in enumerate(whole)]
     else:
-        trials = [_module_trial(adapter, given, calls, modes, seed)]
+        trials = [adapter.trial_of(Sample(None, given, modes=tuple(modes)), seed, calls)]
     return adapter.case(lambda: trials, checks)
-
-
-def _module_trial(
-    adapter: Adapter, given: Call, calls: Sequence[Call], modes: Sequence[Mode], seed: int
-) -> Trial | Inexpressible:
-    # C++ modules have no such options: they take the default dtype, and the run names the device.
-    kwargs = {
-        name: value for name, value in given.kwargs.items() if name not in ("dtype", "device")
-    }
-    trial = adapter.trial(Call(given.args, kwargs), calls, modes, seed)
-    if isinstance(trial, Trial) and given.kwargs.get("dtype"):
-        return replace(trial, default_dtype=given.kwargs["dtype"])
-    return trial

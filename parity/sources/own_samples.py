@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import nn, rand, randn
+from torch.nn.utils import rnn
 
 from parity.sources.calls import Call, Sample, call
 from parity.surface.pairing import Pairing
@@ -293,13 +294,21 @@ def _embedding(name: str, is_module: bool) -> Iterable[Call]:
         yield call(_labels(5, 8), **table, offsets=offsets, include_last_offset=True)
 
 
+def _packed(lengths: list[int], enforce_sorted: bool = True) -> Any:
+    return rnn.pack_sequence([randn(length, 3) for length in lengths], enforce_sorted)
+
+
 @_for("RNN|GRU|LSTM|(RNN|GRU|LSTM)Cell")
 def _recurrent(name: str) -> Iterable[Call]:
     sizes, is_cell = {"input_size": 3, "hidden_size": 4}, name.endswith("cell")
     state = [randn(2, 4) if is_cell else randn(1, 2, 4) for _ in range(2)]
     input = randn(2, 3) if is_cell else randn(3, 2, 3)
     yield call(input, **sizes) if is_cell else call(input, **sizes, num_layers=2)
-    yield call(input, hx=tuple(state) if "lstm" in name else state[0], **sizes)
+    hx = tuple(state) if "lstm" in name else state[0]
+    yield call(input, hx=hx, **sizes)
+    if not is_cell:
+        yield call(_packed([3, 1]), **sizes, bidirectional=True)
+        yield call(_packed([1, 3], enforce_sorted=False), hx=hx, **sizes)
 
 
 def _masks(queries: int, keys: int, attention: str, padding: str) -> Iterable[dict[str, Any]]:
@@ -447,6 +456,65 @@ def _ctc() -> Iterable[Call]:
 def _adaptive_softmax() -> Iterable[Call]:
     sizes = {"in_features": 16, "n_classes": 7, "cutoffs": [2, 4]}
     yield call(randn(7, 16), _labels(7, 7), **sizes)
+
+
+@_for("(kaiming|xavier)?(uniform|normal)|ones|zeros|eye|dirac|orthogonal|constant|sparse")
+def _initialiser(name: str) -> Iterable[Call]:
+    required = {"constant": (0.3,), "sparse": (0.4,)}.get(name, ())
+    matrices: list[tuple[int, ...]] = [(4, 3), (3, 5), (3, 3)]
+    kernels: list[tuple[int, ...]] = [(4, 2, 3), (2, 3, 2, 4), (3, 3, 3, 1, 2)]
+    for shape in {"eye": matrices, "sparse": matrices, "dirac": kernels}.get(
+        name, matrices + kernels
+    ):
+        yield call(randn(shape), *required)
+    if "kaiming" in name:
+        yield call(randn(4, 3), a=0.5, mode="fan_out")
+
+
+@_for("calculategain")
+def _gain() -> Iterable[Call]:
+    yield call("leaky_relu")
+    yield call("tanh", param=0.2)
+
+
+@_for("clipgrad(norm|value)")
+def _clipping() -> Iterable[Call]:
+    yield call([randn(3, 4), None, randn(5)], 0.5)
+    yield call([randn(3, 4)], 0.5)
+    yield call([randn(2), torch.tensor([1.0, torch.inf])], 100.0)
+    yield call([], 0.5)
+
+
+@_for("parameterstovector|vectortoparameters")
+def _parameter_vector(name: str) -> Iterable[Call]:
+    vector = [randn(11)] if name.startswith("vector") else []
+    yield call(*vector, [randn(2, 3), randn(5)])
+    yield call(*vector, [randn(2, 3)])
+
+
+@_for("(pad|pack)sequence")
+def _sequences() -> Iterable[Call]:
+    yield call([randn(4, 3), randn(2, 3), randn(2, 3)])
+    yield call([randn(1), randn(3)], enforce_sorted=False)
+    yield call([randn(1), randn(3)], padding_side="left")
+
+
+@_for("packpaddedsequence")
+def _pack_padded() -> Iterable[Call]:
+    yield call(randn(3, 3, 2), torch.tensor([3, 2, 1]))
+    yield call(randn(4, 3, 2), [1, 3, 3], enforce_sorted=False)
+
+
+@_for("padpackedsequence")
+def _pad_packed() -> Iterable[Call]:
+    yield call(_packed([2, 1]))
+    yield call(_packed([1, 3, 2], enforce_sorted=False), total_length=5)
+
+
+@_for("invertpermutation")
+def _permutation() -> Iterable[Call]:
+    yield call(torch.tensor([2, 0, 1]))
+    yield call(None)
 
 
 def _split(pairing: Pairing, given: Call) -> Sample:

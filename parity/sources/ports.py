@@ -18,7 +18,15 @@ from parity.errors import AbsentInCpp, CaseError
 from parity.heap import long_lived
 from parity.ports.positions import Positions
 from parity.seeding import seed_of
-from parity.sources.calls import Call, as_call, as_calls, is_strategy, simplest, spell_arguments
+from parity.sources.calls import (
+    Call,
+    as_call,
+    as_calls,
+    as_script,
+    is_strategy,
+    simplest,
+    spell_arguments,
+)
 from parity.tensors import differentiable_in
 
 _SWEEP_POINTS = 500
@@ -45,9 +53,9 @@ def _shown(cpp: str) -> str:
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
 
 
-def _python_name(python: Any) -> str:
+def _python_name(python: Any, case: str) -> str:
     named = python.func if isinstance(python, partial) else python
-    return getattr(named, "__name__", type(named).__name__).replace("<lambda>", "python")
+    return getattr(named, "__name__", type(named).__name__).replace("<lambda>", case)
 
 
 def _cpp_arguments(step: Step, show: Show) -> str:
@@ -68,7 +76,9 @@ class PortCases:
         self._name = name
         self._python = python
         self._cpp = cpp.strip().removesuffix(";")
-        self._checks = replace(checks, forgive_rounding=checks.rtol is None and checks.atol is None)
+        self._checks = replace(
+            checks, scales_atol=True, forgive_rounding=checks.rtol is None and checks.atol is None
+        )
         self._project = project
         self._port = port
         self._trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name))
@@ -101,7 +111,7 @@ class PortCases:
 
         def spell(_: Trial, step: Step | None, show: Show) -> tuple[str, str]:
             assert step
-            python = _python_name(self._python) + spell_arguments(step, show)
+            python = _python_name(self._python, self._name) + spell_arguments(step, show)
             return python, _shown(self._cpp) + _cpp_arguments(step, show)
 
         with long_lived():
@@ -134,7 +144,7 @@ class PortCases:
 
     def _object(self, steps: Sequence[Step], checks: Checks) -> Case:
         def spell(_: Trial, step: Step | None, show: Show) -> tuple[str, str]:
-            python, cpp = f"{_python_name(self._python)}()", _shown(self._cpp)
+            python, cpp = f"{_python_name(self._python, self._name)}()", _shown(self._cpp)
             if step is None:
                 return python, cpp
             method = f".{step.method}" if step.method else ""
@@ -164,18 +174,9 @@ class PortCases:
 
     def trace(self, calls: Iterable[Any]) -> Case:
         steps = []
-        for number, item in enumerate(calls):
-            method, *args = item if isinstance(item, tuple | list) and item else [item]
-            if not isinstance(method, str):
-                raise CaseError(
-                    f"calls[{number}] does not start with a method's name. Write each as a tuple, "
-                    "such as ('set_epoch', 1) or ('forward', parity.call(x, mask=m))."
-                )
-            call = args[0] if len(args) == 1 and isinstance(args[0], Call) else Call(tuple(args))
+        for number, (method, call) in enumerate(as_script(calls)):
             _crossing(Call((None, *call.args), call.kwargs), f"calls[{number}]")
             steps.append(
                 Step(call.args, call.kwargs, cpp_method=method, mode="as_built", method=method)
             )
-        if not steps:
-            raise CaseError("`calls` is empty. Give at least one, such as calls=[('reset',)].")
         return self._object(steps, replace(self._checks, gradients=False))

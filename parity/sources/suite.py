@@ -13,7 +13,8 @@ from typing import Any, Literal, get_args
 from parity.case import Case, Checks, Declaration, Declarations, Mode, Port, Project, Renamed
 from parity.errors import CaseError
 from parity.seeding import seed_of
-from parity.sources.calls import as_calls, call
+from parity.sources.calls import Call, Sample, as_call, as_calls, as_script, call
+from parity.sources.catalogue import find_checkable
 from parity.sources.dict_format import declare_dict, wrap_functional
 from parity.sources.ports import PortCases
 
@@ -191,6 +192,33 @@ class Suite(Declarations):
         """
         checks, port = Checks(rtol, atol, tuple(_several(invariants))), Port("trace", self._folder)
         self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
+
+    def script(
+        self,
+        name: str,
+        *,
+        api: str,
+        make: Call = Call(),  # noqa: B008 (it is frozen)
+        calls: Iterable[Any],
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Makes one of PyTorch's own objects on each side, and runs `calls` on both.
+
+        `api` is spelled as in the tracker, and `make` holds the constructor's arguments.
+        """
+        checks = Checks(rtol, atol, tuple(_several(invariants)))
+
+        def load() -> Case:
+            checkable = find_checkable(api)
+            trial = checkable.trial_of(
+                Sample(None, as_call(make, 0), as_script(calls)), seed_of(name)
+            )
+            return checkable.case(lambda: [trial], checks)
+
+        self._declare(Declaration(name, api, *_caller(), load, xfail=xfail), Project(), checks)
 
     def _declare_port(
         self,

@@ -1,8 +1,8 @@
-"""One case for every public API of torch.nn, from all the samples that there are for it."""
+"""One case for every public API, from all the samples that there are for it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal
 
 import torch
 
-from parity.case import Case, Checks, Declaration, Declarations, Inexpressible, Mode, Trial
+from parity.case import Case, Checks, Declaration, Declarations, Inexpressible, Trial
 from parity.seeding import isolated, seed_of
-from parity.sources.calls import Call, Sample
-from parity.surface.python_api import PythonApi, public_apis
+from parity.sources.calls import BadSignature, Call, Checkable, Sample
+from parity.sources.catalogue import catalogue, test_name
 from parity.tensors import tensors_in
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _WIDE = 512
 # A few pooling APIs have a grid of thousands of samples. Past this many, the dtypes take turns.
 _IN_BOTH_DTYPES = 200
 
-Role = Literal["valid", "float32", "float64", "varied", "refused"]
+Role = Literal["valid", "float32", "float64", "varied", "refused", "as_given"]
 # An odd period, so that no axis of a grid keeps one dtype.
 _ALTERNATING: tuple[Role, ...] = (
     "float32",
@@ -39,17 +39,6 @@ _ALTERNATING: tuple[Role, ...] = (
 )
 
 
-def _modes(adapter: Adapter) -> list[Mode]:
-    if not adapter.api.is_module:
-        return ["eval"]
-    # Running statistics show their rule only from the second update on.
-    return (
-        ["eval", "train", "train", "eval"]
-        if "momentum" in adapter.pairing.defaults
-        else ["train", "eval"]
-    )
-
-
 def _guessed_sample(adapter: Adapter) -> Sample:
     """For an API that is newer than any recipe, and has no samples in PyTorch either."""
     binder = adapter.pairing.call
@@ -59,24 +48,37 @@ def _guessed_sample(adapter: Adapter) -> Sample:
     return Sample(Call(inputs), Call() if adapter.api.is_module else None)
 
 
-def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
-    from parity.sources import own_samples, upstream_samples, variations
+def base_samples(adapter: Adapter) -> tuple[list[Sample], list[Sample]]:
+    """Valid calls in float64: our own, and PyTorch's."""
+    from parity.sources import own_samples, upstream_samples
 
-    with isolated(seed, torch.float32):
+    with isolated(seed_of(adapter.label), torch.float32):
         upstream = list(upstream_samples.valid_samples(adapter.api))
+    with isolated(seed_of(adapter.label), torch.float64):
+        own = own_samples.own_samples(adapter.pairing)
+        return own or ([] if upstream else [_guessed_sample(adapter)]), upstream
+
+
+def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
+    from parity.sources import method_samples, upstream_samples, variations
+
+    own, upstream = base_samples(adapter)
+    bases = own or upstream
+    with isolated(seed, torch.float32):
         refused = list(upstream_samples.error_samples(adapter.api))
     with isolated(seed, torch.float64):
-        own = own_samples.own_samples(adapter.pairing)
-        bases = own or upstream or [_guessed_sample(adapter)]
         varied = [
             *variations.input_variations(bases[0]),
             *variations.option_variations(adapter.pairing, bases),
         ]
-    valid = own + upstream or bases
+    with isolated(seed, torch.float32):
+        scripts = list(method_samples.scripts(adapter.pairing, bases[0]))
+    valid = own + upstream
     yield from ((sample, "valid") for sample in valid[:_IN_BOTH_DTYPES])
     yield from zip(valid[_IN_BOTH_DTYPES:], cycle(_ALTERNATING))
     yield from ((sample, "varied") for sample in varied)
     yield from ((sample, "refused") for sample in refused)
+    yield from ((sample, "as_given") for sample in scripts)
 
 
 def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
@@ -85,7 +87,9 @@ def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
     # Without running statistics, one mode is enough once the sample itself has run in both.
     brief = trial.steps if len(trial.steps) > 2 else trial.steps[:1]
     inputs = tensors_in(trial.steps[0].args[:1]) if trial.steps and trial.construction else ()
-    if role == "refused":
+    if role == "as_given":
+        yield trial
+    elif role == "refused":
         yield replace(trial, default_dtype=torch.float32, is_risky=True)
     elif role == "varied":
         yield replace(trial, default_dtype=torch.float64, is_risky=True, steps=brief)
@@ -100,39 +104,50 @@ def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
         yield replace(single, is_repeat=True, steps=brief)
 
 
-def _trials(adapter: Adapter) -> Iterator[Trial | Inexpressible]:
-    from parity.sources.nn_api import BadSignature
-
-    first_seed, modes = seed_of(adapter.api.label), _modes(adapter)
+def _adapter_trials(adapter: Adapter, first_seed: int) -> Iterator[Trial | Inexpressible]:
     for seed, (sample, role) in enumerate(_samples(adapter, first_seed), start=first_seed):
         try:
-            trial = adapter.trial(
-                sample.construction, [sample.call] if sample.call else [], modes, seed
-            )
+            if sample.script:
+                trial = adapter.trial_of(sample, seed)
+            else:
+                calls = [sample.call] if sample.call else []
+                trial = adapter.trial(sample.construction, calls, adapter.usual_modes, seed)
         except BadSignature:
             continue
         yield from [trial] if isinstance(trial, Inexpressible) else _in_each_dtype(trial, role)
 
 
-def _load(api: PythonApi) -> Case:
-    from parity.sources.nn_api import Adapter  # slow to import, and `-m dicts` does without it
-
-    adapter = Adapter(api)
-    if not adapter.takes_objects:
-        return adapter.case(partial(_trials, adapter), Checks(skip_ill_typed=True))
-    trials = list(_trials(adapter))
-    return adapter.case(lambda: trials, Checks(skip_ill_typed=True))
+def as_drawn(api: Checkable, sample: Sample, seed: int) -> Trial | Inexpressible:
+    """The trial of a sample that may be as wild as those of a search."""
+    trial = api.trial_of(sample, seed)
+    return replace(trial, is_risky=True) if isinstance(trial, Trial) else trial
 
 
-def survey() -> Declarations:
+def _load(label: str, pins: Callable[[str], Iterable[tuple[Sample, int]]]) -> Case:
+    # Slow to import, and `-m dicts` does without them.
+    from parity.scripts.scripted import Scripted
+    from parity.sources.nn_api import Adapter
+
+    api, seed = catalogue()[label](), seed_of(label)
+
+    def trials() -> Iterator[Trial | Inexpressible]:
+        if isinstance(api, Adapter):
+            yield from _adapter_trials(api, seed)
+        for sample in api.samples(seed) if isinstance(api, Scripted) else ():
+            yield as_drawn(api, sample, seed)
+        yield from (as_drawn(api, sample, own_seed) for sample, own_seed in pins(label))
+
+    if isinstance(api, Adapter) and api.takes_objects:
+        made = list(trials())
+        return api.case(lambda: made, Checks(skip_ill_typed=True))
+    return api.case(trials, Checks(skip_ill_typed=True))
+
+
+def survey(pins: Callable[[str], Iterable[tuple[Sample, int]]] = lambda _: ()) -> Declarations:
+    """`pins` gives more samples of an API, each with its seed."""
     return Declarations(
         Declaration(
-            f"test_torch_nn_{'module' if api.is_module else 'functional'}_{api.name}",
-            api.label,
-            Path(__file__),
-            1,
-            partial(_load, api),
-            source="derived",
+            test_name(label), label, Path(__file__), 1, partial(_load, label, pins), "derived"
         )
-        for api in public_apis().values()
+        for label in catalogue()
     )

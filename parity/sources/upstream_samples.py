@@ -1,4 +1,4 @@
-"""Samples from PyTorch's OpInfo and ModuleInfo, in the installed wheel."""
+"""Samples from PyTorch's OpInfo, ModuleInfo and OptimizerInfo, in the installed wheel."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,6 +34,19 @@ def _infos() -> dict[str, list[Any]]:
     return infos
 
 
+def optimizer_options(kind: type) -> list[dict[str, Any]]:
+    """OptimizerInfo's configurations, and those of its bad inputs that are bad options."""
+    with long_lived(), isolated(0, torch.float32):
+        from torch.testing._internal.common_optimizers import optim_db
+
+    found = []
+    for info in (info for info in optim_db if info.optim_cls is kind):
+        errors = info.optim_error_inputs_func(device="cpu", dtype=torch.float64)
+        bad = [error.optimizer_error_input for error in errors]
+        found += [*info.optim_inputs_func(device="cpu"), *(i for i in bad if i.params is None)]
+    return [given.kwargs for given in found]
+
+
 def _of_function(api: PythonApi, sample: Any) -> Sample:
     args = (sample.input, *sample.args)
     if api.name in _WEIGHT_FIRST:
@@ -50,7 +63,7 @@ def _of_module(sample: Any) -> Sample:
 
 def valid_samples(api: PythonApi) -> Iterator[Sample]:
     """In float64, where the API takes it."""
-    for info in _infos()[api.name]:
+    for info in _infos()[api.name] if not api.namespace else ():
         if api.is_module:
             made = info.module_inputs_func(info, "cpu", torch.float64, False, True)
             yield from map(_of_module, made)
@@ -61,7 +74,7 @@ def valid_samples(api: PythonApi) -> Iterator[Sample]:
 
 
 def error_samples(api: PythonApi) -> Iterator[Sample]:
-    for info in _infos()[api.name]:
+    for info in _infos()[api.name] if not api.namespace else ():
         if api.is_module and info.module_error_inputs_func:
             made = info.module_error_inputs_func(info, "cpu", torch.float32, False, True)
             yield from (_of_module(error.module_error_input) for error in made)

@@ -13,6 +13,7 @@ from parity.surface import spelling
 from parity.surface.pairing import Binder, Pairing
 from parity.tensors import map_leaves, tensors_in
 
+_ENUMERATORS = {"NearestExact": "nearest-exact", "LeakyReLU": "leaky_relu"}
 _PAST_FLOAT32 = 1e40
 # For each C++ type: ordinary values, and edges.
 _SCALARS: dict[str, tuple[list[Any], list[Any]]] = {
@@ -24,12 +25,30 @@ _SCALARS: dict[str, tuple[list[Any], list[Any]]] = {
 }
 
 
+def enumerators_in(cpp_type: str) -> list[str]:
+    """As Python spells them."""
+    names = re.findall(r"\bk([A-Z]\w*)", cpp_type)
+    return [
+        _ENUMERATORS.get(name, re.sub(r"(?<=Fan)|(?=Transpose)", "_", name).lower())
+        for name in names
+    ]
+
+
 @dataclass(frozen=True)
-class _Option:
+class Option:
     name: str
     cpp_type: str
     binder: Binder
     part: Literal["construction", "call"]
+
+    @property
+    def plain_type(self) -> str:
+        return re.sub(r"^std::optional<(.*)>$", r"\1", self.cpp_type)
+
+    @property
+    def may_be_none(self) -> bool:
+        annotation = str(self.binder.python.parameters[self.name].annotation)
+        return self.plain_type != self.cpp_type and bool(re.search("None|Optional", annotation))
 
     def value_in(self, sample: Sample) -> Any:
         call = getattr(sample, self.part) or Call()
@@ -39,7 +58,7 @@ class _Option:
     def varied(self, sample: Sample, values: Sequence[Any]) -> Iterator[Sample]:
         """Leaves out the value that the sample has already."""
         call, current = getattr(sample, self.part), self.value_in(sample)
-        if call is None or isinstance(current, torch.Tensor):
+        if call is None or any(True for _ in tensors_in(current)):
             return
         named = dict(zip(self.binder.python.parameters, call.args, strict=False))
         for value in values:
@@ -47,17 +66,12 @@ class _Option:
                 changed = Call(call.args, {**call.kwargs, self.name: value})
                 if self.name in named:
                     changed = Call(tuple((named | {self.name: value}).values()), call.kwargs)
-                yield replace(sample, **{self.part: changed})
+                yield sample.with_part(self.part, changed)
 
     def values(self, sample: Sample) -> tuple[list[Any], list[Any]]:
         """Ordinary values, and values at or past the edge of what an option takes."""
-        enumerators = [
-            name.lower().replace("nearestexact", "nearest-exact")
-            for name in re.findall(r"\bk([A-Z]\w*)", self.cpp_type)
-        ]
-        plain = re.sub(r"^std::optional<(.*)>$", r"\1", self.cpp_type)
-        annotation = str(self.binder.python.parameters[self.name].annotation)
-        none = [None] if plain != self.cpp_type and re.search("None|Optional", annotation) else []
+        enumerators, plain = enumerators_in(self.cpp_type), self.plain_type
+        none = [None] * self.may_be_none
         if array := re.search(r"ExpandingArray\w*<(\d)( ?\* ?2)?(, ?double)?", plain):
             length = int(array[1]) * (2 if array[2] else 1)
             if array[3]:
@@ -70,20 +84,20 @@ class _Option:
         return ordinary, [*edge, *none]
 
 
-def _options(pairing: Pairing) -> Iterator[_Option]:
+def options_in(pairing: Pairing) -> Iterator[Option]:
     for binder in pairing.binders:
         types = {name: binder.cpp_types[cpp_name] for name, cpp_name in binder.cpp_names.items()}
         if spelling.SELECTS_INDICES in binder.defaults:
             types[spelling.SELECTS_INDICES] = "bool"
         for name, cpp_type in types.items():
-            yield _Option(
+            yield Option(
                 name, cpp_type, binder, "construction" if binder is pairing.constructor else "call"
             )
 
 
 def option_variations(pairing: Pairing, samples: Sequence[Sample]) -> Iterator[Sample]:
     """Varies the first sample thoroughly, and the second by ordinary values alone."""
-    options, first = list(_options(pairing)), samples[0]
+    options, first = list(options_in(pairing)), samples[0]
     for option in options:
         for sample in samples[:2]:
             yield from option.varied(sample, option.values(sample)[0])

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 
-def api_label(name: str, is_module: bool) -> str:
-    """The spelling of the tracker."""
+def api_label(name: str, is_module: bool, namespace: str = "") -> str:
+    """The spelling of the tracker. A `namespace` lies within torch::nn."""
+    if namespace:
+        return f"torch::nn::{namespace}::{name}"
     return f"torch::nn::{name}" if is_module else f"F::{name}"
 
 
@@ -16,6 +18,7 @@ class Parameter:
     name: str
     type: str
     default: str | None = None
+    spelled_out: str = ""  # the type, if it has aliases
 
     @property
     def is_options(self) -> bool:
@@ -26,6 +29,7 @@ class Parameter:
 class Signature:
     name: str
     parameters: tuple[Parameter, ...]
+    is_void: bool = False
 
     @property
     def values(self) -> list[Parameter]:
@@ -44,8 +48,11 @@ class CppApi:
     name: str
     is_module: bool
     options: Options | None
-    methods: Mapping[str, Signature]  # "" is the plain call; "with_indices" is the other
+    # "" is the plain call, "with_indices" and "packed" are its variants, and the rest are methods.
+    methods: Mapping[str, Signature]
+    namespace: str = ""
+    pretrained: Options | None = None  # of `from_pretrained`
 
     @property
     def label(self) -> str:
-        return api_label(self.name, self.is_module)
+        return api_label(self.name, self.is_module, self.namespace)

@@ -1,6 +1,8 @@
-"""Reads the installed headers of torch::nn."""
+"""Reads the installed headers of torch::nn and torch::optim."""
 
 import re
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,7 +10,8 @@ from cxxheaderparser.errors import CxxParseError
 from cxxheaderparser.simple import ClassScope, NamespaceScope, parse_string
 from cxxheaderparser.types import Function, NameSpecifier, PQName
 
-from parity.errors import AbsentInCpp, CaseError, NotChecked
+from parity.compiler.toolchain import Toolchain
+from parity.errors import AbsentInCpp, CaseError
 from parity.surface.api import CppApi, Options, Parameter, Signature, api_label
 
 # The parser has no preprocessor, so each macro becomes what it declares.
@@ -21,6 +24,16 @@ _REWRITES = [
     (r"\bFORWARD_HAS_DEFAULT_ARGS\(.*?\}\s*\)", ""),
 ]
 _WITH_INDICES = "with_indices"
+_HEADERS = (
+    "nn/options/*.h",
+    "nn/functional/*.h",
+    "nn/modules/*.h",
+    "nn/init.h",
+    "nn/utils/*.h",
+    "optim/*.h",
+    "optim/schedulers/*.h",
+)
+_NOT_NEEDED = ("optimizer.h", "serialize.h")
 
 
 def _last_name(name: PQName) -> str:
@@ -37,7 +50,8 @@ def _signature(function: Function) -> Signature:
         )
         for parameter in function.parameters
     )
-    return Signature(_last_name(function.name), parameters)
+    is_void = function.return_type is not None and function.return_type.format() == "void"
+    return Signature(_last_name(function.name), parameters, is_void)
 
 
 def _aliases(scope: NamespaceScope | ClassScope) -> dict[str, str]:
@@ -47,19 +61,14 @@ def _aliases(scope: NamespaceScope | ClassScope) -> dict[str, str]:
 
 class Frontend:
     def __init__(self, include: Path) -> None:
-        self._functions: dict[str, Signature] = {}
+        self._functions: dict[tuple[str, str], Signature] = {}
         self._classes: dict[str, ClassScope] = {}
         self._aliases: dict[str, str] = {}
         self._unreadable: list[str] = []
-        root = include / "torch" / "nn"
-        self._containers = {
-            name
-            for header in (root / "modules" / "container").glob("*.h")
-            for name in re.findall(r"class (?:TORCH_API )?(\w+)Impl\b", header.read_text("utf-8"))
-        }
-        for folder in ("options", "functional", "modules"):
-            for header in sorted((root / folder).glob("*.h")):
-                self._read(header)
+        for pattern in _HEADERS:
+            for header in sorted((include / "torch").glob(pattern)):
+                if header.name not in _NOT_NEEDED:
+                    self._read(header)
 
     def _read(self, header: Path) -> None:
         text = header.read_text("utf-8")
@@ -73,44 +82,81 @@ class Frontend:
     def _collect(self, scope: NamespaceScope) -> None:
         self._aliases |= _aliases(scope)
         self._classes |= {_last_name(cls.class_decl.typename): cls for cls in scope.classes}
-        if scope.name == "functional":
-            for function in scope.functions:
-                self._functions.setdefault(_last_name(function.name), _signature(function))
+        for function in scope.functions:
+            self._functions.setdefault(
+                (scope.name, _last_name(function.name)), _signature(function)
+            )
         for inner in scope.namespaces.values():
             self._collect(inner)
 
-    def api(self, name: str, is_module: bool) -> CppApi:
-        if is_module and name in {*self._containers, "Module"}:
-            raise NotChecked("it holds or underlies other modules, and has no call of its own")
-        found = self._module(name) if is_module else self._function(name)
+    def _absent(self, label: str) -> Exception:
         # A header that we could not read may hold the API, or its options.
-        if self._unreadable and not (found and found.options):
-            raise CaseError(f"A header of torch cannot be read: {self._unreadable[0]}")
-        if not found:
-            raise AbsentInCpp(f"C++ has no {api_label(name, is_module)}")
+        if self._unreadable:
+            return CaseError(f"A header of torch cannot be read: {self._unreadable[0]}")
+        return AbsentInCpp(f"C++ has no {label}")
+
+    def api(
+        self, name: str, is_module: bool, namespace: str = "", methods: Collection[str] = ()
+    ) -> CppApi:
+        """Of a module's `methods`, those that C++ has too are included."""
+        found = self._module(name, methods) if is_module else self._function(name, namespace)
+        if not found or (self._unreadable and not found.options):
+            raise self._absent(api_label(name, is_module, namespace))
         return found
 
-    def _function(self, name: str) -> CppApi | None:
-        if not (signature := self._functions.get(name)):
+    def optimizer(self, name: str) -> tuple[Options, list[str]]:
+        """Its options, and the fields of its state."""
+        options = self._options("torch::optim::", f"{name}Options")
+        state = self._options("torch::optim::", f"{name}ParamState")
+        if not (options and state):
+            raise self._absent(f"torch::optim::{name}")
+        return options, list(state.fields)
+
+    def scheduler(self, name: str) -> tuple[Signature, dict[str, list[str]]]:
+        """Its constructor, and the enumerators of its enums."""
+        if not (constructor := self._method(name, name)):
+            raise self._absent(f"torch::optim::{name}")
+        enums = self._classes[name].enums
+        return constructor, {_last_name(e.typename): [v.name for v in e.values] for e in enums}
+
+    def _function(self, name: str, namespace: str) -> CppApi | None:
+        scope = namespace.rpartition("::")[2] or "functional"
+        if not (signature := self._functions.get((scope, name))):
             return None
+        if namespace:  # where enumerators hide behind an alias
+            spelled = (
+                replace(p, spelled_out=self._spelled_out(p.type, {})) for p in signature.parameters
+            )
+            signature = replace(signature, parameters=tuple(spelled))
         methods = {"": signature}
-        if variant := self._functions.get(f"{name}_{_WITH_INDICES}"):
+        if variant := self._functions.get((scope, f"{name}_{_WITH_INDICES}")):
             methods[_WITH_INDICES] = variant
         types = [parameter.type for parameter in signature.parameters if parameter.is_options]
-        return CppApi(name, False, self._options("F::", types[0]) if types else None, methods)
+        return CppApi(
+            name, False, self._options("F::", types[0]) if types else None, methods, namespace
+        )
 
-    def _module(self, name: str) -> CppApi | None:
+    def _module(self, name: str, others: Collection[str]) -> CppApi | None:
         if not (forward := self._method(f"{name}Impl", "forward")):
             return None
-        methods = {"": forward}
-        if variant := self._method(f"{name}Impl", f"forward_{_WITH_INDICES}"):
-            methods[_WITH_INDICES] = variant
-        return CppApi(name, True, self._options("torch::nn::", f"{name}Options"), methods)
+        wanted = {_WITH_INDICES: f"forward_{_WITH_INDICES}", **{other: other for other in others}}
+        found = {key: self._method(f"{name}Impl", method) for key, method in wanted.items()}
+        methods = {"": forward} | {key: method for key, method in found.items() if method}
+        if packed := self._method(f"{name}Impl", "forward_with_packed_input"):
+            first = replace(packed.parameters[0], name=forward.parameters[0].name)
+            methods["packed"] = replace(packed, parameters=(first, *packed.parameters[1:]))
+        options = self._options("torch::nn::", f"{name}Options")
+        pretrained = self._options("torch::nn::", f"{name}FromPretrainedOptions")
+        return CppApi(name, True, options, methods, pretrained=pretrained)
 
     def _method(self, class_name: str, name: str) -> Signature | None:
         if not (scope := self._classes.get(class_name)):
             return None
-        own = [_signature(method) for method in scope.methods if _last_name(method.name) == name]
+        own = [
+            _signature(m)
+            for m in scope.methods
+            if _last_name(m.name) == name and m.access == "public"
+        ]
         inherited = (
             self._method(_last_name(base.typename), name) for base in scope.class_decl.bases
         )
@@ -144,5 +190,5 @@ class Frontend:
 
 
 @cache
-def read_frontend(include: Path) -> Frontend:
-    return Frontend(include)
+def frontend() -> Frontend:
+    return Frontend(Toolchain.from_environment().frontend_include)

@@ -11,10 +11,9 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from parity.case import Step
-from parity.errors import AbsentInCpp, CaseError
+from parity.errors import AbsentInCpp
 from parity.surface import spelling
-from parity.surface.api import CppApi, Options, Signature
+from parity.surface.api import CppApi, Options, Parameter, Signature
 from parity.surface.python_api import PythonApi, forward_signature, signature_of
 
 _NO_DEFAULT = inspect.Parameter.empty
@@ -35,6 +34,7 @@ class Binder:
         python: inspect.Signature,
         call: Signature | None,
         options: Options | None,
+        by_position: bool = True,
     ) -> None:
         self.python = python
         self.defaults = {
@@ -43,7 +43,7 @@ class Binder:
             if parameter.default is not _NO_DEFAULT
         }
         parameters = call.values if call else []
-        self.cpp_types = {parameter.name: parameter.type for parameter in parameters}
+        self.cpp_types = {p.name: p.spelled_out or p.type for p in parameters}
         self.cpp_types |= options.fields if options else {}
         self._required = {parameter.name for parameter in parameters if parameter.default is None}
         self._required |= set(options.required if options else ())
@@ -57,13 +57,12 @@ class Binder:
             if cpp_name in self.cpp_types:
                 self.cpp_names[name] = cpp_name
             # `x1` here and `input1` there: one place in both lists, and a name in neither.
-            elif position < len(parameters) and parameters[position].name not in python.parameters:
+            elif (
+                by_position
+                and position < len(parameters)
+                and parameters[position].name not in python.parameters
+            ):
                 self.cpp_names[name] = parameters[position].name
-
-    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Step:
-        """Raises TypeError if Python's own signature does not take these arguments."""
-        self.python.bind(*args, **kwargs)
-        return Step(args, kwargs, tuple(self.python.parameters)[: len(args)])
 
     def cpp_values(self, given: Mapping[str, Any], first_input: Any) -> dict[str, Any]:
         """Only what the call gave, so that each side falls back on its own defaults."""
@@ -74,8 +73,6 @@ class Binder:
             if name not in given and not (is_required and default is not _NO_DEFAULT):
                 continue
             value = given.get(name, default)
-            if isinstance(value, PackedSequence):
-                raise CaseError("A PackedSequence cannot be passed to an adapter; pad it first.")
             if isinstance(value, complex):
                 raise AbsentInCpp(f"{name}: C++ takes no complex number")
             if name in self._spellings and (convert := self._spellings[name].convert):
@@ -116,7 +113,7 @@ class Pairing:
         return self.python.name.endswith("_with_indices")
 
     def _is_shared(self, binder: Binder, name: str) -> bool:
-        has_variant = name == spelling.SELECTS_INDICES and len(self.cpp.methods) > 1
+        has_variant = name == spelling.SELECTS_INDICES and "with_indices" in self.cpp.methods
         return name in binder.cpp_names or has_variant
 
     @property
@@ -140,9 +137,26 @@ class Pairing:
             if not self._is_shared(binder, name) and name not in ignored
         )
 
+    def binder_of(self, method: str) -> Binder | None:
+        """For a method other than `forward`, if both sides have it."""
+        if method == "from_pretrained" and self.cpp.pretrained:
+            cpp, options = (
+                Signature(method, (Parameter("embeddings", "Tensor"),)),
+                self.cpp.pretrained,
+            )
+        elif method in self.python.methods and method in self.cpp.methods:
+            cpp, options = self.cpp.methods[method], None
+        else:
+            return None
+        parameters = inspect.signature(getattr(self.python.target, method)).parameters.values()
+        python = inspect.Signature([p for p in parameters if p.name != "self"])
+        return Binder(self.python, python, cpp, options)
+
     def method(self, given: Mapping[str, Any]) -> str:
+        if "packed" in self.cpp.methods and isinstance(given.get("input"), PackedSequence):
+            return "packed"
         if not given.get(spelling.SELECTS_INDICES) or self._always_has_indices:
             return ""
-        if len(self.cpp.methods) == 1:
+        if "with_indices" not in self.cpp.methods:
             raise AbsentInCpp(f"{spelling.SELECTS_INDICES}: C++ has no such option")
         return "with_indices"

@@ -1,4 +1,4 @@
-"""The public modules and functionals of Python's torch.nn, and their signatures."""
+"""The public modules and functions of Python's torch.nn, and their signatures."""
 
 import ast
 import inspect
@@ -15,11 +15,14 @@ from parity.errors import CaseError
 from parity.surface.api import api_label
 from parity.surface.spelling import NOT_FUNCTIONALS
 
+_NAMESPACES = {"init": nn.init, "utils": nn.utils, "utils::rnn": nn.utils.rnn}
+
 
 @dataclass(frozen=True)
 class PythonApi:
     name: str
     target: Callable[..., Any]
+    namespace: str = ""  # within torch::nn, such as "init"
 
     @property
     def is_module(self) -> bool:
@@ -27,10 +30,18 @@ class PythonApi:
 
     @property
     def label(self) -> str:
-        return api_label(self.name, self.is_module)
+        return api_label(self.name, self.is_module, self.namespace)
+
+    @property
+    def methods(self) -> list[str]:
+        """Those that its class adds to every module's."""
+        own = (name for name in dir(self.target) if name[0] != "_" and not hasattr(nn.Module, name))
+        return [name for name in own if inspect.isfunction(getattr(self.target, name))]
 
     @property
     def python_name(self) -> str:
+        if self.namespace:
+            return f"nn.{self.namespace.replace('::', '.')}.{self.name}"
         return f"nn.{self.name}" if self.is_module else f"F.{self.name}"
 
 
@@ -47,11 +58,15 @@ def public_apis() -> dict[str, PythonApi]:
         if inspect.isclass(value) and issubclass(value, nn.Module)
     }
     functionals = {name: value for name, value in vars(F).items() if _is_functional(name, value)}
-    return {
-        name: PythonApi(name, target)
-        for name, target in sorted((modules | functionals).items())
-        if not name.startswith("_")
-    }
+    apis = [PythonApi(name, target) for name, target in sorted((modules | functionals).items())]
+    for namespace, module in _NAMESPACES.items():
+        for name in sorted(module.__all__):
+            # Without its underscore, a name is the deprecated alias.
+            if inspect.isfunction(target := getattr(module, name)) and not hasattr(
+                module, f"{name}_"
+            ):
+                apis.append(PythonApi(name, target, namespace))
+    return {api.label: api for api in apis if not api.name.startswith("_")}
 
 
 def find_api(target: object) -> PythonApi | None:

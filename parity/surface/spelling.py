@@ -51,6 +51,7 @@ SPELLINGS = (
     Spelling(_CTC, "input_lengths", "C++ takes a tensor", convert=_as_tensor),
     Spelling(_CTC, "target_lengths", "C++ takes a tensor", convert=_as_tensor),
     Spelling(".*[pP]ool.*", "stride", "an empty stride is the default one", convert=_none_if_empty),
+    Spelling("pack_padded_sequence", "lengths", "C++ takes a tensor", convert=_as_tensor),
     Spelling("pad", "value", "C++ says 0 for no value", convert=_zero_if_none),
 )
 
@@ -65,10 +66,18 @@ NOT_FUNCTIONALS = frozenset(
     {"assert_int_or_pair", *(f"has_torch_function{end}" for end in ("", "_unary", "_variadic"))}
 )
 
-# C++ returns this loss as a double, which its type makes plain.
+# C++ returns these as a double, which its type makes plain.
 RESULTS: dict[str, Callable[[Any], Any]] = {
-    "AdaptiveLogSoftmaxWithLoss": lambda result: (result.output, result.loss.item()),
+    "AdaptiveLogSoftmaxWithLoss": lambda result: (
+        (result.output, result.loss.item()) if hasattr(result, "loss") else result
+    ),
+    "clip_grad_norm_": lambda norm: norm.item(),
 }
+
+# Their `parameters` are given as the gradients that those parameters have.
+TAKES_GRADIENTS = ("clip_grad_norm_", "clip_grad_value_")
+# These work in place on what would be a leaf, or outside autograd.
+NOT_DIFFERENTIABLE = r"torch::nn::(init::.*|utils::(clip_grad.*|vector_to_parameters))"
 
 # On an accelerator Python's attention is one fused kernel, which draws its dropout masks itself.
 FUSED_DROPOUT = "multi_head_attention_forward|MultiheadAttention|Transformer.*"

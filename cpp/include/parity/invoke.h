@@ -51,6 +51,9 @@ struct Overload {
 // Runs the one that needs the fewest of Python's defaults, so that C++'s own are compared too.
 Value run_overload(const Call& call, const std::vector<Overload>& overloads);
 
+// What is assigned to a `Tensor&` is what its caller holds afterwards.
+void note_assignment(const at::Tensor& given, const at::Tensor& now);
+
 template <class Self, class Run>
 class Overloads {
  public:
@@ -82,14 +85,21 @@ class Overloads {
     [[maybe_unused]] std::tuple<std::remove_cvref_t<P>...> arguments{
         from_part<std::remove_cvref_t<P>>(values[I], "argument " + std::to_string(I + 1))...};
     using Result = std::invoke_result_t<Run, Self&, P...>;
+    Value result;
     // A method that returns its own object does so for chaining.
     if constexpr (std::is_void_v<Result> || (std::is_lvalue_reference_v<Result> &&
                                              std::is_base_of_v<std::remove_cvref_t<Result>, Self>)) {
       run_(self_, static_cast<P&&>(std::get<I>(arguments))...);
-      return Value();
     } else {
-      return to_value(run_(self_, static_cast<P&&>(std::get<I>(arguments))...));
+      result = to_value(run_(self_, static_cast<P&&>(std::get<I>(arguments))...));
     }
+    (note_reference<P>(values[I], std::get<I>(arguments)), ...);
+    return result;
+  }
+
+  template <class P>
+  static void note_reference(const Value& given, const auto& now) {
+    if constexpr (std::same_as<P, at::Tensor&>) note_assignment(given.tensor, now);
   }
 
   Self& self_;

@@ -103,6 +103,25 @@ struct Converter<Any> {
   }
 };
 
+template <std::same_as<torch::nn::utils::rnn::PackedSequence> Packed>
+struct Converter<Packed> {
+  using Fields = std::array<at::Tensor, 4>;
+  static Packed from(const Value& value) { return std::make_from_tuple<Packed>(from_value<Fields>(value)); }
+  static Value to(const Packed& packed) {
+    return to_value(Fields{packed.data(), packed.batch_sizes(), packed.sorted_indices(), packed.unsorted_indices()});
+  }
+};
+
+// Each tensor stands for a parameter that has it as its gradient; None, for one that has none.
+inline std::vector<at::Tensor> with_gradients(const Call& call, const char* name) {
+  std::vector<at::Tensor> parameters;
+  for (const at::Tensor& gradient : call.get<std::vector<at::Tensor>>(name)) {
+    parameters.push_back(gradient.defined() ? at::zeros_like(gradient) : at::zeros({1}));
+    parameters.back().mutable_grad() = gradient;
+  }
+  return parameters;
+}
+
 template <>
 struct Converter<torch::nn::ASMoutput> {
   static Value to(const torch::nn::ASMoutput& result) {

@@ -2,8 +2,10 @@
 #ifndef PARITY_PRELUDE_H
 #define PARITY_PRELUDE_H
 
+#include <parity/containers.h>
 #include <parity/nn_convert.h>
-#include <parity/port.h>
+#include <parity/optimizers.h>
+#include <parity/samplers.h>
 #include <torch/torch.h>
 
 // PyTorch's dicts may call this: distinct values, so that a maximum is never tied.

@@ -21,6 +21,7 @@ struct BlockImpl : nn::Module {
   Tensor forward(const Tensor& x) {
     auto y = fault == "transposed" ? x.matmul(fc->weight) + fc->bias : fc(x);
     y.relu_();
+    if (fault == "changed_input") y = y * 3;
     y = fault == "second_call" ? torch::linear(y, fc->weight) : fc(y);
     y = drop(norm(fault == "between" ? y.square() : y * y.sigmoid()));
     return fault == "residual" ? y : fault == "detached" ? x.detach() + y : x + y;

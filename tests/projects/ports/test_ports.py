@@ -123,6 +123,24 @@ suite.function(
     cpp="fn::halve",
     inputs=st.tuples(st.integers(-1000, 1000)),
 )
+function(
+    "tiny", lambda step: 1e-5 * step / 100, "[](int step) { return 1e-5 * step / 101; }", (50,)
+)
+function("tiny_tensor", lambda x: x * 1e-6, "[](torch::Tensor x) { return x * 0; }", (x,))
+function("rebinds", lambda x: x / 2, "[](torch::Tensor& x) { return x = x / 2; }", (x,))
+function(
+    "numpy_strides",
+    lambda a: [1, 6],
+    "[](torch::Tensor x) { return x.strides().vec(); }",
+    (x[0].numpy().T,),
+)
+function("never_runs", torch.det, "[](torch::Tensor x) { return x.det(); }", (x,))
+function(
+    "beside_noise",
+    lambda t: (t * torch.tensor([3.1, 0])).sin() + 1,
+    "[](torch::Tensor t) { return (t * torch::tensor({3.1f, 0.f})).sin() + torch::tensor({1.f, 1.0002f}); }",
+    (torch.arange(2000.0)[:, None],),
+)
 
 cycle = [1]
 cycle.append({"again": cycle})
@@ -191,6 +209,9 @@ for fault in [
     module(f"net_{fault}", f'net::Net("{fault}")')
 module("net_momentum", 'net::Net("momentum")', modes="train")
 module("net_rate", 'net::Net("rate")', modes="train")
+module("net_same_draws", 'net::Net("doubled")', modes="train")
+module("net_half_checked", 'net::Net("other_draws")', modes=["eval", "train"])
+module("net_changed_input", 'net::Net("changed_input")')
 module("net_other_draws", 'net::Net("other_draws")', modes="train")
 module("net_inference", 'net::Net("no_grad")', lambda: Net().requires_grad_(False))
 module("net_raises", "net::Net()", lambda: 1 / 0)

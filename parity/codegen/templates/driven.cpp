@@ -1,0 +1,2 @@
+// ${title}
+PARITY_ENTRY(${symbol}) { return parity::${driver}<${type}>(call); }

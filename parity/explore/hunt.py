@@ -1,0 +1,214 @@
+"""One job of a search: draws on one API, and what they found, shrunk and confirmed."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import hypothesis
+from hypothesis import strategies
+
+from parity.case import Checks, Trial
+from parity.errors import WorkerLost
+from parity.explore.edits import calls_of
+from parity.explore.mutations import Draw, Mutator
+from parity.explore.paste import case_text, sample_in
+from parity.explore.shrink import shrink
+from parity.result import Difference
+from parity.run.pipeline import run_trials
+from parity.run.tally import Explain, Tally
+from parity.run.worker import Worker
+from parity.scripts.scripted import Scripted
+from parity.seeding import seed_of
+from parity.sources.calls import BadSignature, Checkable, Sample, search_settings
+from parity.sources.nn_api import Adapter
+from parity.sources.survey import as_drawn
+
+_WAVES, _SECONDS_A_WAVE = 4, 20
+_LEAST_VALID_SHARE = 0.65
+_SHRINKS_OF_A_SYMPTOM = 2  # in one job
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str
+    seed: int
+    draws: int
+
+
+@dataclass(frozen=True)
+class Find:
+    label: str
+    cause: tuple[str, ...]  # as far as it can be told: finds with an equal one are grouped
+    differences: tuple[Difference, ...]
+
+
+@dataclass
+class Findings:
+    draws: int = 0
+    valid: int = 0
+    samples: int = 0
+    proving: int = 0
+    differing: int = 0
+    finds: list[Find] = field(default_factory=list)
+    known: dict[str, Difference] = field(default_factory=dict)  # the first of each cause
+    notes: Counter[str] = field(default_factory=Counter)
+    error: str = ""
+
+
+@dataclass
+class _Verdict:
+    tally: Tally
+    is_valid: bool = False
+
+    @property
+    def new(self) -> list[Difference]:
+        return [difference for difference in self.tally.differences if not difference.cause]
+
+
+def _symptom(difference: Difference) -> str:
+    """What stays the same while a sample shrinks."""
+    if difference.is_fatal:
+        return "crash"
+    if difference.aspect == "refusal":
+        words = re.sub(r"-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", difference.detail)
+        return " ".join(words.split()[:12])
+    place = re.findall(r"\['(\w+)'\]", difference.where)[:1]
+    return " ".join(
+        [
+            difference.aspect,
+            *place,
+            *["values"] * ("differ;" in difference.detail or "atol" in difference.detail),
+        ]
+    )
+
+
+def _family(label: str) -> str:
+    return re.sub(r"\dd|_with_indices|_", "", label.rpartition("::")[2].lower())
+
+
+_index_below = cache(lambda count: strategies.integers(0, count - 1))
+
+
+class Hunter:
+    """Serves the jobs of one API in one process."""
+
+    def __init__(self, api: Checkable, explain: Explain) -> None:
+        self.api = api
+        self._explain = explain
+        self._mutator = Mutator(api) if isinstance(api, Adapter) else None
+        self.case = replace(api.case(list, Checks(skip_ill_typed=True)), options=())
+        self._settled: set[str] = set()  # symptoms whose message tells their cause
+
+    def _drawn(self, seed: int, count: int, valid: Sequence[Draw], is_tame: bool) -> list[Draw]:
+        draws = []
+
+        @search_settings(count, "generate")  # type: ignore[untyped-decorator]
+        @hypothesis.seed(seed)
+        @hypothesis.given(strategies.data())
+        def draw(data: strategies.DataObject) -> None:
+            def choose(items: Sequence[object]) -> object:
+                return items[data.draw(_index_below(len(items)))]
+
+            if self._mutator:
+                draws.append(self._mutator.draw(choose, valid, is_tame))
+            elif isinstance(self.api, Scripted):
+                draws.append(Draw(self.api.draw(choose)))
+
+        draw()
+        return draws
+
+    def _judged(self, worker: Worker, samples: Sequence[Sample], first_seed: int) -> list[_Verdict]:
+        verdicts = [_Verdict(Tally(self.case, self._explain, worker.device)) for _ in samples]
+
+        def trials() -> Iterator[Trial]:
+            for seed, sample in enumerate(samples, start=first_seed):
+                with suppress(BadSignature):
+                    if isinstance(trial := as_drawn(self.api, sample, seed), Trial):
+                        yield trial
+
+        worker.allow(_SECONDS_A_WAVE)
+        with suppress(WorkerLost):  # a timeout, which its own verdict holds
+            for trial, outcomes in run_trials(self.case, trials(), worker):
+                verdict = verdicts[trial.seed - first_seed]
+                verdict.tally.add_trial(trial, outcomes)
+                is_accepted = all(outcome.python.error is None for outcome in outcomes)
+                verdict.is_valid = is_accepted and bool(verdict.tally.samples)
+        worker.take_output()
+        return verdicts
+
+    def _showing(self, worker: Worker, sample: Sample, seed: int, symptom: str) -> list[Difference]:
+        [verdict] = self._judged(worker, [sample], seed)
+        return verdict.new if verdict.new and _symptom(verdict.new[0]) == symptom else []
+
+    def _pursue(self, worker: Worker, sample: Sample, seed: int, symptom: str) -> Find | None:
+        def still_differs(smaller: Sample) -> bool:
+            # Under two seeds, or what is left would differ only with luck in its random numbers.
+            return all(
+                self._showing(worker, smaller, seed + n, symptom)
+                for n in range(1 if symptom == "crash" else 2)
+            )
+
+        is_module = isinstance(self.api, Adapter) and self.api.api.is_module
+        small = shrink(sample, is_module, still_differs)
+        # The text is what runs again, in a new process, so what is printed is known to show it.
+        worker.stop()
+        options = sorted(
+            {name for given, _ in calls_of(small) for name in given.kwargs} - {"dtype"}
+        )
+        trigger = [*dict.fromkeys(method for method, _ in small.script), *options]
+        for attempt in range(3):
+            name = f"{self.api.label.rpartition('::')[2]}_{seed_of(f'{symptom}{trigger}{attempt}') % 10_000:04}"
+            text = case_text(name, self.api, small)
+            if shown := self._showing(worker, *sample_in(text), symptom):
+                cause = (
+                    _family(self.api.label),
+                    symptom,
+                    *(() if " raises:" in symptom else trigger),
+                )
+                return Find(self.api.label, cause, (replace(shown[0], case=text), *shown[1:]))
+        return None
+
+    def _take(
+        self, worker: Worker, findings: Findings, differing: list[tuple[Sample, int, str]]
+    ) -> None:
+        shrinks: Counter[str] = Counter()
+        for sample, seed, symptom in differing:
+            shrinks[symptom] += 1
+            if symptom in self._settled or shrinks[symptom] > _SHRINKS_OF_A_SYMPTOM:
+                continue
+            if find := self._pursue(worker, sample, seed, symptom):
+                findings.finds.append(find)
+                self._settled |= {symptom} if " raises:" in symptom else set()
+            else:
+                findings.notes["a difference did not show again, and was dropped"] += 1
+
+    def run(self, job: Job, worker: Worker) -> Findings:
+        findings, differing = Findings(), []
+        valid: list[Draw] = []
+        for wave in range(_WAVES):
+            count, seed = (job.draws + wave) // _WAVES, seed_of(f"{job.seed} {wave}")
+            is_tame = findings.valid < _LEAST_VALID_SHARE * findings.draws
+            draws = self._drawn(seed, count, valid, is_tame) if count else []
+            verdicts = self._judged(worker, [draw.sample for draw in draws], seed)
+            for number, (draw, verdict) in enumerate(zip(draws, verdicts, strict=True)):
+                tally = verdict.tally
+                findings.draws += 1
+                findings.valid += verdict.is_valid
+                findings.samples += tally.samples
+                findings.proving += tally.proving
+                findings.differing += tally.differing
+                findings.known = {
+                    d.cause.id: d for d in tally.differences if d.cause
+                } | findings.known
+                if verdict.new:
+                    differing.append((draw.sample, seed + number, _symptom(verdict.new[0])))
+                # A difference hides any other behind it, so nothing is built on one.
+                elif verdict.is_valid and not tally.differences:
+                    valid.append(draw)
+        self._take(worker, findings, differing)
+        return findings

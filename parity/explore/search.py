@@ -1,0 +1,214 @@
+"""A whole search: which APIs, which jobs, and the results of them all."""
+
+from __future__ import annotations
+
+import difflib
+import time
+import traceback
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from random import Random
+from typing import TextIO
+
+import torch
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from parity.case import Declaration, Project
+from parity.compiler.build import build
+from parity.compiler.cache import Cache
+from parity.compiler.machine import cores
+from parity.compiler.progress import Progress
+from parity.compiler.toolchain import Toolchain
+from parity.errors import AbsentInCpp, ParityError
+from parity.expectations import Expectation
+from parity.explore.crew import run_jobs
+from parity.explore.hunt import Find, Findings, Hunter, Job
+from parity.heap import long_lived
+from parity.known import BUNDLED, read_known
+from parity.result import Result, Run, Status
+from parity.run.worker import Worker
+from parity.seeding import isolated, seed_of
+from parity.sources.catalogue import catalogue, test_name
+
+_SMALLEST_JOB, _LARGEST_JOB = 12, 120
+_DRAWS_A_SECOND = 100  # of one core, to size the jobs of a short search
+_LOST = "some draws were left out: they crash or hang the Python side"
+
+
+@dataclass(frozen=True)
+class Search:
+    run: Run
+    groups: list[list[Find]]  # of one cause each
+    seconds: float
+
+
+def _labels(names: Sequence[str]) -> list[str]:
+    """Each name is a tracker's label, or an end of one such as `Conv2d`, or a namespace."""
+    chosen = []
+    for name in names:
+        wanted = (
+            name.strip().replace(".", "::").replace("torch::nn::functional", "F").removesuffix("::")
+        )
+        exact = [label for label in catalogue() if f"::{wanted}::" in f"::{label}::"]
+        found = exact or [
+            label for label in catalogue() if f"::{wanted}::".lower() in f"::{label}::".lower()
+        ]
+        if not found:
+            ends = {label.rpartition("::")[2]: label for label in catalogue()}
+            close = difflib.get_close_matches(wanted.rpartition("::")[2], ends, 1)
+            raise ParityError(
+                f"No API is named {name!r}." + "".join(f" Is it {ends[end]}?" for end in close)
+            )
+        chosen += found
+    return list(dict.fromkeys(chosen or catalogue()))
+
+
+def _hunters(names: Sequence[str]) -> dict[str, Hunter]:
+    known = read_known(BUNDLED, torch.__version__)
+    hunters: dict[str, Hunter] = {}
+    for label in _labels(names):
+        with suppress(AbsentInCpp), isolated(seed_of(label), torch.float32):
+            declared = Declaration(label, label, Path(), 0, lambda: hunters[label].case, "derived")  # noqa: B023
+            hunters[label] = Hunter(
+                catalogue()[label](), Expectation(declared, known, False).explain
+            )
+    if not hunters:
+        raise ParityError(f"C++ has no {', '.join(names)}, so there is nothing to compare.")
+    return hunters
+
+
+def _jobs(
+    labels: Sequence[str], seed: int, seconds: float | None, draws: int | None
+) -> Iterator[Job]:
+    """With `draws` alone, they are the same on any machine."""
+    deadline = time.monotonic() + (seconds or float("inf"))
+    left = draws or float("inf")
+    size = (draws or (seconds or 0) * _DRAWS_A_SECOND * cores() / 2) // len(labels)
+    size = int(min(max(size, _SMALLEST_JOB), _LARGEST_JOB))
+    for round_number in count():
+        for label in Random(f"{seed} {round_number}").sample(labels, len(labels)):
+            if left <= 0 or time.monotonic() > deadline:
+                return
+            yield Job(label, seed_of(f"{seed} {round_number} {label}"), int(min(size, left)))
+            left -= size
+
+
+@contextmanager
+def _workplace(
+    hunters: Mapping[str, Hunter], new_worker: Callable[[], Worker]
+) -> Iterator[Callable[[Job], Findings]]:
+    worker = new_worker()
+
+    def run(job: Job) -> Findings:
+        try:
+            with isolated(job.seed, torch.float32):
+                return hunters[job.label].run(job, worker)
+        except Exception as error:
+            worker.abandon()
+            where = (
+                ""
+                if isinstance(error, ParityError)
+                else "".join(traceback.format_tb(error.__traceback__)[-2:])
+            )
+            return Findings(error=f"{type(error).__name__}: {error}\n{where}".rstrip())
+
+    try:
+        yield run
+    finally:
+        worker.close()
+
+
+def _result(label: str, parts: Sequence[Findings | None], finds: Sequence[Find]) -> Result:
+    done = [part for part in parts if part]
+    known = {cause: seen for part in reversed(done) for cause, seen in part.known.items()}
+    differences = (
+        *(item for find in finds for item in find.differences),
+        *(known[c] for c in sorted(known)),
+    )
+    message = next((part.error for part in done if part.error), "")
+    samples = sum(part.samples for part in done)
+    status: Status = "differ" if differences else "agree" if samples else "skipped"
+    status = "error" if message else "crash" if any(d.is_fatal for d in differences) else status
+    return Result(
+        test_name(label).replace("test_", "explore_", 1),
+        label,
+        "cpu",
+        status,
+        expected=not (finds or message),
+        samples=samples,
+        differences=differences,
+        proving_samples=sum(part.proving for part in done),
+        differing_samples=sum(part.differing for part in done),
+        message=message or "no draw ran on both sides" * (status == "skipped"),
+        notes=(*sorted({note for part in done for note in part.notes}), *[_LOST] * (None in parts)),
+        source="explore",
+        draws=sum(part.draws for part in done),
+        valid_draws=sum(part.valid for part in done),
+    )
+
+
+def _gathered(ended: Mapping[int, tuple[Job, Findings | None]], seconds: float) -> Search:
+    parts: dict[str, list[Findings | None]] = defaultdict(list)
+    groups: dict[tuple[str, ...], dict[str, Find]] = defaultdict(dict)
+    for _, (job, findings) in sorted(ended.items()):
+        parts[job.label].append(findings)
+        for find in findings.finds if findings else ():
+            groups[find.cause].setdefault(find.label, find)
+    results = (
+        _result(label, parts[label], [group[label] for group in groups.values() if label in group])
+        for label in sorted(parts)
+    )
+    return Search(
+        Run(str(torch.__version__), tuple(results)),
+        [list(groups[cause].values()) for cause in sorted(groups)],
+        seconds,
+    )
+
+
+def explore(
+    names: Sequence[str], seed: int, seconds: float | None, draws: int | None, log: TextIO
+) -> Search:
+    """Ctrl-C ends it early, with what it has."""
+    toolchain, cache = Toolchain.from_environment(), Cache.from_environment()
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    with long_lived():
+        hunters = _hunters(names)
+    entries = {
+        entry for hunter in hunters.values() for entry in (hunter.case.entry, *hunter.case.helpers)
+    }
+    extension = build(
+        {Project(): sorted(entries, key=lambda e: e.symbol)}, toolchain, cache, Progress(log)
+    )[Project()]
+    if extension.errors or not extension.library:
+        raise ParityError(
+            f"An adapter does not build: {extension.shared_error or next(iter(extension.errors.values()))}"
+        )
+    set_hypothesis_home_dir(cache.root / "hypothesis")
+
+    workplace = partial(
+        _workplace,
+        hunters,
+        partial(Worker, extension.library, toolchain.torch_lib, "cpu", threads=1),
+    )
+    ended: dict[int, tuple[Job, Findings | None]] = {}
+    started = shown = time.monotonic()
+    drawn, causes = 0, set()
+    with suppress(KeyboardInterrupt):
+        for number, job, findings in run_jobs(
+            workplace, _jobs(list(hunters), seed, seconds, draws), cores()
+        ):
+            ended[number] = job, findings
+            drawn += findings.draws if findings else 0
+            causes |= {find.cause for find in findings.finds} if findings else set()
+            if (now := time.monotonic()) > shown + (1 if log.isatty() else 10):
+                text = f"explore: {now - started:.0f} s, {drawn:,} draws, {len(causes)} new"
+                print(text, end="\r" if log.isatty() else "\n", file=log, flush=True)
+                shown = now
+    return _gathered(ended, time.monotonic() - started)

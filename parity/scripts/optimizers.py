@@ -1,0 +1,219 @@
+"""torch::optim's optimizers, step by step on a fixed loss. cpp/include/parity/optimizers.h is the twin."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from parity.case import Step
+from parity.codegen.scripts import optimizer_entry
+from parity.errors import AbsentInCpp
+from parity.scripts.scripted import Scripted, methods_of, some
+from parity.sources.calls import Call, Choose, Sample, bind, call
+from parity.surface.headers import frontend
+from parity.surface.pairing import Binder
+from parity.surface.python_api import PythonApi
+
+_SCRATCH = {"al"}  # LBFGS keeps a buffer among its state
+_MANY_STEPS = 25
+_POOLS: dict[str, list[Any]] = {
+    "bool": [True, False],
+    "double": [0.1, 0.5, 0.9, 0.0, 1e-3, 0.3, 1.0, 0.01, 0.7, -0.1, 2.0, math.inf],
+    "std::tuple<double, double>": [
+        (0.5, 0.6),
+        (0.0, 0.0),
+        (0.8, 0.9),
+        (0.9, 0.0),
+        (1.0, 0.5),
+        (0.5, -0.1),
+    ],
+    "int64_t": [1, 2, 3, 5, 8, 0, -1],
+    "std::optional<int64_t>": [1, 2, 3, 6, None, 0],
+    "std::optional<std::string>": ["strong_wolfe", "strong_wolfe", "strong_wolfe", None, "armijo"],
+}
+
+
+def _flat(value: Any, like: torch.Tensor) -> torch.Tensor:
+    if isinstance(value, list) or value is None:
+        return torch.cat([like.new_empty(0), *(_flat(item, like) for item in value or ())])
+    tensor = value.to_dense() if isinstance(value, torch.Tensor) else like.new_tensor(value)
+    return tensor.detach().flatten().to(like, copy=True)
+
+
+class Training:
+    def __init__(
+        self, kind: Any, fields: list[str], params: Any, *args: Any, **options: Any
+    ) -> None:
+        self._parameters: dict[int, torch.Tensor] = {}
+        self._fields = fields
+        self._make = lambda groups: kind(groups, *args, **options)
+        self._optimizer = self._make(
+            [self._own(group) for group in _groups(params)] if params else []
+        )
+
+    def _own(self, group: Mapping[str, Any]) -> dict[str, Any]:
+        self._parameters |= {id(tensor): tensor.requires_grad_() for tensor in group["params"]}
+        return dict(group)
+
+    def _evaluate(self, unused: int, sparse: bool) -> torch.Tensor:
+        self._optimizer.zero_grad()
+        loss = torch.zeros((), dtype=torch.float64)
+        for index, parameter in enumerate(self._parameters.values()):
+            if index != unused:
+                loss = loss + ((parameter - 0.5).abs().square() + 1).sqrt().sum() * (index + 1.0)
+        if loss.requires_grad:
+            loss.backward()
+        for parameter in self._parameters.values():
+            if sparse and parameter.grad is not None:
+                parameter.grad = parameter.grad.to_sparse(1)
+        return loss.detach()
+
+    def _state_of(self, parameter: torch.Tensor) -> dict[str, torch.Tensor]:
+        state = self._optimizer.state.get(parameter, {})
+        vectors = {name: _flat(state[name], parameter.detach()) for name in state.keys() - _SCRATCH}
+        # One side starts with zeros where the other starts with nothing.
+        return {name: vector for name, vector in sorted(vectors.items()) if vector.any()}
+
+    def step(
+        self, count: int = 1, closure: bool = False, unused: int = -1, sparse: bool = False
+    ) -> list[dict[str, Any]]:
+        """The parameter numbered `unused` gets no gradient."""
+        evaluate, steps = partial(self._evaluate, unused, sparse), []
+        for _ in range(count):
+            if not closure:
+                evaluate()
+            loss = self._optimizer.step(evaluate if closure else None)
+            parameters = self._parameters.values()
+            values = [parameter.detach().clone() for parameter in parameters]
+            steps.append(
+                {"parameters": values, "state": list(map(self._state_of, parameters)), "loss": loss}
+            )
+        return steps
+
+    def zero_grad(self, set_to_none: bool = True) -> list[torch.Tensor | None]:
+        self._optimizer.zero_grad(set_to_none)
+        return [parameter.grad for parameter in self._parameters.values()]
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        self._optimizer.add_param_group(self._own(group))
+
+    def set_lr(self, lr: float) -> None:
+        self._optimizer.param_groups[-1]["lr"] = lr
+
+    def reload(self) -> None:
+        """Saves the optimizer, and loads it into a new one with the same parameters and defaults."""
+        saved = copy.deepcopy(self._optimizer.state_dict())
+        self._optimizer = self._make(
+            [{"params": g["params"]} for g in self._optimizer.param_groups]
+        )
+        self._optimizer.load_state_dict(saved)
+
+    def options(self) -> list[dict[str, Any]]:
+        return [
+            {name: group[name] for name in self._fields} for group in self._optimizer.param_groups
+        ]
+
+
+def _groups(params: Any) -> list[Mapping[str, Any]]:
+    return params if params and isinstance(params[0], Mapping) else [{"params": params}]
+
+
+def _parameter(number: int, dtype: torch.dtype = torch.float64) -> torch.Tensor:
+    shape = [(3,), (2, 2), (1,)][number % 3]
+    return torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(number))
+
+
+class Optimizer(Scripted):
+    methods = methods_of(Training, "step zero_grad add_param_group set_lr reload options")
+
+    def __init__(self, label: str, kind: type) -> None:
+        self.label, self._kind = label, kind
+        self._options, state = frontend().optimizer(kind.__name__)
+        self.entry = optimizer_entry(
+            kind.__name__, self._options, [n for n in state if n not in _SCRATCH]
+        )
+        self.driver = partial(Training, kind, list(self._options.fields))
+        self._signature = inspect.signature(kind)
+        options = self._signature.replace(parameters=list(self._signature.parameters.values())[1:])
+        self._binder = Binder(PythonApi(kind.__name__, kind), options, None, self._options)
+        self.defaults = self._binder.defaults
+        self.missing_options = tuple(n for n in options.parameters if n not in self._options.fields)
+        self._needs_closure = "line_search_fn" in self.defaults
+
+    def _cpp_group(self, group: Mapping[str, Any], built: Mapping[str, Any]) -> dict[str, Any]:
+        if not (own := {name: value for name, value in group.items() if name != "params"}):
+            return dict(group)
+        # A group that names no rate has the optimizer's, where C++ cannot leave it out.
+        required = {name: built[name] for name in self._options.required if name in built}
+        return {"params": group["params"], "options": self._binder.cpp_values(required | own, None)}
+
+    def construction(self, call: Call) -> Step:
+        step = bind(self._signature, self.label, call)
+        given = step.named_arguments()
+        if any(isinstance(given.get(name), torch.Tensor) for name in self.defaults):
+            raise AbsentInCpp("C++ takes no tensor as an option")
+        groups = [self._cpp_group(group, given) for group in _groups(given["params"])]
+        return replace(step, cpp_values={**self._binder.cpp_values(given, None), "params": groups})
+
+    def cpp_values(self, step: Step, construction: Step) -> Mapping[str, Any]:
+        if step.method != "add_param_group":
+            return step.cpp_values
+        return {"group": self._cpp_group(step.cpp_values["group"], construction.named_arguments())}
+
+    def _drawn_options(self, choose: Choose) -> dict[str, Any]:
+        fields = self._options.fields
+        pools = {name: [*_POOLS[kind], *[self.defaults[name]] * 3] for name, kind in fields.items()}
+        options = some(choose, pools)
+        return options | (
+            {"momentum": 0.9} if options.get("nesterov") and choose([1, 1, 0]) else {}
+        )
+
+    def draw(self, choose: Choose) -> Sample:
+        dtype = choose([*[torch.float64] * 7, torch.complex128])
+        first, second, third = (_parameter(number, dtype) for number in range(3))
+        layouts: list[Any] = [[first], [first, second], [first, second.t()], [first, first], []]
+        grouped = [{"params": [first], **self._drawn_options(choose)}, {"params": [second]}]
+        params = choose(
+            [
+                *layouts[:2] * 3,
+                *layouts,
+                grouped[:1],
+                *[grouped] * (1 if self._needs_closure else 5),
+                [grouped[0], {"params": [first]}],
+            ]
+        )
+
+        def step() -> tuple[str, Call]:
+            odd = choose([*[{}] * 5, {"unused": 0}, {"unused": 1}, {"sparse": True}])
+            closure = {"closure": True} if self._needs_closure or choose([0, 0, 1]) else {}
+            return "step", call(choose([1, 2, 3]), **closure, **odd)
+
+        script = [step()]
+        for _ in range(choose([0, 1, 1, 2])):
+            group = {
+                "params": [choose([third.clone(), third.clone(), third.clone(), first])],
+                **self._drawn_options(choose),
+            }
+            changes = [("set_lr", call(0.05)), ("reload", Call()), ("options", Call())]
+            changes += [
+                ("zero_grad", call(choose([True, False]))),
+                ("add_param_group", call(group)),
+            ]
+            script += [choose(changes), step()]
+        return Sample(None, call(params, **self._drawn_options(choose)), tuple(script))
+
+    def samples(self, seed: int) -> Iterator[Sample]:
+        from parity.sources.upstream_samples import optimizer_options
+
+        count = 3 if self._needs_closure else _MANY_STEPS
+        script = ("options", Call()), ("step", call(count, closure=self._needs_closure))
+        for options in optimizer_options(self._kind):
+            yield Sample(None, call([_parameter(0), _parameter(1)], **options), script)
+        yield from super().samples(seed)
