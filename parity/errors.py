@@ -13,10 +13,6 @@ class AbsentInCpp(ParityError):
     """C++ has no such API or option, or no way to hold a value."""
 
 
-class NotChecked(ParityError):
-    """A case is left out on purpose."""
-
-
 class ToolchainError(ParityError):
     """Nothing can be built on this machine as it stands."""
 

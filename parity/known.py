@@ -35,10 +35,22 @@ def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
     def given(*names: str) -> list[Any]:
         return [arguments[name] for name in names if arguments.get(name) is not None]
 
+    def passed(methods: str, name: str) -> list[Any]:
+        calls = (values for method, values in arguments["script"] if re.fullmatch(methods, method))
+        return [values[name] for values in calls if name in values]
+
+    def groups() -> list[Mapping[str, Any]]:
+        first = arguments["params"]
+        first = first if first and isinstance(first[0], Mapping) else [{"params": first}]
+        return [*first, *passed("add_param_group", "group")]
+
     return {
         **{function.__name__: function for function in (len, min, max, set, any, all, abs, given)},
         "calls": lambda: [method for method, _ in arguments["script"]],
-        "passed": lambda method, name: [v.get(name) for m, v in arguments["script"] if m == method],
+        "passed": passed,
+        "groups": groups,
+        "default": lambda name: arguments["defaults"][name],
+        "repeats": lambda items: len(set(items)) < len(items),
         "each": lambda value: list(value) if isinstance(value, tuple | list) else [value],
         "ranks": lambda *names: {tensor.ndim for tensor in given(*names)},
         "dtypes": lambda *names: {dtype_name(tensor.dtype) for tensor in given(*names)},

@@ -57,9 +57,16 @@ def _is_worse_throughout(
 
 @np.errstate(all="ignore")
 def is_rounding(
-    python: Any, cpp: Any, exact: Any, role: Literal["output", "gradient", "other"] = "other"
+    python: Any,
+    cpp: Any,
+    exact: Any,
+    role: Literal["output", "gradient", "other"] = "other",
+    coarsest: torch.dtype | None = None,
 ) -> bool:
-    """Whether C++ is about as close to `exact` as Python's own value is."""
+    """Whether C++ is about as close to `exact` as Python's own value is.
+
+    `coarsest` is the least precise dtype that went into it.
+    """
     if isinstance(python, float):
         # A number that the second run changes was computed from tensors.
         return (
@@ -74,7 +81,8 @@ def is_rounding(
         return False
     (noise, largest), (rtol, atol) = measured, TOLERANCES[python.dtype]
     # With so few digits, Python is often exact by luck.
-    least = rtol * largest / 2 if python.dtype.itemsize == 2 else 0
+    coarse = TOLERANCES[coarsest or python.dtype][0]
+    least = max(coarse, rtol) * largest / 2 if coarse > rtol or python.dtype.itemsize == 2 else 0
     if noise > LARGEST_ROUNDING * largest + atol + least:
         return False
     if role == "gradient" and python.dtype == torch.float32:
@@ -91,8 +99,13 @@ def is_rounding(
 
 
 @np.errstate(all="ignore")
-def is_ill_conditioned(python: Any, cpp: Any, exact: Any, role: str = "") -> bool:
+def is_ill_conditioned(
+    python: Any, cpp: Any, exact: Any, role: str, coarsest: torch.dtype | None
+) -> bool:
     """Whether low precision has ruined Python's own value."""
+    # In 16 bits, rounding often puts a value on the other side of a kink.
+    if role == "gradient" and coarsest and coarsest.itemsize == 2:
+        return True
     if not (isinstance(python, Snapshot) and (measured := _noise(python, exact))):
         return False
     parts = _wide_parts(python, exact)

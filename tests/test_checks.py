@@ -24,6 +24,10 @@ def found(case):
         "conv",
         "double",
         "nested",
+        "ranks",
+        "cloned",
+        "initialiser",
+        "clipped",
     ],
 )
 def test_right_code_agrees_and_proves_it(checks, name):
@@ -51,6 +55,9 @@ def test_right_code_agrees_and_proves_it(checks, name):
         ("detached_extra", {("input_grad", "e0")}),
         ("python_backward", {("refusal", "backward")}),
         ("BCEWithLogitsLoss", {("init", "weight")}),
+        ("group", {("output", "[0]['parameters'][0]")}),
+        ("curve", {("output", "[1][0]"), ("output", "[3][0]")}),
+        ("converted", {("state", "num_batches_tracked")}),
         ("initial", {("init", "weight")}),
         ("BatchNorm1d_no_weights", {("names", "weight"), ("names", "bias")}),
         ("BatchNorm1d_wrong_eps", {("output", ""), ("input_grad", "i0"), ("param_grad", "weight")}),
@@ -84,6 +91,8 @@ def test_some_agreement_proves_nothing(checks, name):
         ("no_calls", "error", "`inputs` is empty"),
         ("cannot_cross", "error", "cannot be passed to C++"),
         ("python_raises", "error", "Its Python side raises IndexError"),
+        ("no_such_call", "error", "has no call `stpe`; it has step,"),
+        ("no_such_label", "error", "Is it torch::optim::SGD?"),
         ("no_cpp", "error", "neither `cpp_options_args` nor `cpp_function_call`"),
     ],
 )
@@ -123,6 +132,15 @@ def test_a_failure_says_what_where_how_much_and_what_next(checks):
         r"  rerun +pytest test_checks.py::test_torch_nn_functional_wrong_dim\n",
         checks.output,
     )
+
+
+def test_an_optimizer_agrees_step_by_step(checks):
+    assert (checks.cases["sgd"]["status"], checks.cases["sgd"]["samples"]) == ("agree", 3)
+
+
+def test_a_cause_in_the_base_class_still_fails_a_users_case(checks):
+    causes = {difference["cause"]["id"] for difference in checks.cases["twice"]["differences"]}
+    assert (causes, checks.cases["twice"]["expected"]) == ({"module-shared-parameters"}, False)
 
 
 def test_a_user_is_told_of_a_known_difference(checks):

@@ -4,17 +4,17 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from parity.errors import AbsentInCpp, NotChecked
-from parity.sources.nn_api import Adapter
-from parity.surface.python_api import public_apis
+from parity.case import Checks
+from parity.errors import AbsentInCpp
+from parity.sources.catalogue import catalogue
 
 
 def missing_options_table():
     apis_of = defaultdict(list)
-    for api in public_apis().values():
-        with suppress(AbsentInCpp, NotChecked):
-            for option in Adapter(api).pairing.missing_options:
-                apis_of[option].append(f"`{api.python_name}`")
+    for label, load in catalogue().items():
+        with suppress(AbsentInCpp):
+            for option in load().case(list, Checks()).missing_options:
+                apis_of[option].append(f"`{label.removeprefix('torch::').replace('::', '.')}`")
     options_of = defaultdict(list)
     for option, apis in sorted(apis_of.items()):
         options_of[", ".join(apis)].append(f"`{option}`")

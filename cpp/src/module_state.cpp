@@ -1,5 +1,6 @@
 #include "module_state.h"
 
+#include <ATen/MemoryOverlap.h>
 #include <c10/core/GradMode.h>
 #include <parity/wire.h>
 
@@ -42,7 +43,10 @@ void load_weights(const ModuleView& module, const Value& weights) {
   for (const Value& tensors : {module.parameters(), module.buffers()}) {
     for_each_tensor(tensors, [&](const std::string& name, const at::Tensor& own) {
       const Value* given = weights.find(name);
-      if (given && given->tensor.sizes() == own.sizes()) own.copy_(given->tensor);
+      if (!given || given->tensor.sizes() != own.sizes()) return;
+      // An option may have brought an expanded tensor, which cannot be written to.
+      if (at::has_internal_overlap(own) == at::MemOverlap::Yes) own.set_data(own.clone());
+      own.copy_(given->tensor);
     });
   }
 }

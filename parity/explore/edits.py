@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
+from parity.snapshot import Snapshot
 from parity.sources.calls import Call, Sample
 
 
 def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
-    # The parts of a packed sequence hold together, and kernels trust that they do.
+    # A packed sequence is a leaf: its parts hold together, and kernels trust that they do.
     if type(value) in (tuple, list):
         return type(value)(_mapped(item, convert) for item in value)
     if isinstance(value, Mapping):
         return {key: _mapped(item, convert) for key, item in value.items()}
-    return value if isinstance(value, PackedSequence) else convert(value)
+    return convert(value)
 
 
 def with_leaves(sample: Sample, convert: Callable[[Any], Any]) -> Sample:
@@ -52,6 +55,17 @@ def leaves_of(sample: Sample) -> list[Any]:
 
 def tensors_of(sample: Sample) -> list[torch.Tensor]:
     return [leaf for leaf in leaves_of(sample) if isinstance(leaf, torch.Tensor)]
+
+
+def fingerprint(sample: Sample) -> str:
+    numbers = count()  # which tell a tensor that is passed twice from its copy
+
+    def brief(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return zlib.crc32(Snapshot.of(value).data), value.stride(), next(numbers)
+        return id(value) if callable(value) or isinstance(value, PackedSequence) else value
+
+    return repr(with_leaves(sample, brief))
 
 
 def with_tensors(

@@ -14,7 +14,7 @@ from hypothesis import strategies
 
 from parity.case import Checks, Trial
 from parity.errors import WorkerLost
-from parity.explore.edits import calls_of
+from parity.explore.edits import calls_of, fingerprint
 from parity.explore.mutations import Draw, Mutator
 from parity.explore.paste import case_text, sample_in
 from parity.explore.shrink import shrink
@@ -28,9 +28,13 @@ from parity.sources.calls import BadSignature, Checkable, Sample, search_setting
 from parity.sources.nn_api import Adapter
 from parity.sources.survey import as_drawn
 
-_WAVES, _SECONDS_A_WAVE = 4, 20
+_WAVES, _SECONDS_A_WAVE, _TRIES_A_DRAW = 4, 20, 4
 _LEAST_VALID_SHARE = 0.65
 _SHRINKS_OF_A_SYMPTOM = 2  # in one job
+
+
+class _Enough(BaseException):
+    """Ends a run of Hypothesis, which takes an Exception for a failure."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,9 @@ def _symptom(difference: Difference) -> str:
     if difference.is_fatal:
         return "crash"
     if difference.aspect == "refusal":
-        words = re.sub(r"-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", difference.detail)
+        words = re.sub(
+            r"'.*?'|-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", difference.detail
+        )
         return " ".join(words.split()[:12])
     place = re.findall(r"\['(\w+)'\]", difference.where)[:1]
     return " ".join(
@@ -101,13 +107,19 @@ class Hunter:
         self.api = api
         self._explain = explain
         self._mutator = Mutator(api) if isinstance(api, Adapter) else None
-        self.case = replace(api.case(list, Checks(skip_ill_typed=True)), options=())
+        case = api.case(list, Checks(skip_ill_typed=True))
+        self.case = replace(case, options=())
+        # Its share of the draws: more options, more ways to differ.
+        self.weight = 2 + min(len(case.options), 10) if self._mutator else 6
         self._settled: set[str] = set()  # symptoms whose message tells their cause
 
-    def _drawn(self, seed: int, count: int, valid: Sequence[Draw], is_tame: bool) -> list[Draw]:
-        draws = []
+    def _drawn(
+        self, seed: int, count: int, valid: Sequence[Draw], is_tame: bool, seen: set[str]
+    ) -> list[Draw]:
+        """Passes over those that were `seen`, and so gives fewer if the API has few."""
+        draws: list[Draw] = []
 
-        @search_settings(count, "generate")  # type: ignore[untyped-decorator]
+        @search_settings(_TRIES_A_DRAW * count, "generate")  # type: ignore[untyped-decorator]
         @hypothesis.seed(seed)
         @hypothesis.given(strategies.data())
         def draw(data: strategies.DataObject) -> None:
@@ -115,11 +127,18 @@ class Hunter:
                 return items[data.draw(_index_below(len(items)))]
 
             if self._mutator:
-                draws.append(self._mutator.draw(choose, valid, is_tame))
-            elif isinstance(self.api, Scripted):
-                draws.append(Draw(self.api.draw(choose)))
+                drawn = self._mutator.draw(choose, valid, is_tame)
+            else:
+                assert isinstance(self.api, Scripted)
+                drawn = Draw(self.api.draw(choose))
+            if (key := fingerprint(drawn.sample)) not in seen:
+                seen.add(key)
+                draws.append(drawn)
+            if len(draws) == count:
+                raise _Enough
 
-        draw()
+        with suppress(_Enough):
+            draw()
         return draws
 
     def _judged(self, worker: Worker, samples: Sequence[Sample], first_seed: int) -> list[_Verdict]:
@@ -190,10 +209,11 @@ class Hunter:
     def run(self, job: Job, worker: Worker) -> Findings:
         findings, differing = Findings(), []
         valid: list[Draw] = []
+        seen: set[str] = set()
         for wave in range(_WAVES):
             count, seed = (job.draws + wave) // _WAVES, seed_of(f"{job.seed} {wave}")
             is_tame = findings.valid < _LEAST_VALID_SHARE * findings.draws
-            draws = self._drawn(seed, count, valid, is_tame) if count else []
+            draws = self._drawn(seed, count, valid, is_tame, seen) if count else []
             verdicts = self._judged(worker, [draw.sample for draw in draws], seed)
             for number, (draw, verdict) in enumerate(zip(draws, verdicts, strict=True)):
                 tally = verdict.tally

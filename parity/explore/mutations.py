@@ -97,6 +97,18 @@ def _change_tensors(change: Change, scope: str, index: int, sample: Sample) -> S
     return with_tensors(sample, scopes[scope], change)
 
 
+def _unbatch(dim: int, sample: Sample) -> Sample:
+    """Drops the first input's dimension `dim`, and one of that size from each other input."""
+    inputs = tensors_of(Sample(sample.call))
+    size = inputs[0].shape[dim]
+
+    def without(tensor: torch.Tensor) -> torch.Tensor:
+        fitting = [own for own in (dim, 0) if tensor.shape[own : own + 1] == (size,)]
+        return tensor.select(fitting[0], 0) if fitting else tensor
+
+    return with_tensors(sample, inputs, without)
+
+
 def _share(source: int, target: int, is_copy: bool, sample: Sample) -> Sample:
     tensors = tensors_of(sample)
     given = tensors[source % len(tensors)]
@@ -125,6 +137,14 @@ def _unset(option: Option, sample: Sample) -> Sample:
 def _then(method: str, given: Call, sample: Sample) -> Sample:
     forward = cast(sample.call, given.args[0]) if method == "to" else sample.call
     return replace(sample, script=(*sample.script, (method, given)), call=forward)
+
+
+def _is_defined(api: str, sample: Sample) -> bool:
+    """The CTC kernel, which both sides share, writes wherever a label points."""
+    if "ctc" not in api.lower() or not sample.call:
+        return True
+    scores, labels = sample.call.args[:2]
+    return bool(((labels >= 0) & (labels < scores.shape[-1])).all())
 
 
 def _by_keyword(binder: Binder | None, given: Call | None) -> Call | None:
@@ -194,7 +214,7 @@ class Mutator:
         kind = choose(
             ["option"] * weight
             + ["tensors"] * 7
-            + ["dtype", "size", "share"]
+            + ["dtype", "size", "share", "unbatch"]
             + ["method"] * 2 * is_module
         )
         if kind == "option":
@@ -203,6 +223,8 @@ class Mutator:
             return self._method(choose, sample)
         if kind == "dtype":
             return partial(with_dtype, dtype=choose(_ALL_DTYPES), is_module=is_module)
+        if kind == "unbatch":
+            return partial(_unbatch, choose([0, 0, 1]))
         if kind == "share":
             return partial(_share, choose(places), choose(places), choose([False, True]))
         if kind == "size":
@@ -227,5 +249,6 @@ class Mutator:
             mutation = self._mutation(choose, draw.sample) if is_new else choose(proven)
             # A change may not suit this sample: it has no such dimension, or no tensor at all.
             with suppress(IndexError, RuntimeError, ZeroDivisionError, OverflowError, TypeError):
-                draw = Draw(mutation(draw.sample), (*draw.mutations, mutation))
+                if _is_defined(self._adapter.api.name, sample := mutation(draw.sample)):
+                    draw = Draw(sample, (*draw.mutations, mutation))
         return draw

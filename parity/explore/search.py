@@ -36,7 +36,7 @@ from parity.run.worker import Worker
 from parity.seeding import isolated, seed_of
 from parity.sources.catalogue import catalogue, test_name
 
-_SMALLEST_JOB, _LARGEST_JOB = 12, 120
+_SMALLEST_JOB, _LARGEST_UNIT = 12, 20  # draws; a unit is one of an API's weight
 _DRAWS_A_SECOND = 100  # of one core, to size the jobs of a short search
 _LOST = "some draws were left out: they crash or hang the Python side"
 
@@ -48,7 +48,7 @@ class Search:
     seconds: float
 
 
-def _labels(names: Sequence[str]) -> list[str]:
+def labels_of(names: Sequence[str]) -> list[str]:
     """Each name is a tracker's label, or an end of one such as `Conv2d`, or a namespace."""
     chosen = []
     for name in names:
@@ -72,7 +72,7 @@ def _labels(names: Sequence[str]) -> list[str]:
 def _hunters(names: Sequence[str]) -> dict[str, Hunter]:
     known = read_known(BUNDLED, torch.__version__)
     hunters: dict[str, Hunter] = {}
-    for label in _labels(names):
+    for label in labels_of(names):
         with suppress(AbsentInCpp), isolated(seed_of(label), torch.float32):
             declared = Declaration(label, label, Path(), 0, lambda: hunters[label].case, "derived")  # noqa: B023
             hunters[label] = Hunter(
@@ -84,18 +84,19 @@ def _hunters(names: Sequence[str]) -> dict[str, Hunter]:
 
 
 def _jobs(
-    labels: Sequence[str], seed: int, seconds: float | None, draws: int | None
+    weights: Mapping[str, int], seed: int, seconds: float | None, draws: int | None
 ) -> Iterator[Job]:
     """With `draws` alone, they are the same on any machine."""
     deadline = time.monotonic() + (seconds or float("inf"))
     left = draws or float("inf")
-    size = (draws or (seconds or 0) * _DRAWS_A_SECOND * cores() / 2) // len(labels)
-    size = int(min(max(size, _SMALLEST_JOB), _LARGEST_JOB))
+    planned = draws or (seconds or 0) * _DRAWS_A_SECOND * cores() / 2
+    unit = min(planned / sum(weights.values()), _LARGEST_UNIT)
     for round_number in count():
-        for label in Random(f"{seed} {round_number}").sample(labels, len(labels)):
+        for label in Random(f"{seed} {round_number}").sample(list(weights), len(weights)):
             if left <= 0 or time.monotonic() > deadline:
                 return
-            yield Job(label, seed_of(f"{seed} {round_number} {label}"), int(min(size, left)))
+            size = int(min(max(unit * weights[label], _SMALLEST_JOB), left))
+            yield Job(label, seed_of(f"{seed} {round_number} {label}"), size)
             left -= size
 
 
@@ -197,12 +198,13 @@ def explore(
         hunters,
         partial(Worker, extension.library, toolchain.torch_lib, "cpu", threads=1),
     )
+    weights = {label: hunter.weight for label, hunter in hunters.items()}
     ended: dict[int, tuple[Job, Findings | None]] = {}
     started = shown = time.monotonic()
     drawn, causes = 0, set()
     with suppress(KeyboardInterrupt):
         for number, job, findings in run_jobs(
-            workplace, _jobs(list(hunters), seed, seconds, draws), cores()
+            workplace, _jobs(weights, seed, seconds, draws), cores()
         ):
             ended[number] = job, findings
             drawn += findings.draws if findings else 0

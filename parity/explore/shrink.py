@@ -46,7 +46,10 @@ def _structure_edits(sample: Sample, is_module: bool) -> Iterator[Edit]:
         yield partial(replace, sample, call=None)
     if is_module and not sample.script and len(sample.modes) != 1:
         yield from (partial(replace, sample, modes=(mode,)) for mode in ("eval", "train"))
-    if any(t.is_floating_point() and t.dtype != torch.float32 for t in tensors_of(sample)):
+    # An optimizer stays in float64, where rounding does not grow into another path.
+    if sample.call and any(
+        t.is_floating_point() and t.dtype != torch.float32 for t in tensors_of(sample)
+    ):
         yield partial(with_dtype, sample, torch.float32, is_module)
     for given, put in calls_of(sample):
         for name in given.kwargs:

@@ -54,7 +54,7 @@ def _of_type(choose: Choose, option: Option, sample: Sample, first: torch.Tensor
     ):
         pool = _RATIOS if array[4] else [*_SIZES, *[None] * bool(array[1])]
         each = tuple(choose(pool) for _ in range(int(array[2]) * (2 if array[3] else 1)))
-        return choose([each, each, choose(pool[:-1]), each[:1]])
+        return choose([each, each, choose([value for value in pool if value is not None])])
     if words or option.name in _WORDS:
         return choose(words or _WORDS[option.name])
     if re.search(r"vector<(int64_t|double)>|IntArrayRef", kind):

@@ -113,7 +113,7 @@ def _run_module(case: Case, trial: Trial, worker: Worker) -> Generator[Outcome, 
     has_values = any(m.path for outcome in held.values() for m in outcome.mismatches)
     if has_values and case.checks.forgive_rounding and trial.default_dtype == torch.float32:
         exact = list(_float64_run(case, trial, worker.device, twins.pairing.weights, held))
-        excuse_rounding(list(held.values()), exact)
+        excuse_rounding(trial, list(held.values()), exact)
     certain = set()
     if not any(outcome.lost for outcome in held.values()):
         certain = locate_layers(case, trial, worker, twins.pairing.weights, held)

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
 
 from parity.case import Case, Trial
-from parity.compare import Mismatch, value_at
+from parity.compare import TOLERANCES, Mismatch, value_at
 from parity.observation import Observation
 from parity.rounding import is_ill_conditioned, is_rounding
 from parity.run.trial import Outcome, output_of, python_alone
 from parity.snapshot import Snapshot
+from parity.tensors import tensors_in
 
 # Takes one value from Python, from C++ and from the second run, and the value's role.
 IsNoise = Callable[[Any, Any, Any, Any], bool]
@@ -19,7 +21,8 @@ _ROLES = {"output": "output", "input_grad": "gradient", "param_grad": "gradient"
 
 
 @contextmanager
-def _new_memory_filled_with_nan() -> Iterator[None]:
+def _new_memory_marked() -> Iterator[None]:
+    """With NaN, or with the largest integer."""
     was_on = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
     torch.use_deterministic_algorithms(True, warn_only=True)
@@ -30,9 +33,12 @@ def _new_memory_filled_with_nan() -> Iterator[None]:
 
 
 def _is_uninitialised(python: Any, _: Any, filled: Any, role: str) -> bool:
-    return isinstance(filled, Snapshot) and bool(
-        (filled.tensor().isnan() & ~python.tensor().isnan()).any()
-    )
+    if not isinstance(filled, Snapshot) or filled.header != python.header:
+        return False
+    now, before = filled.tensor(), python.tensor()
+    if now.is_floating_point() or now.is_complex() or now.dtype == torch.bool:
+        return bool((now.isnan() & ~before.isnan()).any())
+    return bool((now == torch.iinfo(now.dtype).max).any())
 
 
 def _is_excused(mismatch: Mismatch, sides: Iterable[Observation], is_noise: IsNoise) -> bool:
@@ -55,9 +61,18 @@ def _drop(
             outcome.mismatches, outcome.note = kept, outcome.note if kept else note
 
 
-def excuse_rounding(outcomes: list[Outcome], float64_run: Iterable[Observation]) -> None:
+def _coarsest(trial: Trial) -> torch.dtype | None:
+    steps = [step for step in (trial.construction, *trial.steps) if step]
+    dtypes = {trial.dtype_of(tensor) for tensor in tensors_in([s.named_arguments() for s in steps])}
+    dtypes |= {trial.default_dtype} if trial.default_dtype.itemsize == 2 else set()
+    return max(dtypes & TOLERANCES.keys(), key=lambda dtype: TOLERANCES[dtype], default=None)
+
+
+def excuse_rounding(
+    trial: Trial, outcomes: list[Outcome], float64_run: Iterable[Observation]
+) -> None:
     note = "values past the tolerance were rounding, by a float64 run"
-    _drop(outcomes, float64_run, is_rounding, note)
+    _drop(outcomes, float64_run, partial(is_rounding, coarsest=_coarsest(trial)), note)
 
 
 def excuse_noise(case: Case, trial: Trial, outcomes: list[Outcome], device: str) -> None:
@@ -66,10 +81,10 @@ def excuse_noise(case: Case, trial: Trial, outcomes: list[Outcome], device: str)
     if trial.is_risky or (case.checks.forgive_rounding and trial.default_dtype != torch.float64):
         like = output_of(outcomes[-1].cpp) if case.port else None
         second_run = list(python_alone(case, trial, device, widen=True, like=like))
-        excuse_rounding(outcomes, second_run)
+        excuse_rounding(trial, outcomes, second_run)
     if trial.is_risky:
         note = "a value was not compared: in low precision, Python's own is far from a float64 run"
-        _drop(outcomes, second_run, is_ill_conditioned, note)
+        _drop(outcomes, second_run, partial(is_ill_conditioned, coarsest=_coarsest(trial)), note)
         note = "a value was not compared: Python reads it from uninitialised memory"
-        with _new_memory_filled_with_nan():
+        with _new_memory_marked():
             _drop(outcomes, python_alone(case, trial, device), _is_uninitialised, note)

@@ -154,10 +154,10 @@ class Reference:
         parameters = dict(module.named_parameters())
         self._observe_state(observation, parameters)
         generator = _OWN_GENERATOR.manual_seed(self._trial.seed)
-        with torch.no_grad():
-            for parameter in parameters.values():
-                if parameter.is_floating_point():
-                    parameter.add_(weight_noise(parameter, generator))
+        for parameter in parameters.values():
+            # An expanded tensor, which an option may have brought, cannot be written to.
+            if parameter.is_floating_point() and 0 not in parameter.stride():
+                parameter.data.add_(weight_noise(parameter, generator))
         weights = {**parameters, **dict(module.named_buffers())}
         if self._widen:
             module.double()

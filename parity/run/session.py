@@ -19,14 +19,12 @@ from parity.compiler.cache import Cache
 from parity.compiler.plan import Extension
 from parity.compiler.progress import Progress
 from parity.compiler.toolchain import Toolchain
-from parity.errors import AbsentInCpp, NotChecked, ParityError, WorkerLost
+from parity.errors import AbsentInCpp, ParityError, WorkerLost
 from parity.result import Difference, Result, Status
 from parity.run.check import check
 from parity.run.tally import Explain
 from parity.run.worker import Worker, threads_per_side
 from parity.seeding import isolated, seed_of
-
-_STATUSES: dict[type, Status] = {AbsentInCpp: "absent", NotChecked: "skipped"}
 
 
 def _stopped_by(error: Exception, blank: Result) -> Result:
@@ -35,7 +33,7 @@ def _stopped_by(error: Exception, blank: Result) -> Result:
         return replace(
             blank, status=status, differences=(Difference("output", "", str(error), is_fatal=True),)
         )
-    status = _STATUSES.get(type(error), "error")
+    status = "absent" if isinstance(error, AbsentInCpp) else "error"
     if isinstance(error, ParityError):
         return replace(blank, status=status, message=str(error))
     frames = traceback.format_tb(error.__traceback__)[-2:]

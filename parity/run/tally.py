@@ -60,7 +60,7 @@ def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
         (s.method or "forward", {**s.cpp_values, **s.named_arguments()})
         for s in trial.steps_to(step)
     ]
-    facts = {**case.defaults, "default_dtype": dtype_name(trial.default_dtype)}
+    facts = {**case.defaults, "defaults": case.defaults}
     for part in (trial.construction, step):
         facts |= part.named_arguments() if part else {}
     return facts | {"call": script[-1][0] if script else "", "script": script}

@@ -34,7 +34,10 @@ class Outcome:
 
 
 def answer_in(response: bytes | WorkerLost) -> Answer:
-    return response if isinstance(response, WorkerLost) else decode_response(response)
+    try:
+        return response if isinstance(response, WorkerLost) else decode_response(response)
+    except ValueError:
+        return WorkerLost("C++ overwrites memory that is not its own: its answer is garbled")
 
 
 def output_of(answer: Answer | None) -> Any:
@@ -92,7 +95,7 @@ class TrialRun:
             yield (outcome := self._step(index, answer))
             if self._built is not None and not is_in_step(outcome):
                 return
-            if self.trial.is_script and outcome.mismatches:
+            if self.trial.is_script and (outcome.mismatches or outcome.python.error):
                 return
 
     def _python_step(self, index: int, *, may_crash: bool, like: Any = None) -> Observation | None:
@@ -115,6 +118,10 @@ class TrialRun:
     def _try_the_built_side(self, built: Outcome, answers: Iterator[Answer]) -> None:
         """One side may refuse in the constructor what the other refuses in the first call."""
         if not self.trial.steps:
+            return
+        if self.trial.is_script and self._case.checks.gradients:
+            # A module's script may never call it. Its samples without a script tell.
+            built.mismatches = []
             return
         seen = next(answers) if built.python.raised else self._python_step(0, may_crash=True)
         if isinstance(seen, WorkerLost):

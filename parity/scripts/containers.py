@@ -25,7 +25,8 @@ CALLS = {
     "ParameterList": f"append extend get clone {_COMMON}",
     "ModuleDict": f"update pop clear get contains clone {_COMMON}",
     "ParameterDict": f"set update pop clear get contains clone {_COMMON}",
-    "Module": f"add_module register_parameter register_buffer replace_module remove_module clone_item {_COMMON}",
+    "Module": "add_module register_parameter register_buffer replace_module remove_module apply "
+    f"clone_item convert_item load_item {_COMMON}",
 }
 _POOLS: dict[str, list[Any]] = {
     "item": [1, 2, 3, 5, 6, 8, 0],
@@ -33,6 +34,7 @@ _POOLS: dict[str, list[Any]] = {
     "index": [0, 1, 0, 1, 2, 5],
     "mode": [False, True],
     "dtype": [torch.float32, torch.float64, torch.float32, torch.int64],
+    "width": [1, 1, 2],
     "then_draw": [False, True],
 }
 
@@ -67,10 +69,14 @@ class Holding:
             items = list(map(_number, container)) if hasattr(container, "__len__") else []
         parameters = container.named_parameters(remove_duplicate=False)
         tensors = [*parameters, *container.named_buffers(remove_duplicate=False)]
+        identities = list(dict.fromkeys(id(tensor) for _, tensor in tensors))
         return {
             "items": items,
             "children": [(name, _number(child)) for name, child in container._modules.items()],
-            "tensors": [(name, t.requires_grad, t.detach().clone()) for name, t in tensors],
+            "tensors": [
+                (name, t.requires_grad, t.detach().clone(), identities.index(id(t)))
+                for name, t in tensors
+            ],
             "training": container.training,
         }
 
@@ -132,6 +138,25 @@ class Holding:
 
     def count_parameters(self) -> int:
         return len(list(self._container.parameters()))
+
+    def apply(self) -> list[bool]:
+        """For each module in the order of the visits, whether it is the container."""
+        visited: list[nn.Module] = []
+        self._container.apply(visited.append)
+        return [module is self._container for module in visited]
+
+    def convert_item(self, dtype: torch.dtype) -> torch.Tensor | None:
+        """The gradient of a layer after its conversion."""
+        converted = nn.Linear(1, 1)
+        converted.weight.grad = torch.ones(1, 1)
+        return converted.to(dtype).weight.grad
+
+    def load_item(self, width: int) -> torch.Tensor:
+        """The weight of a layer of width 1 after it has loaded one of this width."""
+        saved, loading = nn.Linear(width, 1), nn.Linear(1, 1)
+        nn.init.constant_(saved.weight, 2)
+        loading.load_state_dict(saved.state_dict())
+        return loading.weight.detach()
 
     def clone_item(self, item: int, then_draw: bool = False) -> dict[str, Any]:
         original = self._layer(item)

@@ -44,7 +44,12 @@ def _flat(value: Any, like: torch.Tensor) -> torch.Tensor:
     if isinstance(value, list) or value is None:
         return torch.cat([like.new_empty(0), *(_flat(item, like) for item in value or ())])
     tensor = value.to_dense() if isinstance(value, torch.Tensor) else like.new_tensor(value)
-    return tensor.detach().flatten().to(like, copy=True)
+    return tensor.detach().flatten().to(like)
+
+
+def _settled(tensor: torch.Tensor) -> torch.Tensor:
+    """Whether a run that has diverged gives an infinity or NaN depends on the order of operations."""
+    return tensor.detach().where(tensor.isfinite(), math.nan)
 
 
 class Training:
@@ -79,7 +84,7 @@ class Training:
         state = self._optimizer.state.get(parameter, {})
         vectors = {name: _flat(state[name], parameter.detach()) for name in state.keys() - _SCRATCH}
         # One side starts with zeros where the other starts with nothing.
-        return {name: vector for name, vector in sorted(vectors.items()) if vector.any()}
+        return {name: _settled(vector) for name, vector in sorted(vectors.items()) if vector.any()}
 
     def step(
         self, count: int = 1, closure: bool = False, unused: int = -1, sparse: bool = False
@@ -90,8 +95,9 @@ class Training:
             if not closure:
                 evaluate()
             loss = self._optimizer.step(evaluate if closure else None)
+            loss = None if loss is None else _settled(loss)
             parameters = self._parameters.values()
-            values = [parameter.detach().clone() for parameter in parameters]
+            values = list(map(_settled, parameters))
             steps.append(
                 {"parameters": values, "state": list(map(self._state_of, parameters)), "loss": loss}
             )

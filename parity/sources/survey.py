@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -69,6 +69,11 @@ def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
     with isolated(seed, torch.float64):
         varied = [
             *variations.input_variations(bases[0]),
+            *(
+                sample
+                for base in own[1:]
+                for sample in islice(variations.input_variations(base), 1)
+            ),
             *variations.option_variations(adapter.pairing, bases),
         ]
     with isolated(seed, torch.float32):

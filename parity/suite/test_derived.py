@@ -1,8 +1,16 @@
-"""Every public module and functional of torch.nn, on adapters generated from the headers."""
+"""Every public API of the frontend, on adapters generated from the headers."""
 
 import pytest
 
+from parity.sources.calls import Sample
 from parity.sources.survey import survey
 
+
+def pins(label: str) -> list[tuple[Sample, int]]:
+    from parity.suite import pinned  # slow to import, and `-m dicts` does without it
+
+    return pinned.suite.samples[label]
+
+
 pytestmark = pytest.mark.derived
-suite = survey()
+suite = survey(pins)

@@ -52,6 +52,7 @@ SPELLINGS = (
     Spelling(_CTC, "target_lengths", "C++ takes a tensor", convert=_as_tensor),
     Spelling(".*[pP]ool.*", "stride", "an empty stride is the default one", convert=_none_if_empty),
     Spelling("pack_padded_sequence", "lengths", "C++ takes a tensor", convert=_as_tensor),
+    Spelling("Unflatten", "unflattened_size", "C++ has a shorter name", cpp_name="sizes"),
     Spelling("pad", "value", "C++ says 0 for no value", convert=_zero_if_none),
 )
 

@@ -1,6 +1,7 @@
 // Drives a container, or a bare Module. parity/scripts/containers.py does the same in Python.
 #pragma once
 
+#include <parity/module_methods.h>
 #include <parity/port.h>
 #include <torch/nn.h>
 #include <torch/optim/sgd.h>
@@ -58,9 +59,11 @@ struct Holding {
     if constexpr (kIs<Sequential, ModuleList, ParameterList>) {
       for (size_t index = 0; index < container->size(); ++index) items.append(number((*container)[index]));
     }
+    std::map<const void*, size_t> identities;
     for (const auto& named : {container->named_parameters(), container->named_buffers()}) {
       for (const auto& item : named) {
-        tensors.append(to_value(std::tuple(item.key(), item->requires_grad(), item->detach().clone())));
+        const size_t identity = identities.emplace(item->unsafeGetTensorImpl(), identities.size()).first->second;
+        tensors.append(to_value(std::tuple(item.key(), item->requires_grad(), item->detach().clone(), identity)));
       }
     }
     seen.insert("items", std::move(items));
@@ -111,6 +114,23 @@ struct Holding {
 
   Value ask(const Call& call, int item) {
     if (call.is("count_parameters")) return to_value(container->parameters().size());
+    if (call.is("apply")) {
+      std::vector<bool> is_container;
+      container->apply([&](Module& module) { is_container.push_back(&module == container.get()); });
+      return to_value(is_container);
+    }
+    if (call.is("convert_item")) {
+      torch::nn::LinearImpl converted(1, 1);
+      converted.weight.mutable_grad() = at::ones({1, 1});
+      converted.to(call.get<at::ScalarType>("dtype"));
+      return to_value(converted.weight.grad());
+    }
+    if (call.is("load_item")) {
+      torch::nn::LinearImpl saved(call.get<int>("width"), 1), loading(1, 1);
+      saved.weight.data().fill_(2);
+      reload(saved, [&]() -> auto& { return loading; });
+      return to_value(loading.weight.detach());
+    }
     if (call.is("clone_item")) {
       const auto original = layer(item);
       at::globalContext().defaultGenerator(at::kCPU).unsafeGetGeneratorImpl()->set_current_seed(0);

@@ -18,6 +18,11 @@ inline at::Tensor flat(const Value& value, const at::Tensor& like) {
   return at::cat(parts);
 }
 
+// Whether a run that has diverged gives an infinity or NaN depends on the order of operations.
+inline Value settled(const at::Tensor& tensor) {
+  return to_value(tensor.detach().where(tensor.isfinite(), NAN));
+}
+
 template <class Optimizer, class Options, class State>
 struct Training {
   Options (*options_from)(Call&);
@@ -56,13 +61,13 @@ struct Training {
   Value observe() {
     Value values = Value::list(), states = Value::list(), seen = Value::map();
     for (const at::Tensor& parameter : parameters) {
-      values.append(to_value(parameter.detach().clone()));
+      values.append(settled(parameter));
       const auto found = optimizer->state().find(parameter.unsafeGetTensorImpl());
       const Value fields = found == optimizer->state().end() ? Value() : state_to(static_cast<State&>(*found->second));
       Value state = Value::map();
       for (size_t index = 0; index < fields.items.size(); index += 2) {
         const at::Tensor vector = flat(fields.items[index + 1], parameter.detach()).detach();
-        if (vector.any().item<bool>()) state.insert(fields.items[index].text, to_value(vector));
+        if (vector.any().item<bool>()) state.insert(fields.items[index].text, settled(vector));
       }
       states.append(std::move(state));
     }
@@ -77,7 +82,7 @@ struct Training {
     for (auto count = call.get<int64_t>("count"); count > 0; --count) {
       const at::Tensor loss = call.get<bool>("closure") ? optimizer->step(closure) : (closure(), optimizer->step(nullptr));
       steps.append(observe());
-      steps.items.back().insert("loss", to_value(loss));
+      steps.items.back().insert("loss", loss.defined() ? settled(loss) : Value());
     }
     return steps;
   }

@@ -135,3 +135,40 @@ suite.add(
         "input": x,
     }
 )
+
+
+def script(name, api, make, *calls):
+    suite.script(name, api=api, make=make, calls=calls)
+
+
+weights = [x[0].double()]
+script(
+    "sgd",
+    "torch::optim::SGD",
+    parity.call(weights, lr=0.1, momentum=0.5),
+    ("step", 5),
+    "reload",
+    "step",
+)
+script(
+    "group",
+    "torch::optim::SGD",
+    parity.call([{"params": weights, "weight_decay": 0}], weight_decay=0.5),
+    "step",
+)
+script("curve", "torch::optim::StepLR", parity.call([1.0], 2, gamma=0.5), ("step", [0] * 4))
+script(
+    "ranks",
+    "torch::data::samplers::DistributedRandomSampler",
+    parity.call(6, num_replicas=2),
+    "properties",
+)
+script("twice", "torch::nn::Sequential", parity.call(), ("append", 1), ("append", 1), "sgd_step")
+script("cloned", "torch::nn::LSTM", parity.call(4, 2), "clone", ("forward", x))
+script("converted", "torch::nn::BatchNorm1d", parity.call(3), ("to", torch.float64))
+script("no_such_call", "torch::optim::SGD", parity.call(weights), "stpe")
+script("no_such_label", "torch::optim::SDG", parity.call(weights), "step")
+suite.function(
+    "initialiser", python=nn.init.kaiming_normal_, inputs=[parity.call(x, mode="fan_out")]
+)
+suite.function("clipped", python=nn.utils.clip_grad_norm_, inputs=[([x, None], 0.5)])

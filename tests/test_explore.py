@@ -1,0 +1,156 @@
+"""The search: its parts alone, and the command on a few APIs."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import nullcontext
+from random import Random
+
+import pytest
+import torch
+
+from parity.errors import ParityError
+from parity.explore.crew import run_jobs
+from parity.explore.edits import fingerprint, tensors_of
+from parity.explore.hunt import Findings, Job
+from parity.explore.paste import IMPORTS, case_text, sample_in
+from parity.explore.search import labels_of
+from parity.explore.shrink import shrink
+from parity.snapshot import Snapshot
+from parity.sources.calls import Sample, call
+from parity.sources.catalogue import find_checkable
+
+APIS = ["F::hardtanh", "F::relu", "F::dropout2d", "StepLR"]
+# With nothing known, libtorch's own differences stand in for planted ones.
+UNAIDED = """
+import sys
+from parity import cli
+from parity.explore import search
+search.read_known = lambda *_: []
+sys.exit(cli.main())
+"""
+
+
+def explore(runner, *arguments, program=("-m", "parity")):
+    results = runner.root / "explored.json"
+    command = [
+        sys.executable,
+        *program,
+        "explore",
+        *APIS,
+        "--draws=600",
+        f"--json={results}",
+        *arguments,
+    ]
+    done = subprocess.run(
+        command, cwd=runner.root, env=runner.environment, capture_output=True, text=True
+    )
+    return done, {case["api"]: case for case in json.loads(results.read_text())["cases"]}
+
+
+@pytest.fixture(scope="module")
+def unaided(runner, faults):
+    return explore(runner, "--seed=1", program=("-c", UNAIDED))
+
+
+def test_it_finds_each_kind_and_goes_on_past_a_crash(unaided):
+    done, cases = unaided
+    assert done.returncode == 1, done.stderr
+    details = {
+        api: " ".join(d["detail"] for d in case["differences"]) for api, case in cases.items()
+    }
+    assert "Python raises: ValueError: min_val" in details["F::hardtanh"]
+    assert "values differ" in details["F::dropout2d"]
+    assert (
+        "SIGFPE" in details["torch::optim::StepLR"]
+        and "Python 0." in details["torch::optim::StepLR"]
+    )
+    assert cases["F::relu"]["status"] == "agree"
+    assert all(case["valid_draws"] > case["draws"] / 2 for case in cases.values())
+
+
+def test_what_it_prints_fails_when_pasted(runner, unaided):
+    texts = {d["case"] for case in unaided[1].values() for d in case["differences"]} - {""}
+    assert all(text in unaided[0].stdout for text in texts)
+    (runner.root / "pasted.py").write_text("\n".join([IMPORTS, *texts]))
+    run = runner.run(runner.root, "pasted.py")
+    assert len(run.cases) == len(texts)
+    assert {case["status"] for case in run.cases.values()} == {"differ", "crash"}
+
+
+def test_known_differences_are_no_finds_and_a_seed_repeats(runner, unaided):
+    (first, cases), (_, again) = explore(runner, "--seed=2"), explore(runner, "--seed=2")
+    assert first.returncode == 0, first.stdout
+    assert "parity: compiling" not in first.stderr
+    assert cases == again
+    assert cases["F::hardtanh"]["differences"][0]["cause"]["id"] == "hardtanh-bounds-check"
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("relu", ["F::relu"]),
+        ("nn.ReLU", ["torch::nn::ReLU"]),
+        (" torch.optim.sgd ", ["torch::optim::SGD"]),
+        ("torch.nn.functional.relu", ["F::relu"]),
+    ],
+)
+def test_an_api_is_named_in_either_language(name, labels):
+    assert labels_of([name]) == labels
+
+
+def test_a_misspelt_api_gets_a_suggestion():
+    with pytest.raises(ParityError, match="Is it torch::nn::Conv2d"):
+        labels_of(["Conv2"])
+
+
+def test_a_sample_shrinks_to_what_matters():
+    def differs(sample):
+        return sample.call.kwargs.get("beta") == 0 and sample.call.args[0].shape[1] > 1
+
+    small = shrink(Sample(call(torch.randn(4, 6).double(), beta=0, threshold=3)), False, differs)
+    assert case_text("x", find_checkable("F::softplus"), small) == (
+        "suite.function(\n    'x',\n    python=F.softplus,\n    inputs=[parity.call(torch.ones([1, 2]), beta=0)],\n)"
+    )
+
+
+@pytest.mark.parametrize(
+    "label", ["torch::optim::SGD", "torch::nn::Module", "torch::optim::ReduceLROnPlateauScheduler"]
+)
+def test_a_printed_script_is_the_sample(label):
+    api, choose = find_checkable(label), Random(0).choice
+    for sample in (api.draw(choose) for _ in range(20)):
+        assert fingerprint(sample_in(case_text("x", api, sample))[0]) == fingerprint(sample)
+
+
+def test_a_printed_tensor_keeps_its_values_layout_and_identity():
+    odd = torch.tensor([[torch.nan, -torch.inf, 0.1], [1e-30, 3, -0.0]])
+    inputs = (
+        odd,
+        odd,
+        odd.half().t(),
+        odd[:1].expand(2, 3),
+        odd > 1,
+        odd[:0],
+        odd.to(torch.complex128),
+    )
+    given = Sample(call(*inputs))
+    read, _ = sample_in(case_text("x", find_checkable("F::relu"), given))
+    assert read.call.args[0] is read.call.args[1]
+    for ours, theirs in zip(tensors_of(given), tensors_of(read), strict=True):
+        assert (Snapshot.of(ours), ours.stride()) == (Snapshot.of(theirs), theirs.stride())
+
+
+def test_a_process_that_a_kernel_crashes_is_replaced():
+    def run(job):
+        return os.kill(os.getpid(), signal.SIGSEGV) if job.seed == 1 else Findings(draws=job.seed)
+
+    ended = run_jobs(lambda: nullcontext(run), (Job("", seed, 1) for seed in range(4)), 2)
+    assert {number: found and found.draws for number, _, found in ended} == {
+        0: 0,
+        1: None,
+        2: 2,
+        3: 3,
+    }
