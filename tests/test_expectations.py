@@ -11,7 +11,7 @@ from parity.errors import FileFormatError
 from parity.expectations import Expectation
 from parity.known import BUNDLED, read_known
 from parity.result import Difference, Result
-from parity.surface.python_api import public_apis
+from parity.sources.catalogue import catalogue
 
 ENTRY = """format = 1
 [[difference]]
@@ -106,5 +106,5 @@ def test_a_faulty_file_is_refused(read, old, new, message):
 
 
 def test_the_bundled_entries_name_real_apis():
-    labels = {api.label for api in public_apis().values()}
+    labels = catalogue().keys()
     assert {api for entry in read_known(BUNDLED, "2.13.0") for api in entry.apis} <= labels

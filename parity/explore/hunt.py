@@ -123,8 +123,15 @@ class Hunter:
         @hypothesis.seed(seed)
         @hypothesis.given(strategies.data())
         def draw(data: strategies.DataObject) -> None:
+            turn = seed
+
             def choose(items: Sequence[object]) -> object:
-                return items[data.draw(_index_below(len(items)))]
+                # Hypothesis fills the tail of most examples with zeros. Turning each choice by
+                # those before it makes that tail as varied as the rest.
+                nonlocal turn
+                index = data.draw(_index_below(len(items)))
+                before, turn = turn, seed_of(f"{index} {turn}") >> 8
+                return items[(index + before) % len(items)]
 
             if self._mutator:
                 drawn = self._mutator.draw(choose, valid, is_tame)

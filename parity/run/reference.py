@@ -104,7 +104,8 @@ class Reference:
         return Snapshot.of(value, may_spool=bool(self._case.port)) if is_tensor else value
 
     def start(self, seed: int, *, is_construction: bool = False) -> None:
-        dtype = torch.float64 if self._widen and not is_construction else self._trial.default_dtype
+        is_wide = self._widen and not is_construction and self._case.checks.gradients
+        dtype = torch.float64 if is_wide else self._trial.default_dtype
         if torch.get_default_dtype() != dtype:
             torch.set_default_dtype(dtype)
         if not torch.is_grad_enabled():

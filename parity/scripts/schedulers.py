@@ -33,7 +33,9 @@ _POOLS: dict[str, list[Any]] = {
     "min_lr": [0.0625, 0, 2.0, [0.125], [0.125, 0.0]],
     "eps": [0.0, 0.25, 1e-3],
 }
-_METRICS = [1.0, 2.0, 0.5, 1.125, 0.0, -1.0, -1.125, 1 - 1e-8, 1 + 1e-8, 1e40, math.inf, math.nan]
+_ALWAYS_SET = ("step_size", "patience", "mode", "threshold_mode")
+_METRICS = [1.0, 2.0, 0.5, 1.125, 0.0, -1.0, -8.0, 1e40, math.inf, math.nan]
+_SLOPES = [0.0, 0.5, -0.5, 0.03125, -0.03125, 1e-8, -1e-8]
 
 
 class Schedule:
@@ -94,15 +96,15 @@ class Scheduler(Scripted):
     def draw(self, choose: Choose) -> Sample:
         pools = {name: _POOLS[name] for name in self._binder.cpp_names if name in _POOLS}
         decisive = {
-            name: choose(pools[name]) for name in ("step_size", "patience") if name in pools
+            name: choose(pools[name]) for name in _ALWAYS_SET if name in pools
         }
         options = decisive | some(choose, pools) | some(choose, pools)
-        if "patience" in options and not choose([1, 1, 1, 1, 0]):
-            del options["patience"]
+        options.pop(choose([*[""] * 4, *_ALWAYS_SET[1:]]), None)
 
         def step() -> tuple[str, Call]:
-            usual = _METRICS[: choose([1, 4, 7, len(_METRICS)])]
-            metrics = [choose(usual) for _ in range(choose([3, 6, 12]))]
+            count, start, slope = choose([3, 6, 12]), choose(_METRICS), choose(_SLOPES)
+            trend = [start + slope * epoch for epoch in range(count)]
+            metrics = trend if choose([True, False]) else [choose(_METRICS) for _ in trend]
             if choose([True, False]):
                 return "step", call(metrics)
             return "rates_reached", call(metrics[:1] * 48)

@@ -40,7 +40,7 @@ class Scripted(Checkable):
 
     @abstractmethod
     def draw(self, choose: Choose) -> Sample:
-        """Any sample. The first of each choice is the simplest."""
+        """Any sample, most often one that Python accepts."""
 
     def construction(self, call: Call) -> Step:
         return replace(driver_step(lambda _: None, self.label, call), method="")
