@@ -10,6 +10,8 @@ setup(
         "parity": ["py.typed"],
         "parity.codegen": ["templates/*"],
         "parity.cpp": ["*.cpp", "src/*", "include/parity/*.h"],
+        "parity.report": ["page/*"],
+        "parity.repro": ["templates/*"],
         "parity.suite": ["*.toml"],
     },
 )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import difflib
+import os
 import random
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from parity.errors import CannotJudge, ParityError
 
@@ -20,15 +21,28 @@ if TYPE_CHECKING:
 _EXPLORE_SECONDS = 60
 
 
-def _run_bundled_suite() -> Run:
+def _pytest_on_the_suite(arguments: Sequence[str]) -> int:
+    from parity.compiler.cache import Cache
+
+    package = Path(__file__).parent
+    # No settings or conftest of a project that happens to hold this environment.
+    apart = ["-c", os.devnull, f"--rootdir={package.parent}", f"--confcutdir={package}"]
+    apart += ["-o", f"cache_dir={Cache.from_environment().root / 'pytest'}"]
+    return subprocess.call(
+        [sys.executable, "-m", "pytest", str(package / "suite"), *apart, *arguments]
+    )
+
+
+def _run_bundled_suite(devices: Sequence[str]) -> Run:
     from parity.report.results_file import read_results
 
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder) / "results.json"
-        suite = Path(__file__).parent / "suite"
-        options = ["-q", "-p", "no:cacheprovider", f"--parity-json={results}"]
-        status = subprocess.call([sys.executable, "-m", "pytest", str(suite), *options])
-        if status not in (0, 1):
+        chosen = [f"--parity-device={','.join(devices)}"] * bool(devices)
+        if (status := _pytest_on_the_suite(["-q", f"--parity-json={results}", *chosen])) not in (
+            0,
+            1,
+        ):
             raise CannotJudge(f"The suite did not run to its end: pytest exited with {status}.")
         return read_results(results)
 
@@ -46,9 +60,19 @@ def _tracker(options: argparse.Namespace) -> int:
     path: Path = options.file
     old = read_tracker(path) if path.exists() or options.check else Tracker()
     update = update_tracker(
-        old, [read_results(file) for file in options.results] or [_run_bundled_suite()]
+        old,
+        [read_results(file) for file in options.results] or [_run_bundled_suite(options.devices)],
     )
     new = update.tracker
+    if missing := sorted(set(options.devices or old.devices) - set(new.devices)):
+        raise CannotJudge(
+            f"Cannot judge {path}: there are no results on {', '.join(missing)}. Add them, or name "
+            "the devices that it is for with --devices."
+        )
+    if update.unjudged and (options.devices or len(new.devices) > 1):
+        raise CannotJudge(
+            f"Cannot judge {path}, so it is unchanged: some results of {_some(update.unjudged)} are missing."
+        )
     if is_other_platform(old, new) and (options.check or update.unjudged):
         raise CannotJudge(
             f"Cannot judge {path}: it is for torch {old.torch} on {', '.join(old.devices)}, and "
@@ -100,6 +124,45 @@ def _explore(options: argparse.Namespace) -> int:
     return 0
 
 
+def _repro(options: argparse.Namespace) -> int:
+    from parity.repro.folder import require_free, write_reproducer
+    from parity.repro.witness import find_witness
+
+    require_free(options.out)
+    names = write_reproducer(find_witness(options.case, sys.stderr), options.out)
+    print(f"{options.out}: wrote {', '.join(names)}.")
+    return 0
+
+
+def _report(options: argparse.Namespace) -> int:
+    from parity.report.files import replace_text
+    from parity.report.html import render_page
+    from parity.report.results_file import read_results
+
+    if options.html.resolve() in map(Path.resolve, options.results):
+        raise ParityError(f"{options.html} holds the results. Give --html another file.")
+    replace_text(options.html, render_page([read_results(file) for file in options.results]))
+    print(f"Wrote {options.html}.")
+    return 0
+
+
+def _diff(options: argparse.Namespace) -> int:
+    from parity.report.changes import changes_between
+    from parity.report.results_file import read_results
+
+    old, new = read_results(options.old), read_results(options.new)
+    if not new.cases:
+        raise CannotJudge(f"{options.new} holds no cases.")
+    changes = changes_between(old, new)
+    print(f"From torch {old.torch} to {new.torch}\n", *changes.lines(), sep="\n")
+    return int(changes.has_regression)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See --help.\n")
+
+
 def _above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not kind(text) > 0:
@@ -137,11 +200,14 @@ def _doctor(_: argparse.Namespace) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="torch-parity",
         description="Checks PyTorch's C++ frontend against its Python frontend.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    about_run = "run the bundled suite; further arguments, such as -k relu, go to pytest"
+    commands.add_parser("run", help=about_run, description=about_run)
 
     tracker = commands.add_parser("tracker", help="rewrite or check parity-tracker.md")
     tracker.add_argument(
@@ -152,6 +218,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     tracker.add_argument(
         "--file", type=Path, default=Path("parity-tracker.md"), help="default: %(default)s"
+    )
+    tracker.add_argument(
+        "--devices",
+        type=lambda text: text.lower().replace(",", " ").split(),
+        default=[],
+        metavar="cpu,cuda",
+        help="fail unless the results are whole on each of these",
     )
     tracker.set_defaults(run=_tracker)
 
@@ -172,6 +245,25 @@ def _parser() -> argparse.ArgumentParser:
     explore.add_argument("--json", type=Path, metavar="FILE", help="write the results to FILE")
     explore.set_defaults(run=_explore)
 
+    repro = commands.add_parser("repro", help="write a reproducer for a bug report")
+    repro.add_argument(
+        "case", help="a test's name, an API, a known difference's id, or FILE.py::NAME"
+    )
+    repro.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write")
+    repro.set_defaults(run=_repro)
+
+    report = commands.add_parser("report", help="write results as a web page")
+    report.add_argument("results", nargs="+", type=Path, help="files from --parity-json")
+    report.add_argument(
+        "--html", type=Path, required=True, metavar="FILE", help="the page to write"
+    )
+    report.set_defaults(run=_report)
+
+    diff = commands.add_parser("diff", help="compare two results files; exit 1 on a regression")
+    diff.add_argument("old", type=Path)
+    diff.add_argument("new", type=Path)
+    diff.set_defaults(run=_diff)
+
     cache = commands.add_parser("cache", help="show or clear the build cache")
     cache.add_argument("--clear", action="store_true", help="delete every build product")
     cache.set_defaults(run=_cache)
@@ -181,8 +273,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
+        if arguments and arguments[0] == "run" and not {"-h", "--help"} & set(arguments[1:2]):
+            return _pytest_on_the_suite(arguments[1:])
+        options = _parser().parse_args(arguments)
         return int(options.run(options))
     except ParityError as error:
         print(f"torch-parity: {error}", file=sys.stderr)

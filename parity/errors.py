@@ -28,6 +28,7 @@ class CannotJudge(ParityError):
 class WorkerLost(ParityError):
     """The C++ side crashed, or was stopped."""
 
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+    def __init__(self, message: str, *, timed_out: bool = False, by_assert: bool = False) -> None:
         super().__init__(message)
         self.timed_out = timed_out
+        self.by_assert = by_assert  # of a device, which is how its kernels refuse a call

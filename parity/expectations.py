@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from parity.case import Declaration
-from parity.known import KnownDifference
-from parity.result import FAILURES, UNUSABLE, Cause, Difference, Result
+from parity.known import KnownDifference, assumed_torch
+from parity.result import FAILURES, GONE, UNUSABLE, Cause, Difference, Result
 
 _BASE = "torch::nn::Module"
 
@@ -52,7 +52,11 @@ class Expectation:
             return Verdict("fail")
         if declared.source == "self_check":
             return self._self_check(result)
-        if result.status == "agree" and declared.xfail:
+        if (
+            result.status == "agree"
+            and declared.xfail
+            and not (self._is_bundled and assumed_torch())
+        ):
             reason = f"It was expected to fail ({declared.xfail}), but the two sides agree."
             return Verdict("fail", f"{reason} Remove the expectation.")
         if self._is_bundled and (verdict := self._by_known_differences(result)):
@@ -77,11 +81,23 @@ class Expectation:
             return Verdict("pass")
         return Verdict("fail", f"The harness is broken: {reason}. Trust no result of this run.")
 
+    def _stale(self, result: Result) -> list[str]:
+        causes = {difference.cause for difference in result.differences}
+        # Only the CPU runs every sample.
+        is_whole = (
+            self._is_bundled
+            and result.status in ("agree", "differ", "crash", "absent")
+            and result.device == "cpu"
+        )
+        return [entry.cause.id for entry in self._known if is_whole and entry.cause not in causes]
+
+    def gone(self, result: Result) -> list[str]:
+        """A note for each difference that was only assumed on this torch, and does not show."""
+        return [f"{GONE}{cause}" for cause in self._stale(result) if assumed_torch()]
+
     def _by_known_differences(self, result: Result) -> Verdict | None:
         causes = {difference.cause for difference in result.differences}
-        stale = [entry.cause.id for entry in self._known if entry.cause not in causes]
-        # Only the CPU runs every sample.
-        if stale and result.status != "timeout" and result.device == "cpu":
+        if (stale := self._stale(result)) and not assumed_torch():
             reason = f"These known differences no longer show: {', '.join(stale)}."
             return Verdict(
                 "fail", f"{reason} Narrow their `torch` or `apis` in known_differences.toml."

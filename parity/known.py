@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import simpleeval
+import torch
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
@@ -24,6 +25,7 @@ else:
     import tomli as tomllib
 
 BUNDLED = Path(__file__).parent / "suite" / "known_differences.toml"
+NEWEST_TORCH = "2.14.1"  # on which the bundled entries were checked
 _REQUIRED = {"id": str, "apis": list, "aspects": list, "kind": str, "torch": str, "cause": str}
 _OPTIONAL = {"when": str, "detail": str, "where": str, "dicts": str}
 _parsed = cache(simpleeval.SimpleEval.parse)
@@ -148,3 +150,14 @@ def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
         entries[entry.cause.id] = entry
     release = Version(torch_version).base_version
     return [entry for entry in entries.values() if release in entry.torch]
+
+
+def assumed_torch() -> str:
+    """The version whose entries stand in for the installed one's; empty if none has to."""
+    return (
+        NEWEST_TORCH if Version(torch.__version__).release > Version(NEWEST_TORCH).release else ""
+    )
+
+
+def bundled_known() -> list[KnownDifference]:
+    return read_known(BUNDLED, assumed_torch() or torch.__version__)

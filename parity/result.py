@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +12,7 @@ Aspect = Literal["output", "input_grad", "param_grad", "state", "init", "names",
 Kind = Literal["silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
 Standing = Literal["agrees", "other_layout", "not_seen", "first", "differs"]
 
+GONE = "assumed, but no longer shows: "  # starts a note
 FAILURES: tuple[Status, ...] = ("differ", "crash", "timeout")
 # These say nothing about libtorch, so they are never expected and never judge a tracker row.
 UNUSABLE: tuple[Status, ...] = ("build_error", "error")
@@ -39,6 +42,21 @@ class Difference:
     cause: Cause | None = None
     case: str = ""  # from a search: the text of a case that shows it
     is_of_module: bool = False  # so that its mode matters
+    # The value at each step, in Python and in C++. None stands for one that is not finite.
+    curves: tuple[Sequence[float | None], ...] = ()
+
+    @property
+    def symptom(self) -> str:
+        """What stays the same when the call gets other sizes and numbers."""
+        if self.is_fatal:
+            return "crash"
+        if self.aspect == "refusal":
+            words = re.sub(r"'.*?'|-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", self.detail)
+            return " ".join(words.split()[:12])
+        place = re.findall(r"\['(\w+)'\]", self.where)[:1]
+        return " ".join(
+            [self.aspect, *place, *["values"] * bool(re.search("differ;|atol", self.detail))]
+        )
 
 
 @dataclass(frozen=True)
@@ -83,3 +101,11 @@ class Run:
     cases: tuple[Result, ...]
     self_checks: tuple[Result, ...] = ()
     collected: int = 0
+    assumed_torch: str = ""  # whose known differences stood in, if this torch is newer than any
+
+
+def latest_results(runs: Iterable[Run]) -> list[Result]:
+    """A later run's result of a test replaces an earlier one's."""
+    return list(
+        {(case.test or case.id, case.device): case for run in runs for case in run.cases}.values()
+    )

@@ -28,7 +28,7 @@ UNAIDED = """
 import sys
 from parity import cli
 from parity.explore import search
-search.read_known = lambda *_: []
+search.bundled_known = list
 sys.exit(cli.main())
 """
 

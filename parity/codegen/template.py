@@ -15,11 +15,11 @@ _BLOCK = re.compile(r"( *)\$\{(\w+)\}\n")
 
 
 @cache
-def _lines(name: str) -> list[str]:
+def _lines(name: str | Path) -> list[str]:
     return (Path(__file__).parent / "templates" / name).read_text("utf-8").splitlines(keepends=True)
 
 
-def fill(name: str, /, **values: str | Sequence[str]) -> str:
+def fill(name: str | Path, /, **values: str | Sequence[str]) -> str:
     """A placeholder alone on its line takes a list of statements, indented as it is."""
     parts = []
     for line in _lines(name):

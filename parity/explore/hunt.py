@@ -74,25 +74,6 @@ class _Verdict:
         return [difference for difference in self.tally.differences if not difference.cause]
 
 
-def _symptom(difference: Difference) -> str:
-    """What stays the same while a sample shrinks."""
-    if difference.is_fatal:
-        return "crash"
-    if difference.aspect == "refusal":
-        words = re.sub(
-            r"'.*?'|-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", difference.detail
-        )
-        return " ".join(words.split()[:12])
-    place = re.findall(r"\['(\w+)'\]", difference.where)[:1]
-    return " ".join(
-        [
-            difference.aspect,
-            *place,
-            *["values"] * ("differ;" in difference.detail or "atol" in difference.detail),
-        ]
-    )
-
-
 def _family(label: str) -> str:
     return re.sub(r"\dd|_with_indices|_", "", label.rpartition("::")[2].lower())
 
@@ -169,7 +150,7 @@ class Hunter:
 
     def _showing(self, worker: Worker, sample: Sample, seed: int, symptom: str) -> list[Difference]:
         [verdict] = self._judged(worker, [sample], seed)
-        return verdict.new if verdict.new and _symptom(verdict.new[0]) == symptom else []
+        return verdict.new if verdict.new and verdict.new[0].symptom == symptom else []
 
     def _pursue(self, worker: Worker, sample: Sample, seed: int, symptom: str) -> Find | None:
         def still_differs(smaller: Sample) -> bool:
@@ -233,7 +214,7 @@ class Hunter:
                     d.cause.id: d for d in tally.differences if d.cause
                 } | findings.known
                 if verdict.new:
-                    differing.append((draw.sample, seed + number, _symptom(verdict.new[0])))
+                    differing.append((draw.sample, seed + number, verdict.new[0].symptom))
                 # A difference hides any other behind it, so nothing is built on one.
                 elif verdict.is_valid and not tally.differences:
                     valid.append(draw)

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import parity
+from parity.case import Nested
 from parity.explore.shrink import ramp
 from parity.sources.calls import Call, Checkable, Sample
 from parity.sources.nn_api import Adapter, options_of, unwrap
@@ -49,15 +50,15 @@ def _items(values: Any, dtype: torch.dtype) -> str:
     return _number(values)
 
 
-def _tensor(tensor: torch.Tensor) -> str:
+def tensor_text(tensor: torch.Tensor) -> str:
     shape, tensor = list(tensor.shape), tensor.detach()
     dtype = "" if tensor.dtype == torch.float32 else f", dtype={tensor.dtype}"
     if not tensor.is_contiguous():
         if 0 not in tensor.stride():
             empty = f"torch.empty_strided({shape}, {list(tensor.stride())}{dtype})"
-            return f"{empty}.copy_({_tensor(tensor.contiguous())})"
+            return f"{empty}.copy_({tensor_text(tensor.contiguous())})"
         once = tensor[tuple(slice(None) if step else slice(1) for step in tensor.stride())]
-        return f"{_tensor(once.contiguous())}.expand({shape})"
+        return f"{tensor_text(once.contiguous())}.expand({shape})"
     for name, value in (("ones", 1), ("zeros", 0)):
         if (tensor == value).all():
             return f"torch.{name}({shape}{dtype})"
@@ -68,18 +69,24 @@ def _tensor(tensor: torch.Tensor) -> str:
     return f"torch.tensor({_items(tensor.tolist(), tensor.dtype)}{dtype * (tensor.dtype not in (torch.int64, torch.bool))})"
 
 
-class _Writer:
-    def __init__(self, sample: Sample) -> None:
-        calls = [sample.construction, sample.call, *(given for _, given in sample.script)]
-        tensors = list(tensors_in([(given.args, given.kwargs) for given in calls if given]))
-        counts = Counter(map(id, tensors))
-        shared = {id(tensor): tensor for tensor in tensors if counts[id(tensor)] > 1}
-        self._names = {key: f"x{number or ''}" for number, key in enumerate(shared)}
-        self.assignments = [f"{self._names[key]} = {_tensor(t)}" for key, t in shared.items()]
+class Writer:
+    """Values as Python text. `names` holds the variables of tensors, by their ids."""
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self._names = names
 
     def value(self, value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            return self._names.get(id(value)) or _tensor(value)
+            return self._names.get(id(value)) or tensor_text(value)
+        if isinstance(value, Nested):
+            api, _ = unwrap(value.python)
+            assert api
+            given = Call(value.options.args, value.options.kwargs)
+            return (
+                f"{api.python_name}({self.arguments(given)})"
+                if value.is_module
+                else self.applied(api.python_name, given)
+            )
         if isinstance(value, nn.Module):
             api, _ = unwrap(type(value))
             assert api
@@ -118,7 +125,12 @@ class _Writer:
 
 def case_text(name: str, api: Checkable, sample: Sample) -> str:
     """It runs after `IMPORTS`."""
-    writer, built = _Writer(sample), sample.construction or Call()
+    calls = [sample.construction, sample.call, *(given for _, given in sample.script)]
+    tensors = list(tensors_in([(given.args, given.kwargs) for given in calls if given]))
+    counts = Counter(map(id, tensors))
+    shared = {id(tensor): tensor for tensor in tensors if counts[id(tensor)] > 1}
+    names = {key: f"x{number or ''}" for number, key in enumerate(shared)}
+    writer, built = Writer(names), sample.construction or Call()
     if isinstance(api, Adapter) and not sample.script:
         assert sample.call
         kind = "module" if api.api.is_module else "function"
@@ -133,7 +145,7 @@ def case_text(name: str, api: Checkable, sample: Sample) -> str:
         parts += [f"make=parity.call({writer.arguments(built)})"] * bool(built.args or built.kwargs)
         parts += [f"calls=[{', '.join(writer.method(*call) for call in script)}]"]
     lines = [f"suite.{kind}(", *(f"    {part}," for part in [repr(name), *parts]), ")"]
-    return "\n".join([*writer.assignments, *lines])
+    return "\n".join([*(f"{names[key]} = {tensor_text(t)}" for key, t in shared.items()), *lines])
 
 
 def sample_in(text: str) -> tuple[Sample, int]:

@@ -30,7 +30,7 @@ from parity.expectations import Expectation
 from parity.explore.crew import run_jobs
 from parity.explore.hunt import Find, Findings, Hunter, Job
 from parity.heap import long_lived
-from parity.known import BUNDLED, read_known
+from parity.known import assumed_torch, bundled_known
 from parity.result import Result, Run, Status
 from parity.run.worker import Worker
 from parity.seeding import isolated, seed_of
@@ -70,7 +70,7 @@ def labels_of(names: Sequence[str]) -> list[str]:
 
 
 def _hunters(names: Sequence[str]) -> dict[str, Hunter]:
-    known = read_known(BUNDLED, torch.__version__)
+    known = bundled_known()
     hunters: dict[str, Hunter] = {}
     for label in labels_of(names):
         with suppress(AbsentInCpp), isolated(seed_of(label), torch.float32):
@@ -166,7 +166,7 @@ def _gathered(ended: Mapping[int, tuple[Job, Findings | None]], seconds: float) 
         for label in sorted(parts)
     )
     return Search(
-        Run(str(torch.__version__), tuple(results)),
+        Run(str(torch.__version__), tuple(results), assumed_torch=assumed_torch()),
         [list(groups[cause].values()) for cause in sorted(groups)],
         seconds,
     )

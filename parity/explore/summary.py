@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from parity.explore.paste import IMPORTS
 from parity.explore.search import Search
-from parity.report.terminal import call_rows
+from parity.report.terminal import assumption, call_rows
 
 
 def _finds(search: Search) -> Iterator[str]:
@@ -32,6 +32,7 @@ def summary(search: Search, seed: int) -> Iterator[str]:
         yield from (f"{result.api}: {note}" for note in result.notes)
         if result.status == "error":
             yield f"{result.api}: error: {result.message}"
+    yield from assumption(search.run)
     draws, valid = (
         sum(result.draws for result in cases),
         sum(result.valid_draws for result in cases),

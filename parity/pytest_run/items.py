@@ -19,7 +19,7 @@ from parity.compiler.progress import Progress
 from parity.compiler.toolchain import Toolchain
 from parity.errors import CaseError, ParityError
 from parity.expectations import Expectation, Verdict
-from parity.known import BUNDLED, KnownDifference, read_known
+from parity.known import KnownDifference, assumed_torch, bundled_known
 from parity.pytest_run.devices import chosen_devices, require_available
 from parity.pytest_run.reporting import RECORD
 from parity.report.terminal import describe
@@ -79,7 +79,7 @@ class Checker:
         self._devices = chosen_devices(config.getoption("parity_device"))
         self._collected: dict[str, ParityItem] = {}
         self._seen: set[tuple[pytest.Collector, Declarations]] = set()
-        self._api_cases: Counter[str] = Counter()
+        self._api_cases: Counter[tuple[str, str]] = Counter()
         self._session: Session | None = None
         self._known: list[KnownDifference] = []
         self._tracker: Tracker | None = None
@@ -111,7 +111,7 @@ class Checker:
             collector, name=name, checker=self, declared=declared, device=device
         )
         self._collected[item.nodeid] = item
-        self._api_cases[declared.api] += declared.source != "self_check"
+        self._api_cases[declared.api, device] += declared.source != "self_check"
         return item
 
     @staticmethod
@@ -163,7 +163,7 @@ class Checker:
         timeout = config.getoption("parity_timeout")
         if not timeout > 0:
             raise ParityError(f"--parity-timeout must be above 0, not {timeout:g}.")
-        self._known = read_known(BUNDLED, torch.__version__)
+        self._known = bundled_known()
         given, configured = config.getoption("parity_tracker"), config.getini("parity_tracker")
         if given or configured:
             ini_folder = config.inipath.parent if config.inipath else config.rootpath
@@ -190,15 +190,17 @@ class Checker:
             "error",
             source=declared.source,
             test=item.nodeid,
-            api_cases=self._api_cases[declared.api],
+            api_cases=self._api_cases[declared.api, item.device],
         )
         result, output = self._session.check(declared, blank, expectation.explain)
         item.add_report_section("call", "C++ output", output)
         verdict = expectation.verdict(result)
-        result = replace(result, expected=verdict.outcome != "fail")
+        notes = (*result.notes, *expectation.gone(result))
+        result = replace(result, expected=verdict.outcome != "fail", notes=notes)
         item.stash[RECORD] = {
             "result": asdict(result),
             "torch": str(torch.__version__),
+            "assumed_torch": assumed_torch(),
             "collected": sum(self._api_cases.values()),
         }
         return result, verdict

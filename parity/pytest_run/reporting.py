@@ -56,6 +56,7 @@ class Reporter:
             tuple(result for result in results if result.source != "self_check"),
             tuple(result for result in results if result.source == "self_check"),
             last["collected"],
+            last.get("assumed_torch", ""),
         )
         try:
             if path:  # even with no results, so that no earlier run's file passes for this one's
@@ -68,8 +69,8 @@ class Reporter:
         if self._write_error:
             terminalreporter.write_line(self._write_error, red=True)
         if self._run and self._run.cases:
-            from parity.report.terminal import summary
+            from parity.report.terminal import assumption, summary
 
             terminalreporter.section("parity")
-            for line in summary(self._run.cases):
+            for line in [*summary(self._run.cases), *assumption(self._run)]:
                 terminalreporter.write_line(line)

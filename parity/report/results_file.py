@@ -63,6 +63,7 @@ def read_results(path: Path) -> Run:
             tuple(map(result_from, cases)),
             tuple(map(result_from, self_checks)),
             int(data.get("collected", 0)),
+            str(data.get("assumed_torch", "")),
         )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         problem = f"it has no key {error}" if isinstance(error, KeyError) else error

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from parity.report.layer_tree import layer_tree
-from parity.result import Difference, Result
+from parity.result import GONE, Difference, Result, Run
 
 _SHOWN_CALLS, _SHOWN_GRADIENTS = 5, 8
 _HEADLINES = {
@@ -92,3 +92,15 @@ def summary(results: Iterable[Result]) -> list[str]:
         if result.status == "agree" and result.source == "user":
             lines += [f"{result.id}: {note}" for note in result.notes]
     return lines
+
+
+def assumption(run: Run) -> list[str]:
+    if not run.assumed_torch:
+        return []
+    causes = {d.cause.id for result in run.cases for d in result.differences if d.cause}
+    gone = [f"{r.api}: {note}" for r in run.cases for note in r.notes if note.startswith(GONE)]
+    return [
+        f"torch {run.torch} is newer than any that torch-parity knows, so the known differences of "
+        f"{run.assumed_torch} were assumed. These showed: {', '.join(sorted(causes)) or 'none'}.",
+        *dict.fromkeys(gone),
+    ]

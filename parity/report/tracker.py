@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from parity.errors import CannotJudge
 from parity.report.tracker_file import Note, Row, Tracker, escape
-from parity.result import FAILURES, UNUSABLE, Result, Run
+from parity.result import FAILURES, UNUSABLE, Result, Run, latest_results
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
 _UNPROVEN = Note("unchecked", "No sample proved anything.")
@@ -76,7 +76,8 @@ def _is_survey(results: Iterable[Result]) -> bool:
 
 def _is_complete(results: Sequence[Result], devices: Sequence[str], old_notes: set[Note]) -> bool:
     """Whether every case that could make this row No has run."""
-    if len(results) < max(result.api_cases for result in results):
+    counts = Counter(result.device for result in results)
+    if any(counts[result.device] < result.api_cases for result in results):
         return False
     surveyed_on = {result.device for result in results if result.source == "derived"}
     if surveyed_on:
@@ -103,13 +104,12 @@ def is_other_platform(old: Tracker, new: Tracker) -> bool:
 
 def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
     torch, devices = _platform(runs)
-    # A later file's result of a test replaces an earlier one's.
-    latest = {(case.test or case.id, case.device): case for run in runs for case in run.cases}
+    latest = latest_results(runs)
     by_api = defaultdict(list)
-    for result in latest.values():
+    for result in latest:
         is_torch = result.api.startswith(("F::", "torch::"))
         by_api[result.api if is_torch else escape(result.api)].append(result)
-    broken = [result.id for result in latest.values() if result.status in UNUSABLE]
+    broken = [result.id for result in latest if result.status in UNUSABLE]
 
     new = Tracker(torch, devices, dict(old.rows), dict(old.notes))
     judged = set()
@@ -117,7 +117,7 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
         if any(result.status in UNUSABLE for result in results):
             continue
         is_complete = _is_complete(results, devices, old.notes.get(api, set()))
-        if api in old.rows and not is_complete:
+        if not is_complete and (api in old.rows or len(devices) > 1):
             continue
         notes = _notes(results) | (set() if is_complete else {_PARTIAL})
         if _UNPROVEN in notes and not _is_survey(results):
@@ -127,7 +127,7 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
         judged.add(api)
 
     collected = max(run.collected for run in runs)
-    if _is_survey(latest.values()) and 0 < collected <= len(latest) and not broken:
+    if _is_survey(latest) and 0 < collected <= len(latest) and not broken:
         # The whole suite ran, so a row without a result is of an API that no longer exists.
         new.rows = {
             api: row for api, row in new.rows.items() if api in by_api or row.section == "other"

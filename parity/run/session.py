@@ -6,7 +6,7 @@ import os
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from parity.compiler.progress import Progress
 from parity.compiler.toolchain import Toolchain
 from parity.errors import AbsentInCpp, ParityError, WorkerLost
 from parity.result import Difference, Result, Status
+from parity.run.accelerator import exact_kernels
 from parity.run.check import check
 from parity.run.tally import Explain
 from parity.run.worker import Worker, threads_per_side
@@ -121,8 +122,13 @@ class Session:
         worker, threads = self._worker(case.project, blank.device), torch.get_num_threads()
         worker.allow(self._timeout)
         torch.set_num_threads(threads_per_side())
+        kernels = nullcontext() if blank.device == "cpu" else exact_kernels()
         try:
-            with isolated(seed_of(declaration.name), torch.get_default_dtype()), _in_folder(case):
+            with (
+                isolated(seed_of(declaration.name), torch.get_default_dtype()),
+                _in_folder(case),
+                kernels,
+            ):
                 result = check(case, worker, explain, blank)
         except Exception as error:
             result = _stopped_by(error, blank)

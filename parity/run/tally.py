@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from parity.case import Case, Nested, Step, Trial
-from parity.compare import Mismatch, proves_something
+from parity.compare import Mismatch, proves_something, value_at
 from parity.crossing import NamedItems, dressed
 from parity.errors import CaseError
 from parity.observation import Observation
@@ -19,7 +22,7 @@ from parity.ports.relations import relation
 from parity.result import Cause, Difference, Layer, Status
 from parity.run.coverage import OptionCoverage
 from parity.run.trial import Outcome
-from parity.snapshot import Snapshot, dtype_name
+from parity.snapshot import Array, Snapshot, dtype_name
 from parity.tensors import differentiable_in, field_names, leaves_in
 
 # Finds the known cause of a difference, given the arguments of its call.
@@ -84,6 +87,31 @@ def _with_hint(outcome: Outcome, mismatches: list[Mismatch]) -> list[Mismatch]:
         replace(m, detail=f"{m.detail}\nhint: {hint}") if hint and m is wrong else m
         for m in mismatches
     ]
+
+
+@np.errstate(all="ignore")
+def _curves(outcome: Outcome, mismatch: Mismatch) -> tuple[list[float | None], ...]:
+    """For a call that takes many steps, the course of the value that differs first."""
+    path, step, sides = mismatch.path, outcome.step, (outcome.python, outcome.cpp)
+    if not (path and step and step.method == "step" and isinstance(outcome.python.output, list)):
+        return ()
+
+    def numbers(side: Any, index: int) -> Array:
+        value = value_at(side, (path[0], index, *path[2:]))
+        return (
+            np.real(value.elements()) if isinstance(value, Snapshot) else np.array([value], float)
+        )
+
+    with suppress(LookupError, TypeError, ValueError):  # the value is not there at every step
+        place = abs(numbers(sides[0], path[1]) - numbers(sides[1], path[1])).argmax()
+        steps = range(len(outcome.python.output))
+        courses = ([float(numbers(side, index)[place]) for index in steps] for side in sides)
+        return tuple(
+            [n if math.isfinite(n) else None for n in course]
+            for course in courses
+            if len(course) > 1
+        )
+    return ()
 
 
 class Tally:
@@ -193,6 +221,7 @@ class Tally:
                 or mismatch.detail.startswith("Python raises"),
                 is_fatal=outcome.lost is not None,
                 is_of_module=trial.construction is not None,
+                curves=_curves(outcome, mismatch) if mismatch is mismatches[0] else (),
             )
             found.append(replace(difference, cause=self.explain(difference, facts)))
         inherited = [item for item in found if item.cause and item.cause.is_inherited]

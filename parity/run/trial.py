@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from parity.case import Case, Step, Trial
@@ -105,6 +106,14 @@ class TrialRun:
 
     def _step(self, index: int, answer: Answer) -> Outcome:
         step = self.trial.steps[index]
+        if isinstance(answer, WorkerLost) and answer.by_assert:
+            # The same kernel would spoil the device for pytest, so Python's answer is the CPU's.
+            seen = islice(
+                python_alone(self._case, self.trial, "cpu"), index + 1 + bool(self._built)
+            )
+            *_, on_cpu = seen
+            refused = Observation(error=str(answer))
+            return compared(self._case, step, on_cpu, refused if on_cpu.raised else answer, ())
         # Where C++ survived, the kernels that Python shares with it will too.
         may_crash = isinstance(answer, WorkerLost)
         if python := self._python_step(index, may_crash=may_crash, like=output_of(answer)):

@@ -97,6 +97,7 @@ class Arguments:
     def __init__(self, trial: Trial, step: Step) -> None:
         self.packed: list[Packed] = []
         self.labels: list[str] = []
+        self.originals: list[torch.Tensor] = []
         self._trial = trial
         self._step = step
         self._differentiated = set(map(id, step.differentiate))
@@ -108,6 +109,7 @@ class Arguments:
         if isinstance(value, torch.Tensor):
             if self.index(value) == len(self.labels):
                 self.labels.append(path)
+                self.originals.append(value)
         else:
             for suffix, part in named_parts(value):
                 self._label(path + suffix, part)

@@ -21,6 +21,7 @@ import psutil
 from parity.compiler.machine import MEGABYTE, available_memory, cores, positive_setting
 from parity.compiler.processes import kill_tree
 from parity.errors import CaseError, WorkerLost
+from parity.run.accelerator import ASSERT_MARK
 
 _SCRIPT = Path(__file__).with_name("worker_child.py")
 _WATCH_EVERY_MS = 50
@@ -163,6 +164,9 @@ class Worker:
             raise WorkerLost(f"C++ was stopped after printing {_MAX_LOG // MEGABYTE} MB")
 
     def _death(self, status: int | None) -> WorkerLost:
+        if ASSERT_MARK in self._tail():
+            self._log.truncate(0)  # or it would be taken for the cause of the next crash too
+            return WorkerLost(f"C++ sets off a {ASSERT_MARK}", by_assert=True)
         if status is None:
             how = "closes the channel to Python"
         elif status >= 0:

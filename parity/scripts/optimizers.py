@@ -60,7 +60,7 @@ class Training:
         self._fields = fields
         self._make = lambda groups: kind(groups, *args, **options)
         self._optimizer = self._make(
-            [self._own(group) for group in _groups(params)] if params else []
+            [self._own(group) for group in groups_of(params)] if params else []
         )
 
     def _own(self, group: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,7 +127,7 @@ class Training:
         ]
 
 
-def _groups(params: Any) -> list[Mapping[str, Any]]:
+def groups_of(params: Any) -> list[Mapping[str, Any]]:
     return params if params and isinstance(params[0], Mapping) else [{"params": params}]
 
 
@@ -141,23 +141,23 @@ class Optimizer(Scripted):
 
     def __init__(self, label: str, kind: type) -> None:
         self.label, self._kind = label, kind
-        self._options, state = frontend().optimizer(kind.__name__)
+        self.options, state = frontend().optimizer(kind.__name__)
         self.entry = optimizer_entry(
-            kind.__name__, self._options, [n for n in state if n not in _SCRATCH]
+            kind.__name__, self.options, [n for n in state if n not in _SCRATCH]
         )
-        self.driver = partial(Training, kind, list(self._options.fields))
+        self.driver = partial(Training, kind, list(self.options.fields))
         self._signature = inspect.signature(kind)
         options = self._signature.replace(parameters=list(self._signature.parameters.values())[1:])
-        self._binder = Binder(PythonApi(kind.__name__, kind), options, None, self._options)
+        self._binder = Binder(PythonApi(kind.__name__, kind), options, None, self.options)
         self.defaults = self._binder.defaults
-        self.missing_options = tuple(n for n in options.parameters if n not in self._options.fields)
+        self.missing_options = tuple(n for n in options.parameters if n not in self.options.fields)
         self._needs_closure = "line_search_fn" in self.defaults
 
     def _cpp_group(self, group: Mapping[str, Any], built: Mapping[str, Any]) -> dict[str, Any]:
         if not (own := {name: value for name, value in group.items() if name != "params"}):
             return dict(group)
         # A group that names no rate has the optimizer's, where C++ cannot leave it out.
-        required = {name: built[name] for name in self._options.required if name in built}
+        required = {name: built[name] for name in self.options.required if name in built}
         return {"params": group["params"], "options": self._binder.cpp_values(required | own, None)}
 
     def construction(self, call: Call) -> Step:
@@ -165,7 +165,7 @@ class Optimizer(Scripted):
         given = step.named_arguments()
         if any(isinstance(given.get(name), torch.Tensor) for name in self.defaults):
             raise AbsentInCpp("C++ takes no tensor as an option")
-        groups = [self._cpp_group(group, given) for group in _groups(given["params"])]
+        groups = [self._cpp_group(group, given) for group in groups_of(given["params"])]
         return replace(step, cpp_values={**self._binder.cpp_values(given, None), "params": groups})
 
     def cpp_values(self, step: Step, construction: Step) -> Mapping[str, Any]:
@@ -174,7 +174,7 @@ class Optimizer(Scripted):
         return {"group": self._cpp_group(step.cpp_values["group"], construction.named_arguments())}
 
     def _drawn_options(self, choose: Choose) -> dict[str, Any]:
-        fields = self._options.fields
+        fields = self.options.fields
         pools = {name: [*_POOLS[kind], *[self.defaults[name]] * 3] for name, kind in fields.items()}
         options = some(choose, pools)
         return options | (

@@ -72,6 +72,7 @@ class Scheduler(Scripted):
     def __init__(self, label: str, kind: type) -> None:
         self.label, name = label, label.rpartition("::")[2]
         constructor, enums = frontend().scheduler(name)
+        self.kind, self.constructor = kind, constructor
         self.entry = scheduler_entry(name, constructor, enums)
         self.driver = partial(Schedule, kind)
         optimizer, *options = inspect.signature(kind).parameters.values()
@@ -95,9 +96,7 @@ class Scheduler(Scripted):
 
     def draw(self, choose: Choose) -> Sample:
         pools = {name: _POOLS[name] for name in self._binder.cpp_names if name in _POOLS}
-        decisive = {
-            name: choose(pools[name]) for name in _ALWAYS_SET if name in pools
-        }
+        decisive = {name: choose(pools[name]) for name in _ALWAYS_SET if name in pools}
         options = decisive | some(choose, pools) | some(choose, pools)
         options.pop(choose([*[""] * 4, *_ALWAYS_SET[1:]]), None)
 

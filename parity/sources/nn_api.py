@@ -243,7 +243,7 @@ class Adapter(Checkable):
                 return ""
             values, fields = given.cpp_values, cpp.options.fields
             setters = [
-                f".{name}({_enumerator(values[name], fields[name]) or literal(values[name])})"
+                f".{name}({enumerator(values[name], fields[name]) or literal(values[name])})"
                 for name in fields
                 if name in values and name not in cpp.options.required
             ]
@@ -265,9 +265,9 @@ class Adapter(Checkable):
         return python_text, cpp_text
 
 
-def _enumerator(value: Any, cpp_type: str) -> str | None:
+def enumerator(value: Any, cpp_type: str) -> str | None:
     names = re.findall(r"\bk[A-Z]\w*", cpp_type) if isinstance(value, str) else []
-    return next((f"torch::{n}" for n in names if n[1:].lower() == value.replace("-", "")), None)
+    return next((f"torch::{n}" for n in names if n[1:].lower() == re.sub("[-_]", "", value)), None)
 
 
 def user_case(

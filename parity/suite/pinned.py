@@ -17,843 +17,1168 @@ suite = Pins()
 # attention-equal-inputs
 x = torch.tensor([[[1.0113014, -1.324336, 1.5142106, -1.3930545]]])
 suite.function(
-    'multi_head_attention_forward_3789',
+    "multi_head_attention_forward_3789",
     python=F.multi_head_attention_forward,
-    inputs=[parity.call(torch.tensor([[[1.0113014, -1.324336, 1.5142106, -1.3930545]]]), x, x, embed_dim_to_check=4, num_heads=1, add_zero_attn=False, dropout_p=0.0, in_proj_weight=torch.ones([12, 4]), in_proj_bias=torch.ones([12]), bias_k=None, bias_v=None, out_proj_weight=torch.ones([1, 4]), out_proj_bias=torch.ones([1]))])
+    inputs=[
+        parity.call(
+            torch.tensor([[[1.0113014, -1.324336, 1.5142106, -1.3930545]]]),
+            x,
+            x,
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4]),
+            in_proj_bias=torch.ones([12]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4]),
+            out_proj_bias=torch.ones([1]),
+        )
+    ],
+)
 
 # lp-pool-infinite-norm
 suite.function(
-    'lp_pool3d_8058',
+    "lp_pool3d_8058",
     python=F.lp_pool3d,
-    inputs=[parity.call(torch.tensor([[[[[0.1]]]]]), norm_type=-torch.inf, kernel_size=(1, 1, 1))])
+    inputs=[parity.call(torch.tensor([[[[[0.1]]]]]), norm_type=-torch.inf, kernel_size=(1, 1, 1))],
+)
 suite.module(
-    'LPPool1d_8058',
+    "LPPool1d_8058",
     python=partial(nn.LPPool1d, norm_type=-torch.inf, kernel_size=1),
     inputs=[(torch.tensor([[[0.4]]]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 suite.module(
-    'LPPool2d_0162',
+    "LPPool2d_0162",
     python=partial(nn.LPPool2d, -torch.inf, 1),
     inputs=[(torch.tensor([[[-6.3]]]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # module-shared-parameters
 suite.script(
-    'Module_4788',
-    api='torch::nn::Module',
-    calls=[('add_module', parity.call(key='c', item=8)), ('add_module', parity.call(key='b', item=8)), ('sgd_step',)])
+    "Module_4788",
+    api="torch::nn::Module",
+    calls=[
+        ("add_module", parity.call(key="c", item=8)),
+        ("add_module", parity.call(key="b", item=8)),
+        ("sgd_step",),
+    ],
+)
 
 # module-to-integer-buffers
 suite.script(
-    'Module_1557',
-    api='torch::nn::Module',
-    calls=[('register_buffer', parity.call(key='c', item=1, dtype=torch.int64)), ('to', parity.call(dtype=torch.float64))])
+    "Module_1557",
+    api="torch::nn::Module",
+    calls=[
+        ("register_buffer", parity.call(key="c", item=1, dtype=torch.int64)),
+        ("to", parity.call(dtype=torch.float64)),
+    ],
+)
 
 # module-to-gradients
 suite.script(
-    'Module_9151',
-    api='torch::nn::Module',
-    calls=[('convert_item', parity.call(dtype=torch.float64))])
+    "Module_9151",
+    api="torch::nn::Module",
+    calls=[("convert_item", parity.call(dtype=torch.float64))],
+)
 
 # module-clone-requires-grad
-suite.script(
-    'Module_5804',
-    api='torch::nn::Module',
-    calls=[('clone_item', parity.call(item=0))])
+suite.script("Module_5804", api="torch::nn::Module", calls=[("clone_item", parity.call(item=0))])
 
 # module-apply-order
 suite.script(
-    'Module_5515',
-    api='torch::nn::Module',
-    calls=[('add_module', parity.call(key='b', item=1)), ('apply',)])
+    "Module_5515",
+    api="torch::nn::Module",
+    calls=[("add_module", parity.call(key="b", item=1)), ("apply",)],
+)
 
 # container-clone-mode
 suite.script(
-    'ModuleDict_8891',
-    api='torch::nn::ModuleDict',
-    calls=[('train', parity.call(mode=False)), ('clone',)])
+    "ModuleDict_8891",
+    api="torch::nn::ModuleDict",
+    calls=[("train", parity.call(mode=False)), ("clone",)],
+)
 suite.script(
-    'ModuleList_8891',
-    api='torch::nn::ModuleList',
-    calls=[('train', parity.call(mode=False)), ('clone',)])
+    "ModuleList_8891",
+    api="torch::nn::ModuleList",
+    calls=[("train", parity.call(mode=False)), ("clone",)],
+)
 suite.script(
-    'Sequential_8891',
-    api='torch::nn::Sequential',
-    calls=[('train', parity.call(mode=False)), ('clone',)])
+    "Sequential_8891",
+    api="torch::nn::Sequential",
+    calls=[("train", parity.call(mode=False)), ("clone",)],
+)
 
 # sequential-clone-names
 suite.script(
-    'Sequential_8503',
-    api='torch::nn::Sequential',
-    calls=[('add_module', parity.call(key='a', item=1)), ('clone',)])
+    "Sequential_8503",
+    api="torch::nn::Sequential",
+    calls=[("add_module", parity.call(key="a", item=1)), ("clone",)],
+)
 
 # module-list-insert
 suite.script(
-    'ModuleList_4415',
-    api='torch::nn::ModuleList',
-    calls=[('append', parity.call(item=0)), ('extend', parity.call(item=1)), ('insert', parity.call(index=1, item=0))])
+    "ModuleList_4415",
+    api="torch::nn::ModuleList",
+    calls=[
+        ("append", parity.call(item=0)),
+        ("extend", parity.call(item=1)),
+        ("insert", parity.call(index=1, item=0)),
+    ],
+)
 
 # module-dict-removal
 suite.script(
-    'ModuleDict_1953',
-    api='torch::nn::ModuleDict',
-    calls=[('update', parity.call(key='d', item=1)), ('clear',)])
+    "ModuleDict_1953",
+    api="torch::nn::ModuleDict",
+    calls=[("update", parity.call(key="d", item=1)), ("clear",)],
+)
 
 # clone-shares-option-tensors
 suite.script(
-    'BCELoss_6311',
-    api='torch::nn::BCELoss',
+    "BCELoss_6311",
+    api="torch::nn::BCELoss",
     make=parity.call(weight=torch.ones([1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'BCEWithLogitsLoss_6311',
-    api='torch::nn::BCEWithLogitsLoss',
+    "BCEWithLogitsLoss_6311",
+    api="torch::nn::BCEWithLogitsLoss",
     make=parity.call(weight=torch.ones([1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'CrossEntropyLoss_6311',
-    api='torch::nn::CrossEntropyLoss',
+    "CrossEntropyLoss_6311",
+    api="torch::nn::CrossEntropyLoss",
     make=parity.call(weight=torch.ones([1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'Embedding_6704',
-    api='torch::nn::Embedding',
+    "Embedding_6704",
+    api="torch::nn::Embedding",
     make=parity.call(num_embeddings=1, embedding_dim=1, _weight=torch.ones([1, 1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'EmbeddingBag_6704',
-    api='torch::nn::EmbeddingBag',
+    "EmbeddingBag_6704",
+    api="torch::nn::EmbeddingBag",
     make=parity.call(num_embeddings=1, embedding_dim=1, _weight=torch.ones([1, 1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'FractionalMaxPool2d_9683',
-    api='torch::nn::FractionalMaxPool2d',
+    "FractionalMaxPool2d_9683",
+    api="torch::nn::FractionalMaxPool2d",
     make=parity.call((1, 1), output_ratio=0.5, _random_samples=torch.ones([1, 1, 1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'FractionalMaxPool3d_9683',
-    api='torch::nn::FractionalMaxPool3d',
-    make=parity.call(1, output_ratio=0.5, _random_samples=torch.ones([1, 1, 1], dtype=torch.float64)),
-    calls=[('clone',)])
+    "FractionalMaxPool3d_9683",
+    api="torch::nn::FractionalMaxPool3d",
+    make=parity.call(
+        1, output_ratio=0.5, _random_samples=torch.ones([1, 1, 1], dtype=torch.float64)
+    ),
+    calls=[("clone",)],
+)
 suite.script(
-    'MultiLabelSoftMarginLoss_6311',
-    api='torch::nn::MultiLabelSoftMarginLoss',
+    "MultiLabelSoftMarginLoss_6311",
+    api="torch::nn::MultiLabelSoftMarginLoss",
     make=parity.call(weight=torch.ones([1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'MultiMarginLoss_6311',
-    api='torch::nn::MultiMarginLoss',
+    "MultiMarginLoss_6311",
+    api="torch::nn::MultiMarginLoss",
     make=parity.call(weight=torch.ones([1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 suite.script(
-    'NLLLoss_6311',
-    api='torch::nn::NLLLoss',
+    "NLLLoss_6311",
+    api="torch::nn::NLLLoss",
     make=parity.call(weight=torch.ones([1])),
-    calls=[('clone',)])
+    calls=[("clone",)],
+)
 
 # optimizer-group-default
 suite.script(
-    'Adagrad_0214',
-    api='torch::optim::Adagrad',
-    make=parity.call([{'params': [torch.ones([1])], 'lr': 0.01}], lr=0.3),
-    calls=[('step', 1)])
+    "Adagrad_0214",
+    api="torch::optim::Adagrad",
+    make=parity.call([{"params": [torch.ones([1])], "lr": 0.01}], lr=0.3),
+    calls=[("step", 1)],
+)
 suite.script(
-    'Adam_0214',
-    api='torch::optim::Adam',
-    make=parity.call([{'params': [torch.ones([1], dtype=torch.float64)], 'lr': 0.001}], lr=0.3),
-    calls=[('step', 1)])
+    "Adam_0214",
+    api="torch::optim::Adam",
+    make=parity.call([{"params": [torch.ones([1], dtype=torch.float64)], "lr": 0.001}], lr=0.3),
+    calls=[("step", 1)],
+)
 suite.script(
-    'AdamW_9662',
-    api='torch::optim::AdamW',
-    make=parity.call([{'params': [torch.ones([1])], 'amsgrad': False}], amsgrad=True),
-    calls=[('step', 1)])
+    "AdamW_9662",
+    api="torch::optim::AdamW",
+    make=parity.call([{"params": [torch.ones([1])], "amsgrad": False}], amsgrad=True),
+    calls=[("step", 1)],
+)
 suite.script(
-    'RMSprop_0214',
-    api='torch::optim::RMSprop',
-    make=parity.call([{'params': [torch.ones([1])], 'lr': 0.01}], lr=0.1),
-    calls=[('step', 1)])
+    "RMSprop_0214",
+    api="torch::optim::RMSprop",
+    make=parity.call([{"params": [torch.ones([1])], "lr": 0.01}], lr=0.1),
+    calls=[("step", 1)],
+)
 suite.script(
-    'SGD_0214',
-    api='torch::optim::SGD',
-    make=parity.call([{'params': [torch.ones([1])], 'lr': 0.001}], lr=0.1),
-    calls=[('step', 1)])
+    "SGD_0214",
+    api="torch::optim::SGD",
+    make=parity.call([{"params": [torch.ones([1])], "lr": 0.001}], lr=0.1),
+    calls=[("step", 1)],
+)
 
 # optimizer-complex
 suite.script(
-    'Adagrad_1900',
-    api='torch::optim::Adagrad',
-    make=parity.call([torch.tensor([[complex(0.46764660526991575, 0.18874383996474456)]], dtype=torch.complex128)]),
-    calls=[('step', 1)])
+    "Adagrad_1900",
+    api="torch::optim::Adagrad",
+    make=parity.call(
+        [
+            torch.tensor(
+                [[complex(0.46764660526991575, 0.18874383996474456)]], dtype=torch.complex128
+            )
+        ]
+    ),
+    calls=[("step", 1)],
+)
 suite.script(
-    'Adam_3987',
-    api='torch::optim::Adam',
+    "Adam_3987",
+    api="torch::optim::Adam",
     make=parity.call([torch.ones([1, 1], dtype=torch.complex128)], amsgrad=True),
-    calls=[('step', 1)])
+    calls=[("step", 1)],
+)
 suite.script(
-    'AdamW_3987',
-    api='torch::optim::AdamW',
+    "AdamW_3987",
+    api="torch::optim::AdamW",
     make=parity.call([torch.ones([1], dtype=torch.complex128)], amsgrad=True),
-    calls=[('step', 1)])
+    calls=[("step", 1)],
+)
 suite.script(
-    'RMSprop_1900',
-    api='torch::optim::RMSprop',
-    make=parity.call([torch.tensor([[complex(0.46764660526991575, 0.18874383996474456)]], dtype=torch.complex128)]),
-    calls=[('step', 1)])
+    "RMSprop_1900",
+    api="torch::optim::RMSprop",
+    make=parity.call(
+        [
+            torch.tensor(
+                [[complex(0.46764660526991575, 0.18874383996474456)]], dtype=torch.complex128
+            )
+        ]
+    ),
+    calls=[("step", 1)],
+)
 
 # sgd-tied-momentum
 x = torch.ones([1])
 suite.script(
-    'SGD_1787',
-    api='torch::optim::SGD',
+    "SGD_1787",
+    api="torch::optim::SGD",
     make=parity.call([x, x], lr=0.1, momentum=0.01),
-    calls=[('step', 1)])
+    calls=[("step", 1)],
+)
 
 # lbfgs-group-max-eval
 suite.script(
-    'LBFGS_5797',
-    api='torch::optim::LBFGS',
-    make=parity.call([{'params': [torch.ones([1])], 'max_eval': None}]),
-    calls=[('options',)])
+    "LBFGS_5797",
+    api="torch::optim::LBFGS",
+    make=parity.call([{"params": [torch.ones([1])], "max_eval": None}]),
+    calls=[("options",)],
+)
 
 # lbfgs-line-search-budget
 suite.script(
-    'LBFGS_7827',
-    api='torch::optim::LBFGS',
-    make=parity.call([torch.linspace(-1, 2, 3, dtype=torch.float64)], line_search_fn='strong_wolfe', max_eval=1),
-    calls=[('step', parity.call(2, closure=True))])
+    "LBFGS_7827",
+    api="torch::optim::LBFGS",
+    make=parity.call(
+        [torch.linspace(-1, 2, 3, dtype=torch.float64)], line_search_fn="strong_wolfe", max_eval=1
+    ),
+    calls=[("step", parity.call(2, closure=True))],
+)
 
 # step-lr-late
 suite.script(
-    'StepLR_4856',
-    api='torch::optim::StepLR',
+    "StepLR_4856",
+    api="torch::optim::StepLR",
     make=parity.call([1.0], step_size=1),
-    calls=[('step', [1.0])])
+    calls=[("step", [1.0])],
+)
 
 # plateau-added-group
 suite.script(
-    'ReduceLROnPlateauScheduler_0880',
-    api='torch::optim::ReduceLROnPlateauScheduler',
+    "ReduceLROnPlateauScheduler_0880",
+    api="torch::optim::ReduceLROnPlateauScheduler",
     make=parity.call([1e-08], patience=1, min_lr=2.0),
-    calls=[('add_param_group', 0.75), ('step', [1.0, 1.0, 1.0])])
+    calls=[("add_param_group", 0.75), ("step", [1.0, 1.0, 1.0])],
+)
 
 # plateau-max-absolute
 suite.script(
-    'ReduceLROnPlateauScheduler_0207',
-    api='torch::optim::ReduceLROnPlateauScheduler',
-    make=parity.call([1.0], patience=0, mode='max', threshold_mode='abs'),
-    calls=[('step', [1.0, 1.0])])
+    "ReduceLROnPlateauScheduler_0207",
+    api="torch::optim::ReduceLROnPlateauScheduler",
+    make=parity.call([1.0], patience=0, mode="max", threshold_mode="abs"),
+    calls=[("step", [1.0, 1.0])],
+)
 
 # plateau-float-metric
 suite.script(
-    'ReduceLROnPlateauScheduler_5061',
-    api='torch::optim::ReduceLROnPlateauScheduler',
+    "ReduceLROnPlateauScheduler_5061",
+    api="torch::optim::ReduceLROnPlateauScheduler",
     make=parity.call([1e-08], threshold=0.0),
-    calls=[('step', [1.0, 2.0, 1.0, 0.99999999, 0.99999999, 1.0]), ('set_lr', 0.75), ('step', [1.0, 1.0, 1.0, 1.0, 1.0, 1.0])])
+    calls=[
+        ("step", [1.0, 2.0, 1.0, 0.99999999, 0.99999999, 1.0]),
+        ("set_lr", 0.75),
+        ("step", [1.0, 1.0, 1.0, 1.0, 1.0, 1.0]),
+    ],
+)
 
 # distributed-sampler-out-of-range
 suite.script(
-    'DistributedRandomSampler_1731',
-    api='torch::data::samplers::DistributedRandomSampler',
+    "DistributedRandomSampler_1731",
+    api="torch::data::samplers::DistributedRandomSampler",
     make=parity.call(1, num_replicas=3),
-    calls=[('properties', 1)])
+    calls=[("properties", 1)],
+)
 
 # distributed-sampler-drops-the-same
 suite.script(
-    'DistributedRandomSampler_7139',
-    api='torch::data::samplers::DistributedRandomSampler',
+    "DistributedRandomSampler_7139",
+    api="torch::data::samplers::DistributedRandomSampler",
     make=parity.call(3, num_replicas=2, drop_last=True),
-    calls=[('properties', 1)])
+    calls=[("properties", 1)],
+)
 
 # orthogonal-default-dtype
 suite.function(
-    'orthogonal__0162',
+    "orthogonal__0162",
     python=nn.init.orthogonal_,
-    inputs=[(torch.ones([3, 2, 3], dtype=torch.float64),)])
+    inputs=[(torch.ones([3, 2, 3], dtype=torch.float64),)],
+)
 
 # lp-pool-integer-input
 suite.function(
-    'lp_pool1d_8058',
+    "lp_pool1d_8058",
     python=F.lp_pool1d,
-    inputs=[parity.call(torch.tensor([[[0, 0], [0, 0]], [[0, 0], [-1, 0]]]), norm_type=1, kernel_size=2)])
+    inputs=[
+        parity.call(torch.tensor([[[0, 0], [0, 0]], [[0, 0], [-1, 0]]]), norm_type=1, kernel_size=2)
+    ],
+)
 suite.function(
-    'lp_pool2d_8058',
+    "lp_pool2d_8058",
     python=F.lp_pool2d,
-    inputs=[parity.call(torch.tensor([[[[-1, 0], [-3, 0]]]]), norm_type=2, kernel_size=2)])
+    inputs=[parity.call(torch.tensor([[[[-1, 0], [-3, 0]]]]), norm_type=2, kernel_size=2)],
+)
 suite.function(
-    'lp_pool3d_8058',
+    "lp_pool3d_8058",
     python=F.lp_pool3d,
-    inputs=[parity.call(torch.tensor([[[[[0], [0]], [[1], [0]]]]]), norm_type=1, kernel_size=(2, 2, 1))])
+    inputs=[
+        parity.call(torch.tensor([[[[[0], [0]], [[1], [0]]]]]), norm_type=1, kernel_size=(2, 2, 1))
+    ],
+)
 
 # l1-loss-scalar-dtype
 suite.function(
-    'l1_loss_1270',
+    "l1_loss_1270",
     python=F.l1_loss,
-    inputs=[(torch.ones([1, 1]), torch.ones([], dtype=torch.float64))])
+    inputs=[(torch.ones([1, 1]), torch.ones([], dtype=torch.float64))],
+)
 
 # smooth-l1-zero-beta
 x = torch.ones([1, 1])
-suite.function(
-    'smooth_l1_loss_3493',
-    python=F.smooth_l1_loss,
-    inputs=[parity.call(x, x, beta=0)])
+suite.function("smooth_l1_loss_3493", python=F.smooth_l1_loss, inputs=[parity.call(x, x, beta=0)])
 suite.module(
-    'SmoothL1Loss_3493',
+    "SmoothL1Loss_3493",
     python=partial(nn.SmoothL1Loss, beta=0.0),
     inputs=[(torch.tensor([[0.16588302]]), torch.tensor([[0.16588302]]))],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # cross-map-lrn-even-size
 suite.module(
-    'CrossMapLRN2d_5714',
+    "CrossMapLRN2d_5714",
     python=partial(nn.CrossMapLRN2d, size=4),
     inputs=[(torch.tensor([[[[8.9]], [[12.3]]]]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # adaptive-softmax-width
 suite.module(
-    'AdaptiveLogSoftmaxWithLoss_1654',
-    python=partial(nn.AdaptiveLogSoftmaxWithLoss, in_features=1, n_classes=2, cutoffs=[1], div_value=0.1),
+    "AdaptiveLogSoftmaxWithLoss_1654",
+    python=partial(
+        nn.AdaptiveLogSoftmaxWithLoss, in_features=1, n_classes=2, cutoffs=[1], div_value=0.1
+    ),
     inputs=[(torch.ones([1, 1]), torch.zeros([1], dtype=torch.int64))],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # attention-all-padding
 suite.function(
-    'multi_head_attention_forward_5615',
+    "multi_head_attention_forward_5615",
     python=F.multi_head_attention_forward,
-    inputs=[parity.call(torch.ones([1, 2, 4]), torch.ones([1, 2, 4]), torch.ones([1, 2, 4]), embed_dim_to_check=4, num_heads=1, add_zero_attn=False, dropout_p=0.0, in_proj_weight=torch.ones([12, 4]), in_proj_bias=torch.ones([12]), bias_k=None, bias_v=None, out_proj_weight=torch.ones([1, 4]), out_proj_bias=torch.ones([1]), key_padding_mask=torch.tensor([[False], [True]]))])
+    inputs=[
+        parity.call(
+            torch.ones([1, 2, 4]),
+            torch.ones([1, 2, 4]),
+            torch.ones([1, 2, 4]),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4]),
+            in_proj_bias=torch.ones([12]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4]),
+            out_proj_bias=torch.ones([1]),
+            key_padding_mask=torch.tensor([[False], [True]]),
+        )
+    ],
+)
 
 # lbfgs-no-history
 suite.script(
-    'LBFGS_8597',
-    api='torch::optim::LBFGS',
+    "LBFGS_8597",
+    api="torch::optim::LBFGS",
     make=parity.call([torch.ones([1, 1])], history_size=0),
-    calls=[('step', parity.call(1, closure=True))])
+    calls=[("step", parity.call(1, closure=True))],
+)
 
 # optimizer-reload-tied
 x = torch.ones([1], dtype=torch.float64)
 suite.script(
-    'Adagrad_0733',
-    api='torch::optim::Adagrad',
+    "Adagrad_0733",
+    api="torch::optim::Adagrad",
     make=parity.call([x, x]),
-    calls=[('reload',), ('step', parity.call(1, unused=0))])
+    calls=[("reload",), ("step", parity.call(1, unused=0))],
+)
 x = torch.ones([1])
 suite.script(
-    'Adam_6744',
-    api='torch::optim::Adam',
+    "Adam_6744",
+    api="torch::optim::Adam",
     make=parity.call([x, x]),
-    calls=[('step', 1), ('reload',), ('step', 1)])
+    calls=[("step", 1), ("reload",), ("step", 1)],
+)
 x = torch.ones([1], dtype=torch.float64)
 suite.script(
-    'AdamW_6744',
-    api='torch::optim::AdamW',
+    "AdamW_6744",
+    api="torch::optim::AdamW",
     make=parity.call([x, x]),
-    calls=[('step', 1), ('reload',), ('step', 1)])
+    calls=[("step", 1), ("reload",), ("step", 1)],
+)
 x = torch.ones([1], dtype=torch.float64)
 suite.script(
-    'LBFGS_7683',
-    api='torch::optim::LBFGS',
+    "LBFGS_7683",
+    api="torch::optim::LBFGS",
     make=parity.call([x, x], tolerance_grad=1.0),
-    calls=[('step', parity.call(1, closure=True)), ('reload',), ('step', parity.call(1, closure=True))])
+    calls=[
+        ("step", parity.call(1, closure=True)),
+        ("reload",),
+        ("step", parity.call(1, closure=True)),
+    ],
+)
 x = torch.ones([1])
 suite.script(
-    'RMSprop_6744',
-    api='torch::optim::RMSprop',
+    "RMSprop_6744",
+    api="torch::optim::RMSprop",
     make=parity.call([x, x]),
-    calls=[('step', 1), ('reload',), ('step', 1)])
+    calls=[("step", 1), ("reload",), ("step", 1)],
+)
 
 # step-lr-zero
 suite.script(
-    'StepLR_2163',
-    api='torch::optim::StepLR',
+    "StepLR_2163",
+    api="torch::optim::StepLR",
     make=parity.call([], step_size=0),
-    calls=[('step', [1.0, 1.0])])
+    calls=[("step", [1.0, 1.0])],
+)
 
 # distributed-sampler-no-replicas
 suite.script(
-    'DistributedRandomSampler_3015',
-    api='torch::data::samplers::DistributedRandomSampler',
+    "DistributedRandomSampler_3015",
+    api="torch::data::samplers::DistributedRandomSampler",
     make=parity.call(1, num_replicas=0),
-    calls=[('order', 1, 1)])
+    calls=[("order", 1, 1)],
+)
 suite.script(
-    'DistributedSequentialSampler_3015',
-    api='torch::data::samplers::DistributedSequentialSampler',
+    "DistributedSequentialSampler_3015",
+    api="torch::data::samplers::DistributedSequentialSampler",
     make=parity.call(1, num_replicas=0),
-    calls=[('order', 1, 1)])
+    calls=[("order", 1, 1)],
+)
 
 # orthogonal-empty
-suite.function(
-    'orthogonal__5899',
-    python=nn.init.orthogonal_,
-    inputs=[(torch.ones([0, 1]),)])
+suite.function("orthogonal__5899", python=nn.init.orthogonal_, inputs=[(torch.ones([0, 1]),)])
 
 # attention-negative-dropout
 suite.function(
-    'multi_head_attention_forward_6886',
+    "multi_head_attention_forward_6886",
     python=F.multi_head_attention_forward,
-    inputs=[parity.call(torch.ones([1, 2, 2]), torch.ones([1, 2, 2]), torch.linspace(-1, 2, 4).view([1, 2, 2]), 2, 1, torch.ones([6, 2]), torch.ones([5]), torch.ones([2]), torch.ones([2]), False, 3.0, torch.ones([1, 2]), torch.ones([1]), training=False)])
+    inputs=[
+        parity.call(
+            torch.ones([1, 2, 2]),
+            torch.ones([1, 2, 2]),
+            torch.linspace(-1, 2, 4).view([1, 2, 2]),
+            2,
+            1,
+            torch.ones([6, 2]),
+            torch.ones([5]),
+            torch.ones([2]),
+            torch.ones([2]),
+            False,
+            3.0,
+            torch.ones([1, 2]),
+            torch.ones([1]),
+            training=False,
+        )
+    ],
+)
 
 # local-response-norm-empty
 suite.function(
-    'local_response_norm_3650',
-    python=F.local_response_norm,
-    inputs=[(torch.ones([1, 1, 0]), 1)])
+    "local_response_norm_3650", python=F.local_response_norm, inputs=[(torch.ones([1, 1, 0]), 1)]
+)
 suite.module(
-    'LocalResponseNorm_8112',
+    "LocalResponseNorm_8112",
     python=partial(nn.LocalResponseNorm, size=1),
     inputs=[(torch.ones([1, 1, 0]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # max-unpool-spatial-output-size
 suite.function(
-    'max_unpool1d_4236',
+    "max_unpool1d_4236",
     python=F.max_unpool1d,
-    inputs=[parity.call(torch.ones([1, 4]), torch.zeros([1, 4], dtype=torch.int64), kernel_size=2, output_size=[7])])
+    inputs=[
+        parity.call(
+            torch.ones([1, 4]),
+            torch.zeros([1, 4], dtype=torch.int64),
+            kernel_size=2,
+            output_size=[7],
+        )
+    ],
+)
 suite.function(
-    'max_unpool2d_2699',
+    "max_unpool2d_2699",
     python=F.max_unpool2d,
-    inputs=[parity.call(torch.ones([1, 4, 3]), torch.zeros([1, 4, 3], dtype=torch.int64), kernel_size=3, stride=2, padding=1, output_size=[7, 6])])
+    inputs=[
+        parity.call(
+            torch.ones([1, 4, 3]),
+            torch.zeros([1, 4, 3], dtype=torch.int64),
+            kernel_size=3,
+            stride=2,
+            padding=1,
+            output_size=[7, 6],
+        )
+    ],
+)
 suite.function(
-    'max_unpool3d_2699',
+    "max_unpool3d_2699",
     python=F.max_unpool3d,
-    inputs=[parity.call(torch.ones([1, 4, 3, 3]), torch.zeros([1, 4, 3, 3], dtype=torch.int64), kernel_size=3, stride=2, padding=1, output_size=[7, 6, 5])])
+    inputs=[
+        parity.call(
+            torch.ones([1, 4, 3, 3]),
+            torch.zeros([1, 4, 3, 3], dtype=torch.int64),
+            kernel_size=3,
+            stride=2,
+            padding=1,
+            output_size=[7, 6, 5],
+        )
+    ],
+)
 suite.module(
-    'MaxUnpool2d_2699',
+    "MaxUnpool2d_2699",
     python=partial(nn.MaxUnpool2d, kernel_size=3, stride=2, padding=1),
-    inputs=[parity.call(torch.ones([1, 4, 3]), torch.zeros([1, 4, 3], dtype=torch.int64), output_size=[7, 6])],
-    modes=['eval'])
+    inputs=[
+        parity.call(
+            torch.ones([1, 4, 3]), torch.zeros([1, 4, 3], dtype=torch.int64), output_size=[7, 6]
+        )
+    ],
+    modes=["eval"],
+)
 
 # module-register-again
 suite.script(
-    'Module_3149',
-    api='torch::nn::Module',
-    calls=[('add_module', parity.call(key='a', item=1)), ('add_module', parity.call(key='a', item=1))])
+    "Module_3149",
+    api="torch::nn::Module",
+    calls=[
+        ("add_module", parity.call(key="a", item=1)),
+        ("add_module", parity.call(key="a", item=1)),
+    ],
+)
 
 # module-list-insert-past-end
 suite.script(
-    'ModuleList_9926',
-    api='torch::nn::ModuleList',
-    calls=[('insert', parity.call(index=1, item=1))])
+    "ModuleList_9926", api="torch::nn::ModuleList", calls=[("insert", parity.call(index=1, item=1))]
+)
 
 # parameter-container-clone
 suite.script(
-    'ParameterDict_6803',
-    api='torch::nn::ParameterDict',
-    calls=[('set', parity.call(key='d', item=0)), ('clone',)])
+    "ParameterDict_6803",
+    api="torch::nn::ParameterDict",
+    calls=[("set", parity.call(key="d", item=0)), ("clone",)],
+)
 suite.script(
-    'ParameterList_1187',
-    api='torch::nn::ParameterList',
-    calls=[('append', parity.call(item=0)), ('clone',)])
+    "ParameterList_1187",
+    api="torch::nn::ParameterList",
+    calls=[("append", parity.call(item=0)), ("clone",)],
+)
 
 # parameter-dict-update
 suite.script(
-    'ParameterDict_6428',
-    api='torch::nn::ParameterDict',
-    calls=[('update', parity.call(key='c', item=0))])
+    "ParameterDict_6428",
+    api="torch::nn::ParameterDict",
+    calls=[("update", parity.call(key="c", item=0))],
+)
 
 # sequential-empty
-suite.script(
-    'Sequential_7108',
-    api='torch::nn::Sequential',
-    calls=[('forward',)])
+suite.script("Sequential_7108", api="torch::nn::Sequential", calls=[("forward",)])
 
 # adagrad-added-group
 suite.script(
-    'Adagrad_5456',
-    api='torch::optim::Adagrad',
-    make=parity.call([{'params': [torch.ones([1, 1])]}]),
-    calls=[('add_param_group', {'params': [torch.ones([1])]}), ('step', 1)])
+    "Adagrad_5456",
+    api="torch::optim::Adagrad",
+    make=parity.call([{"params": [torch.ones([1, 1])]}]),
+    calls=[("add_param_group", {"params": [torch.ones([1])]}), ("step", 1)],
+)
 
 # lbfgs-complex
 suite.script(
-    'LBFGS_5653',
-    api='torch::optim::LBFGS',
-    make=parity.call([torch.tensor([complex(1.089648797921442, -0.20748556905971358)], dtype=torch.complex128)]),
-    calls=[('step', parity.call(1, closure=True))])
+    "LBFGS_5653",
+    api="torch::optim::LBFGS",
+    make=parity.call(
+        [torch.tensor([complex(1.089648797921442, -0.20748556905971358)], dtype=torch.complex128)]
+    ),
+    calls=[("step", parity.call(1, closure=True))],
+)
 
 # lbfgs-save-early
 suite.script(
-    'LBFGS_7833',
-    api='torch::optim::LBFGS',
+    "LBFGS_7833",
+    api="torch::optim::LBFGS",
     make=parity.call([torch.ones([1])]),
-    calls=[('step', parity.call(1, closure=True)), ('reload',)])
+    calls=[("step", parity.call(1, closure=True)), ("reload",)],
+)
 
 # init-empty
 suite.function(
-    'kaiming_normal__3414',
-    python=nn.init.kaiming_normal_,
-    inputs=[(torch.ones([1, 0, 1, 1, 1]),)])
+    "kaiming_normal__3414", python=nn.init.kaiming_normal_, inputs=[(torch.ones([1, 0, 1, 1, 1]),)]
+)
 suite.function(
-    'kaiming_uniform__3414',
-    python=nn.init.kaiming_uniform_,
-    inputs=[(torch.ones([1, 0, 1]),)])
+    "kaiming_uniform__3414", python=nn.init.kaiming_uniform_, inputs=[(torch.ones([1, 0, 1]),)]
+)
 suite.function(
-    'xavier_normal__3414',
-    python=nn.init.xavier_normal_,
-    inputs=[(torch.ones([0, 1, 1]),)])
+    "xavier_normal__3414", python=nn.init.xavier_normal_, inputs=[(torch.ones([0, 1, 1]),)]
+)
 suite.function(
-    'xavier_uniform__3414',
-    python=nn.init.xavier_uniform_,
-    inputs=[(torch.ones([0, 1, 1, 1]),)])
+    "xavier_uniform__3414", python=nn.init.xavier_uniform_, inputs=[(torch.ones([0, 1, 1, 1]),)]
+)
 
 # sparse-share
-suite.function(
-    'sparse__6699',
-    python=nn.init.sparse_,
-    inputs=[(torch.ones([1, 1]), 2.0)])
+suite.function("sparse__6699", python=nn.init.sparse_, inputs=[(torch.ones([1, 1]), 2.0)])
 
 # attention-empty
 suite.function(
-    'multi_head_attention_forward_3578',
+    "multi_head_attention_forward_3578",
     python=F.multi_head_attention_forward,
-    inputs=[parity.call(torch.ones([1, 0, 1]), torch.ones([1, 0, 1]), torch.ones([1, 0, 1]), embed_dim_to_check=1, num_heads=1, add_zero_attn=False, dropout_p=0.0, in_proj_weight=torch.ones([3, 1]), in_proj_bias=torch.ones([3]), bias_k=None, bias_v=None, out_proj_weight=torch.ones([1, 1]), out_proj_bias=torch.ones([1]))])
+    inputs=[
+        parity.call(
+            torch.ones([1, 0, 1]),
+            torch.ones([1, 0, 1]),
+            torch.ones([1, 0, 1]),
+            embed_dim_to_check=1,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([3, 1]),
+            in_proj_bias=torch.ones([3]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 1]),
+            out_proj_bias=torch.ones([1]),
+        )
+    ],
+)
 
 # adaptive-pool-rank
 suite.module(
-    'AdaptiveAvgPool2d_6264',
+    "AdaptiveAvgPool2d_6264",
     python=partial(nn.AdaptiveAvgPool2d, 1),
     inputs=[(torch.ones([1, 1]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # attention-half-padding-mask
 suite.function(
-    'multi_head_attention_forward_7428',
+    "multi_head_attention_forward_7428",
     python=F.multi_head_attention_forward,
-    inputs=[parity.call(torch.ones([1, 1, 4], dtype=torch.bfloat16), torch.ones([1, 1, 4], dtype=torch.bfloat16), torch.ones([1, 1, 4], dtype=torch.bfloat16), embed_dim_to_check=4, num_heads=1, add_zero_attn=False, dropout_p=0.0, in_proj_weight=torch.ones([12, 4], dtype=torch.bfloat16), in_proj_bias=torch.ones([12], dtype=torch.bfloat16), bias_k=None, bias_v=None, out_proj_weight=torch.ones([1, 4], dtype=torch.bfloat16), out_proj_bias=torch.ones([1], dtype=torch.bfloat16), key_padding_mask=torch.zeros([1, 1], dtype=torch.bool))])
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4], dtype=torch.bfloat16),
+            torch.ones([1, 1, 4], dtype=torch.bfloat16),
+            torch.ones([1, 1, 4], dtype=torch.bfloat16),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4], dtype=torch.bfloat16),
+            in_proj_bias=torch.ones([12], dtype=torch.bfloat16),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4], dtype=torch.bfloat16),
+            out_proj_bias=torch.ones([1], dtype=torch.bfloat16),
+            key_padding_mask=torch.zeros([1, 1], dtype=torch.bool),
+        )
+    ],
+)
 
 # attention-bias-rank
 x = torch.ones([3, 2, 4])
 suite.function(
-    'multi_head_attention_forward_0343',
+    "multi_head_attention_forward_0343",
     python=F.multi_head_attention_forward,
-    inputs=[parity.call(x, torch.ones([2, 2, 4]), torch.ones([2, 2, 4]), embed_dim_to_check=4, num_heads=1, add_zero_attn=False, dropout_p=0.0, in_proj_weight=torch.ones([12, 4]), in_proj_bias=x, bias_k=None, bias_v=None, out_proj_weight=torch.ones([1, 4]), out_proj_bias=torch.ones([1]))])
+    inputs=[
+        parity.call(
+            x,
+            torch.ones([2, 2, 4]),
+            torch.ones([2, 2, 4]),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4]),
+            in_proj_bias=x,
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4]),
+            out_proj_bias=torch.ones([1]),
+        )
+    ],
+)
 
 # adagrad-reload-tied
 x = torch.ones([1], dtype=torch.float64)
 suite.script(
-    'Adagrad_1813',
-    api='torch::optim::Adagrad',
+    "Adagrad_1813",
+    api="torch::optim::Adagrad",
     make=parity.call([x, x]),
-    calls=[('reload',), ('step', 1)])
+    calls=[("reload",), ("step", 1)],
+)
 
 # transformer-initial-draws
 suite.module(
-    'Transformer_1882',
+    "Transformer_1882",
     python=partial(nn.Transformer, d_model=1, nhead=1),
-    inputs=[(torch.ones([1, 0, 1], dtype=torch.float64), torch.ones([1, 0, 1], dtype=torch.float64))],
-    modes=['eval'])
+    inputs=[
+        (torch.ones([1, 0, 1], dtype=torch.float64), torch.ones([1, 0, 1], dtype=torch.float64))
+    ],
+    modes=["eval"],
+)
 
 # module-clone-draws
 suite.script(
-    'Module_6755',
-    api='torch::nn::Module',
-    calls=[('clone_item', parity.call(item=1, then_draw=True))])
+    "Module_6755",
+    api="torch::nn::Module",
+    calls=[("clone_item", parity.call(item=1, then_draw=True))],
+)
 
 # random-sampler-order
 suite.script(
-    'DistributedRandomSampler_6198',
-    api='torch::data::samplers::DistributedRandomSampler',
+    "DistributedRandomSampler_6198",
+    api="torch::data::samplers::DistributedRandomSampler",
     make=parity.call(3),
-    calls=[('order', 0, 1)])
+    calls=[("order", 0, 1)],
+)
 suite.script(
-    'RandomSampler_6198',
-    api='torch::data::samplers::RandomSampler',
+    "RandomSampler_6198",
+    api="torch::data::samplers::RandomSampler",
     make=parity.call(2),
-    calls=[('order', 1, 1)])
+    calls=[("order", 1, 1)],
+)
 
 # distributed-sampler-blocks
 suite.script(
-    'DistributedSequentialSampler_4654',
-    api='torch::data::samplers::DistributedSequentialSampler',
+    "DistributedSequentialSampler_4654",
+    api="torch::data::samplers::DistributedSequentialSampler",
     make=parity.call(3, num_replicas=2),
-    calls=[('order', 0, 1)])
+    calls=[("order", 0, 1)],
+)
 
 # instance-norm-one-element-check
 suite.function(
-    'instance_norm_1025',
+    "instance_norm_1025",
     python=F.instance_norm,
-    inputs=[parity.call(torch.ones([1, 1]), running_mean=torch.ones([1]), running_var=torch.ones([1]))])
+    inputs=[
+        parity.call(torch.ones([1, 1]), running_mean=torch.ones([1]), running_var=torch.ones([1]))
+    ],
+)
 suite.module(
-    'InstanceNorm1d_2632',
+    "InstanceNorm1d_2632",
     python=partial(nn.InstanceNorm1d, 1),
     inputs=[(torch.ones([1, 1]),)],
-    modes=['train'])
+    modes=["train"],
+)
 
 # module-name-check
 suite.script(
-    'Module_6744',
-    api='torch::nn::Module',
-    calls=[('register_parameter', parity.call(key='train', item=1))])
+    "Module_6744",
+    api="torch::nn::Module",
+    calls=[("register_parameter", parity.call(key="train", item=1))],
+)
 
 # module-load-shape-check
-suite.script(
-    'Module_4396',
-    api='torch::nn::Module',
-    calls=[('load_item', parity.call(width=2))])
+suite.script("Module_4396", api="torch::nn::Module", calls=[("load_item", parity.call(width=2))])
 
 # optimizer-empty-check
-suite.script(
-    'Adagrad_2289',
-    api='torch::optim::Adagrad',
-    make=parity.call([]),
-    calls=[('step', 1)])
-suite.script(
-    'Adam_2289',
-    api='torch::optim::Adam',
-    make=parity.call([]),
-    calls=[('step', 1)])
-suite.script(
-    'AdamW_2289',
-    api='torch::optim::AdamW',
-    make=parity.call([]),
-    calls=[('step', 1)])
-suite.script(
-    'RMSprop_2289',
-    api='torch::optim::RMSprop',
-    make=parity.call([]),
-    calls=[('step', 1)])
-suite.script(
-    'SGD_2289',
-    api='torch::optim::SGD',
-    make=parity.call([]),
-    calls=[('step', 1)])
+suite.script("Adagrad_2289", api="torch::optim::Adagrad", make=parity.call([]), calls=[("step", 1)])
+suite.script("Adam_2289", api="torch::optim::Adam", make=parity.call([]), calls=[("step", 1)])
+suite.script("AdamW_2289", api="torch::optim::AdamW", make=parity.call([]), calls=[("step", 1)])
+suite.script("RMSprop_2289", api="torch::optim::RMSprop", make=parity.call([]), calls=[("step", 1)])
+suite.script("SGD_2289", api="torch::optim::SGD", make=parity.call([]), calls=[("step", 1)])
 
 # optimizer-overlap-check
 x = torch.ones([1])
 suite.script(
-    'Adagrad_3477',
-    api='torch::optim::Adagrad',
-    make=parity.call([{'params': [x]}, {'params': [x]}]),
-    calls=[('step', 1)])
+    "Adagrad_3477",
+    api="torch::optim::Adagrad",
+    make=parity.call([{"params": [x]}, {"params": [x]}]),
+    calls=[("step", 1)],
+)
 x = torch.ones([1])
 suite.script(
-    'Adam_3477',
-    api='torch::optim::Adam',
-    make=parity.call([{'params': [x]}, {'params': [x]}]),
-    calls=[('step', 1)])
+    "Adam_3477",
+    api="torch::optim::Adam",
+    make=parity.call([{"params": [x]}, {"params": [x]}]),
+    calls=[("step", 1)],
+)
 x = torch.ones([1])
 suite.script(
-    'AdamW_3477',
-    api='torch::optim::AdamW',
-    make=parity.call([{'params': [x]}, {'params': [x]}]),
-    calls=[('step', 1)])
+    "AdamW_3477",
+    api="torch::optim::AdamW",
+    make=parity.call([{"params": [x]}, {"params": [x]}]),
+    calls=[("step", 1)],
+)
 x = torch.ones([1])
 suite.script(
-    'RMSprop_3477',
-    api='torch::optim::RMSprop',
-    make=parity.call([{'params': [x]}, {'params': [x]}]),
-    calls=[('step', 1)])
+    "RMSprop_3477",
+    api="torch::optim::RMSprop",
+    make=parity.call([{"params": [x]}, {"params": [x]}]),
+    calls=[("step", 1)],
+)
 x = torch.ones([1])
 suite.script(
-    'SGD_3477',
-    api='torch::optim::SGD',
-    make=parity.call([{'params': [x]}, {'params': [x]}]),
-    calls=[('step', 1)])
+    "SGD_3477",
+    api="torch::optim::SGD",
+    make=parity.call([{"params": [x]}, {"params": [x]}]),
+    calls=[("step", 1)],
+)
 
 # adam-group-betas-check
 suite.script(
-    'Adam_7739',
-    api='torch::optim::Adam',
-    make=parity.call([{'params': [torch.ones([1])], 'betas': (1.0, 0.5)}]),
-    calls=[('step', 1)])
+    "Adam_7739",
+    api="torch::optim::Adam",
+    make=parity.call([{"params": [torch.ones([1])], "betas": (1.0, 0.5)}]),
+    calls=[("step", 1)],
+)
 suite.script(
-    'AdamW_9370',
-    api='torch::optim::AdamW',
-    make=parity.call([{'params': [torch.ones([1, 1])]}]),
-    calls=[('add_param_group', {'params': [torch.ones([1])], 'betas': (1.0, 0.5)}), ('step', 1)])
+    "AdamW_9370",
+    api="torch::optim::AdamW",
+    make=parity.call([{"params": [torch.ones([1, 1])]}]),
+    calls=[("add_param_group", {"params": [torch.ones([1])], "betas": (1.0, 0.5)}), ("step", 1)],
+)
 
 # lbfgs-rate-check
 suite.script(
-    'LBFGS_0453',
-    api='torch::optim::LBFGS',
+    "LBFGS_0453",
+    api="torch::optim::LBFGS",
     make=parity.call([torch.ones([1, 1])], lr=-0.1),
-    calls=[('step', parity.call(1, closure=True))])
+    calls=[("step", parity.call(1, closure=True))],
+)
 
 # lbfgs-no-evaluations-check
 suite.script(
-    'LBFGS_4912',
-    api='torch::optim::LBFGS',
-    make=parity.call([torch.ones([1, 1])], line_search_fn='strong_wolfe', max_eval=0),
-    calls=[('step', parity.call(1, closure=True))])
+    "LBFGS_4912",
+    api="torch::optim::LBFGS",
+    make=parity.call([torch.ones([1, 1])], line_search_fn="strong_wolfe", max_eval=0),
+    calls=[("step", parity.call(1, closure=True))],
+)
 
 # plateau-added-group-check
 suite.script(
-    'ReduceLROnPlateauScheduler_2144',
-    api='torch::optim::ReduceLROnPlateauScheduler',
+    "ReduceLROnPlateauScheduler_2144",
+    api="torch::optim::ReduceLROnPlateauScheduler",
     make=parity.call([1.0, 0.5], patience=0, min_lr=[0.125, 0.0]),
-    calls=[('add_param_group', 0.75), ('step', [1.0, 1.0])])
+    calls=[("add_param_group", 0.75), ("step", [1.0, 1.0])],
+)
 
 # distributed-sampler-rank-check
 suite.script(
-    'DistributedRandomSampler_5749',
-    api='torch::data::samplers::DistributedRandomSampler',
+    "DistributedRandomSampler_5749",
+    api="torch::data::samplers::DistributedRandomSampler",
     make=parity.call(1, rank=1),
-    calls=[('order', 1, 1)])
+    calls=[("order", 1, 1)],
+)
 suite.script(
-    'DistributedSequentialSampler_5749',
-    api='torch::data::samplers::DistributedSequentialSampler',
+    "DistributedSequentialSampler_5749",
+    api="torch::data::samplers::DistributedSequentialSampler",
     make=parity.call(1, rank=1),
-    calls=[('order', 1, 1)])
+    calls=[("order", 1, 1)],
+)
 
 # sampler-batch-size-check
 suite.script(
-    'DistributedRandomSampler_7602',
-    api='torch::data::samplers::DistributedRandomSampler',
+    "DistributedRandomSampler_7602",
+    api="torch::data::samplers::DistributedRandomSampler",
     make=parity.call(0),
-    calls=[('properties', 0)])
+    calls=[("properties", 0)],
+)
 suite.script(
-    'DistributedSequentialSampler_4697',
-    api='torch::data::samplers::DistributedSequentialSampler',
+    "DistributedSequentialSampler_4697",
+    api="torch::data::samplers::DistributedSequentialSampler",
     make=parity.call(1, num_replicas=2, drop_last=True),
-    calls=[('properties', 0)])
+    calls=[("properties", 0)],
+)
 suite.script(
-    'SequentialSampler_7602',
-    api='torch::data::samplers::SequentialSampler',
+    "SequentialSampler_7602",
+    api="torch::data::samplers::SequentialSampler",
     make=parity.call(0),
-    calls=[('properties', 0)])
+    calls=[("properties", 0)],
+)
 suite.script(
-    'StreamSampler_3250',
-    api='torch::data::samplers::StreamSampler',
+    "StreamSampler_3250",
+    api="torch::data::samplers::StreamSampler",
     make=parity.call(0),
-    calls=[('order', 0, 0)])
+    calls=[("order", 0, 0)],
+)
 
 # random-sampler-size-check
 suite.script(
-    'RandomSampler_7306',
-    api='torch::data::samplers::RandomSampler',
+    "RandomSampler_7306",
+    api="torch::data::samplers::RandomSampler",
     make=parity.call(0),
-    calls=[('properties', 1)])
+    calls=[("properties", 1)],
+)
 
 # orthogonal-dtype-check
 suite.function(
-    'orthogonal__1230',
+    "orthogonal__1230",
     python=nn.init.orthogonal_,
-    inputs=[(torch.ones([1, 1], dtype=torch.float16),)])
+    inputs=[(torch.ones([1, 1], dtype=torch.float16),)],
+)
 
 # xavier-empty-check
 suite.function(
-    'xavier_normal__3734',
-    python=nn.init.xavier_normal_,
-    inputs=[(torch.ones([1, 1, 0, 1]),)])
+    "xavier_normal__3734", python=nn.init.xavier_normal_, inputs=[(torch.ones([1, 1, 0, 1]),)]
+)
 
 # clip-value-no-gradients-check
-suite.function(
-    'clip_grad_value__6420',
-    python=nn.utils.clip_grad_value_,
-    inputs=[([], 0.5)])
+suite.function("clip_grad_value__6420", python=nn.utils.clip_grad_value_, inputs=[([], 0.5)])
 
 # lp-pool-dtype-check
 suite.function(
-    'lp_pool1d_2087',
+    "lp_pool1d_2087",
     python=F.lp_pool1d,
-    inputs=[parity.call(torch.zeros([1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)])
+    inputs=[parity.call(torch.zeros([1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)],
+)
 suite.function(
-    'lp_pool2d_2087',
+    "lp_pool2d_2087",
     python=F.lp_pool2d,
-    inputs=[parity.call(torch.zeros([1, 1, 1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)])
+    inputs=[parity.call(torch.zeros([1, 1, 1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)],
+)
 suite.function(
-    'lp_pool3d_8675',
+    "lp_pool3d_8675",
     python=F.lp_pool3d,
-    inputs=[parity.call(torch.zeros([1, 1, 1, 1, 1], dtype=torch.int32), norm_type=1, kernel_size=(1, 1, 1))])
+    inputs=[
+        parity.call(
+            torch.zeros([1, 1, 1, 1, 1], dtype=torch.int32), norm_type=1, kernel_size=(1, 1, 1)
+        )
+    ],
+)
 suite.module(
-    'LPPool3d_0549',
+    "LPPool3d_0549",
     python=partial(nn.LPPool3d, norm_type=-torch.inf, kernel_size=1),
     inputs=[(torch.zeros([1, 1, 1, 1, 1], dtype=torch.bool),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # max-unpool-size-check
 suite.function(
-    'max_unpool1d_0256',
+    "max_unpool1d_0256",
     python=F.max_unpool1d,
-    inputs=[parity.call(torch.ones([1, 1, 1]), torch.zeros([1, 1, 1], dtype=torch.int64), kernel_size=2, output_size=[1, 1, 7], stride=5)])
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1]),
+            torch.zeros([1, 1, 1], dtype=torch.int64),
+            kernel_size=2,
+            output_size=[1, 1, 7],
+            stride=5,
+        )
+    ],
+)
 suite.function(
-    'max_unpool2d_0283',
+    "max_unpool2d_0283",
     python=F.max_unpool2d,
-    inputs=[parity.call(torch.ones([1, 1, 3, 3]), torch.zeros([1, 1, 3, 3], dtype=torch.int64), kernel_size=2, output_size=[1, 1, 6, 6], padding=(0, 1))])
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 3, 3]),
+            torch.zeros([1, 1, 3, 3], dtype=torch.int64),
+            kernel_size=2,
+            output_size=[1, 1, 6, 6],
+            padding=(0, 1),
+        )
+    ],
+)
 suite.function(
-    'max_unpool3d_0120',
+    "max_unpool3d_0120",
     python=F.max_unpool3d,
-    inputs=[parity.call(torch.ones([1, 1, 1, 1, 1]), torch.zeros([1, 1, 1, 1, 1], dtype=torch.int64), kernel_size=3, output_size=[1, 1, 1, 6, 2])])
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1, 1, 1]),
+            torch.zeros([1, 1, 1, 1, 1], dtype=torch.int64),
+            kernel_size=3,
+            output_size=[1, 1, 1, 6, 2],
+        )
+    ],
+)
 suite.module(
-    'MaxUnpool1d_0256',
+    "MaxUnpool1d_0256",
     python=partial(nn.MaxUnpool1d, kernel_size=(1,), stride=3),
-    inputs=[parity.call(torch.ones([2, 2, 2]), torch.zeros([2, 2, 2], dtype=torch.int64), output_size=[1, 1, 7])],
-    modes=['eval'])
+    inputs=[
+        parity.call(
+            torch.ones([2, 2, 2]), torch.zeros([2, 2, 2], dtype=torch.int64), output_size=[1, 1, 7]
+        )
+    ],
+    modes=["eval"],
+)
 suite.module(
-    'MaxUnpool2d_0120',
+    "MaxUnpool2d_0120",
     python=partial(nn.MaxUnpool2d, kernel_size=2),
-    inputs=[parity.call(torch.ones([2, 2, 2, 2]), torch.zeros([2, 2, 2, 2], dtype=torch.int64), output_size=[1, 1, 4, 6])],
-    modes=['eval'])
+    inputs=[
+        parity.call(
+            torch.ones([2, 2, 2, 2]),
+            torch.zeros([2, 2, 2, 2], dtype=torch.int64),
+            output_size=[1, 1, 4, 6],
+        )
+    ],
+    modes=["eval"],
+)
 suite.module(
-    'MaxUnpool3d_0120',
+    "MaxUnpool3d_0120",
     python=partial(nn.MaxUnpool3d, kernel_size=2),
-    inputs=[parity.call(torch.ones([2, 2, 2, 2, 2]), torch.zeros([2, 2, 2, 2, 2], dtype=torch.int64), output_size=[1, 1, 4, 6, 5])],
-    modes=['eval'])
+    inputs=[
+        parity.call(
+            torch.ones([2, 2, 2, 2, 2]),
+            torch.zeros([2, 2, 2, 2, 2], dtype=torch.int64),
+            output_size=[1, 1, 4, 6, 5],
+        )
+    ],
+    modes=["eval"],
+)
 
 # dropout2d-rank-check
-suite.function(
-    'dropout2d_3839',
-    python=F.dropout2d,
-    inputs=[(torch.ones([1]),)])
-suite.module(
-    'Dropout2d_3839',
-    python=nn.Dropout2d,
-    inputs=[(torch.ones([1]),)],
-    modes=['train'])
+suite.function("dropout2d_3839", python=F.dropout2d, inputs=[(torch.ones([1]),)])
+suite.module("Dropout2d_3839", python=nn.Dropout2d, inputs=[(torch.ones([1]),)], modes=["train"])
 
 # group-norm-one-element-check
-suite.function(
-    'group_norm_0645',
-    python=F.group_norm,
-    inputs=[(torch.ones([1, 1]), 1)])
+suite.function("group_norm_0645", python=F.group_norm, inputs=[(torch.ones([1, 1]), 1)])
 
 # group-norm-channels-check
 suite.module(
-    'GroupNorm_1030',
+    "GroupNorm_1030",
     python=partial(nn.GroupNorm, 2, 1, affine=False),
     inputs=[(torch.ones([1, 2, 1, 1]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 
 # interpolate-align-corners-check
 suite.function(
-    'interpolate_2618',
+    "interpolate_2618",
     python=F.interpolate,
-    inputs=[parity.call(torch.ones([1, 1, 1, 1]), size=(3, 4), mode='nearest-exact', align_corners=False)])
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1, 1]), size=(3, 4), mode="nearest-exact", align_corners=False
+        )
+    ],
+)
 
 # linear-bias-dtype-check
 suite.function(
-    'linear_7956',
+    "linear_7956",
     python=F.linear,
-    inputs=[parity.call(torch.ones([1]), torch.ones([1, 1]), bias=torch.zeros([1], dtype=torch.int64))])
+    inputs=[
+        parity.call(torch.ones([1]), torch.ones([1, 1]), bias=torch.zeros([1], dtype=torch.int64))
+    ],
+)
 suite.function(
-    'multi_head_attention_forward_2609',
+    "multi_head_attention_forward_2609",
     python=F.multi_head_attention_forward,
-    inputs=[(torch.ones([1, 2, 2]), torch.ones([1, 2, 2]), torch.linspace(-1, 2, 4).view([1, 2, 2]), 2, 1, torch.ones([6, 2]), torch.ones([5]), torch.ones([2]), torch.ones([2]), False, 0.5, torch.ones([1, 2]), torch.zeros([1], dtype=torch.bool))])
+    inputs=[
+        (
+            torch.ones([1, 2, 2]),
+            torch.ones([1, 2, 2]),
+            torch.linspace(-1, 2, 4).view([1, 2, 2]),
+            2,
+            1,
+            torch.ones([6, 2]),
+            torch.ones([5]),
+            torch.ones([2]),
+            torch.ones([2]),
+            False,
+            0.5,
+            torch.ones([1, 2]),
+            torch.zeros([1], dtype=torch.bool),
+        )
+    ],
+)
 
 # attention-mask-dtype-check
 suite.function(
-    'multi_head_attention_forward_8624',
+    "multi_head_attention_forward_8624",
     python=F.multi_head_attention_forward,
-    inputs=[parity.call(torch.ones([1, 1, 4]), torch.ones([1, 1, 4]), torch.ones([1, 1, 4]), embed_dim_to_check=4, num_heads=1, add_zero_attn=False, dropout_p=0.0, in_proj_weight=torch.ones([12, 4]), in_proj_bias=torch.ones([12]), bias_k=None, bias_v=None, out_proj_weight=torch.ones([1, 4]), out_proj_bias=torch.ones([1]), attn_mask=torch.zeros([1, 1], dtype=torch.int64))])
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4]),
+            torch.ones([1, 1, 4]),
+            torch.ones([1, 1, 4]),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4]),
+            in_proj_bias=torch.ones([12]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4]),
+            out_proj_bias=torch.ones([1]),
+            attn_mask=torch.zeros([1, 1], dtype=torch.int64),
+        )
+    ],
+)
 
 # embedding-bag-index-dtype-check
 suite.function(
-    'embedding_bag_3163',
+    "embedding_bag_3163",
     python=F.embedding_bag,
-    inputs=[(torch.zeros([1, 1], dtype=torch.bool), torch.ones([2, 1]))])
+    inputs=[(torch.zeros([1, 1], dtype=torch.bool), torch.ones([2, 1]))],
+)
 
 # instance-norm-features-check
 suite.module(
-    'InstanceNorm1d_4416',
+    "InstanceNorm1d_4416",
     python=partial(nn.InstanceNorm1d, num_features=1, affine=True),
     inputs=[(torch.ones([1, 2, 0]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 suite.module(
-    'InstanceNorm2d_4416',
+    "InstanceNorm2d_4416",
     python=partial(nn.InstanceNorm2d, num_features=1, affine=True),
     inputs=[(torch.ones([1, 0, 1, 1]),)],
-    modes=['eval'])
+    modes=["eval"],
+)
 suite.module(
-    'InstanceNorm3d_4416',
+    "InstanceNorm3d_4416",
     python=partial(nn.InstanceNorm3d, num_features=1, affine=True),
     inputs=[(torch.ones([1, 0, 1, 1, 1]),)],
-    modes=['eval'])
+    modes=["eval"],
+)

@@ -1,0 +1,107 @@
+"""What changed between the results of two runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from parity.result import FAILURES, UNUSABLE, Difference, Result, Run
+
+_SHOWN = 3  # differences of one case
+
+
+@dataclass
+class Changes:
+    """Each list holds lines for people."""
+
+    broke: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    fixed: list[str] = field(default_factory=list)
+    appeared: list[str] = field(default_factory=list)
+    vanished: list[str] = field(default_factory=list)
+
+    @property
+    def has_regression(self) -> bool:
+        return bool(self.broke or self.unchecked)
+
+    def lines(self) -> Iterator[str]:
+        sections = {
+            "Broke": self.broke,
+            "No longer checked": self.unchecked,
+            "Fixed": self.fixed,
+            "Appeared": self.appeared,
+            "Vanished": self.vanished,
+        }
+        for title, lines in sections.items():
+            if lines:
+                yield from (f"{title} ({len(lines)})", *(f"  {line}" for line in lines), "")
+        yield ", ".join(f"{len(lines)} {title.lower()}" for title, lines in sections.items())
+
+
+def _is_among(difference: Difference, others: tuple[Difference, ...]) -> bool:
+    """PyTorch's samples change between releases, so two differences seldom share a call."""
+
+    def is_same(other: Difference) -> bool:
+        if difference.cause and other.cause:
+            return difference.cause.id == other.cause.id
+        if difference.symptom != other.symptom:
+            return False
+        return not (difference.cause or other.cause) or difference.call == other.call
+
+    return any(map(is_same, others))
+
+
+def _only_in(result: Result, other: Result) -> list[str]:
+    own = (item for item in result.differences if not _is_among(item, other.differences))
+    texts = {
+        item.cause.id if item.cause else item.symptom: item.cause.text
+        if item.cause
+        else f"{item.aspect} of {item.call}: {item.detail.splitlines()[0]}"
+        for item in own
+    }
+    return list(texts.values())
+
+
+def _line(result: Result, text: str, details: list[str]) -> str:
+    more = [f"and {len(details) - _SHOWN} more"] * (len(details) > _SHOWN)
+    return "\n      ".join(
+        [f"{result.api} on {result.device} ({result.id}): {text}", *details[:_SHOWN], *more]
+    )
+
+
+def _compare(old: Result, new: Result, changes: Changes) -> None:
+    step = new.status if old.status == new.status else f"{old.status} -> {new.status}"
+    checked = ("agree", *FAILURES)
+    if old.status not in checked:
+        if new.status in checked:
+            changes.appeared.append(_line(new, step, _only_in(new, old)))
+        elif new.status in UNUSABLE and old.status not in UNUSABLE:
+            changes.unchecked.append(_line(new, step, new.message.splitlines()[:1]))
+    elif new.status not in checked:
+        (changes.broke if new.status == "absent" else changes.unchecked).append(
+            _line(new, step, new.message.splitlines()[:1])
+        )
+    else:
+        is_worse = old.status != new.status and (
+            old.status == "agree" or new.status in ("crash", "timeout")
+        )
+        if (gained := _only_in(new, old)) or is_worse:
+            changes.broke.append(_line(new, step, gained))
+        if (lost := _only_in(old, new)) or (new.status == "agree" != old.status):
+            changes.fixed.append(_line(new, step, lost))
+
+
+def changes_between(old: Run, new: Run) -> Changes:
+    before, after = ({(r.api, r.id, r.device): r for r in run.cases} for run in (old, new))
+    changes = Changes()
+    for key in sorted(before.keys() | after.keys()):
+        if key not in after:
+            changes.vanished.append(_line(before[key], before[key].status, []))
+        elif key not in before:
+            changes.appeared.append(_line(after[key], after[key].status, []))
+        else:
+            _compare(before[key], after[key], changes)
+    changes.unchecked += [
+        f"the self-check {c.id} failed" for c in new.self_checks if not c.expected
+    ]
+    return changes

@@ -1,0 +1,28 @@
+"""Results as one page that needs no network. Its script puts all their text in as text."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from string import Template
+
+from parity.result import Run, latest_results
+
+_PAGE = Path(__file__).with_name("page")
+
+
+def render_page(runs: Sequence[Run]) -> str:
+    data = {
+        "torch": sorted({run.torch for run in runs}),
+        "broken": [check.id for run in runs for check in run.self_checks if not check.expected],
+        "cases": [asdict(result) for result in latest_results(runs)],
+    }
+    script = (_PAGE / "report.js").read_text("utf-8")
+    return Template((_PAGE / "report.html").read_text("utf-8")).substitute(
+        style=(_PAGE / "report.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )

@@ -1,0 +1,1 @@
+"""Writes a difference as two plain programs that need nothing of torch-parity."""

@@ -1,0 +1,142 @@
+"""Finds the smallest call that shows the difference of a case."""
+
+from __future__ import annotations
+
+import difflib
+import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TextIO
+
+import torch
+
+from parity.case import Case, Declaration, Declarations, Trial
+from parity.compiler.build import build
+from parity.compiler.cache import Cache
+from parity.compiler.progress import Progress
+from parity.compiler.toolchain import Toolchain
+from parity.errors import ParityError
+from parity.expectations import Expectation
+from parity.known import KnownDifference, bundled_known
+from parity.result import Difference
+from parity.run.pipeline import run_trials
+from parity.run.tally import Tally
+from parity.run.trial import Outcome
+from parity.run.worker import Worker
+from parity.seeding import isolated, seed_of
+from parity.tensors import tensors_in
+
+_SECONDS = 120
+_KINDS = [None, "silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
+_ASPECTS = ["output", "refusal", "names", "init", "state", "input_grad", "param_grad"]
+
+
+@dataclass(frozen=True)
+class Witness:
+    declared: Declaration
+    trial: Trial
+    outcome: Outcome
+    difference: Difference
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """The least is the best to hand on: new, plain to see, and small."""
+        cause, steps = (
+            self.difference.cause,
+            [self.trial.construction, *self.trial.steps_to(self.outcome.step)],
+        )
+        values = [value for step in steps if step for value in step.named_arguments().values()]
+        size = sum(tensor.numel() for tensor in tensors_in(values)) + len(values) + 4 * len(steps)
+        return (
+            _KINDS.index(cause.kind if cause else None),
+            _ASPECTS.index(self.difference.aspect) + ("['state']" in self.difference.where),
+            "nan" in self.difference.detail,
+            size,
+        )
+
+
+def _bundled(module: str) -> list[Declaration]:
+    return list(import_module(f"parity.suite.{module}").suite)
+
+
+def _declared_in(path: Path) -> list[Declaration]:
+    sys.path.insert(0, str(path.absolute().parent))  # as pytest does, for its sibling modules
+    try:
+        found = runpy.run_path(str(path.absolute())).values()
+    except Exception as error:
+        raise ParityError(f"{path} cannot be run: {type(error).__name__}: {error}") from error
+    return [declared for suite in found if isinstance(suite, Declarations) for declared in suite]
+
+
+def _declaration(name: str, known: list[KnownDifference]) -> tuple[Declaration, str]:
+    """The case that `name` stands for, and the id of the cause that it asks for, if any."""
+    file, _, case = name.partition(".py::")
+    if case and not file.endswith(("suite/test_derived", "suite/test_dicts")):
+        by_name = {declared.name: declared for declared in _declared_in(Path(f"{file}.py"))}
+    else:
+        by_api = {declared.api: declared for declared in _bundled("test_derived")}
+        causes = {entry.cause.id: by_api[entry.apis[0]] for entry in known if entry.when}
+        if name in causes:
+            return causes[name], name
+        by_name = by_api | causes | {declared.name: declared for declared in by_api.values()}
+        if (case or name) not in by_name:
+            by_name |= {declared.name: declared for declared in _bundled("test_dicts")}
+    if (case or name) not in by_name:
+        close = "".join(f" Is it {n}?" for n in difflib.get_close_matches(case or name, by_name, 1))
+        raise ParityError(f"No case, API or known difference is named {case or name!r}.{close}")
+    return by_name[case or name], ""
+
+
+def _witnesses(
+    declared: Declaration, case: Case, known: list[KnownDifference], log: TextIO
+) -> Iterator[Witness]:
+    toolchain, explain = Toolchain.from_environment(), Expectation(declared, known, False).explain
+    wanted = {case.project: [case.entry, *case.helpers]}
+    extension = build(wanted, toolchain, Cache.from_environment(), Progress(log))[case.project]
+    if not extension.library:
+        raise ParityError(f"{declared.name} does not build; run it with pytest to see why.")
+    with closing(Worker(extension.library, toolchain.torch_lib, "cpu")) as worker:
+        worker.allow(_SECONDS)
+        trials = (trial for trial in case.trials() if isinstance(trial, Trial))
+        for trial, outcomes in run_trials(case, trials, worker):
+            for outcome in (outcome for outcome in outcomes if outcome.mismatches or outcome.lost):
+                tally = Tally(case, explain, "cpu")
+                tally.add_trial(trial, [outcome])
+                if (
+                    len({difference.cause for difference in tally.differences}) == 1
+                    or not outcome.step
+                ):
+                    yield from (Witness(declared, trial, outcome, d) for d in tally.differences)
+
+
+def find_witness(name: str, log: TextIO) -> Witness:
+    known = bundled_known()
+    declared, cause = _declaration(name, known)
+    with isolated(seed_of(declared.name), torch.get_default_dtype()):
+        case = declared.load()
+        if case.port:
+            raise ParityError(
+                f"{name} is a port, whose C++ is yours already. A reproducer is for PyTorch's own APIs."
+            )
+        found = list(_witnesses(declared, case, known, log))
+    found = [
+        w for w in found if not cause or (w.difference.cause and w.difference.cause.id == cause)
+    ]
+    if not found:
+        raise ParityError(
+            f"{name} shows no difference on torch {torch.__version__}, so there is nothing to reproduce."
+        )
+    best = min(found, key=lambda witness: witness.rank)
+    if not declared.is_dict:
+        return best
+    # A dict's Python side is a closure, which has no text. Its cause has samples that do.
+    if not (known_cause := best.difference.cause) or known_cause.kind == "faulty_case":
+        reason = (
+            known_cause.text if known_cause else "Write it with suite.function or suite.module."
+        )
+        raise ParityError(f"{name} is a dict, and shows no known fault of libtorch. {reason}")
+    return find_witness(known_cause.id, log)

@@ -1,0 +1,65 @@
+"""Reproducers: their text, and for a few, that they build and show the difference."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from expecttest import assert_expected_inline
+
+from benchmarks.reproduce import first_difference, run_both
+
+CASES = {"conv": "conv-same-padding-order", "curve": "checks/test_checks.py::curve"}
+
+
+def repro(runner, case, folder):
+    command = [sys.executable, "-m", "parity", "repro", case, "--out", folder]
+    return subprocess.run(
+        command, cwd=runner.root, env=runner.environment, capture_output=True, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def written(runner, checks):
+    for name, case in CASES.items():
+        assert (done := repro(runner, case, f"repro/{name}")).returncode == 0, done.stderr
+    return runner.root / "repro"
+
+
+def test_both_programs_run_and_print_other_values(written):
+    with ThreadPoolExecutor(2) as pool:
+        conv, curve = pool.map(run_both, (written / name for name in CASES))
+    assert "fails" not in "".join(conv) and first_difference(*conv)
+    assert curve == ("lr: 1\nlr: 0.5\nlr: 0.5\nlr: 0.25\n", "lr: 1\nlr: 1\nlr: 0.5\nlr: 0.5\n")
+
+
+def test_equal_numbers_are_no_proof():
+    assert first_difference("x: float32[2] 0.1 nan", "x: float32[2] 0.100000001 -nan") is None
+    assert first_difference("x: float32[1] 1", "x: float64[1] 1")
+
+
+def test_the_cpp_is_plain_and_spells_out_its_options(written):
+    assert_expected_inline(
+        (written / "curve" / "main.cpp").read_text().partition("int main() {\n")[2], """"""
+    )
+    conv = (written / "conv" / "main.cpp").read_text()
+    assert ".padding(torch::kSame)" in conv and "parity" not in conv
+
+
+def test_the_issue_has_both_results_the_cause_and_the_versions(written):
+    issue = (written / "curve" / "issue.md").read_text()
+    assert all(text in issue for text in ("Python 0.5, C++ 1.0", "one step late", "- torch 2."))
+
+
+@pytest.mark.parametrize(
+    ("case", "folder", "message"),
+    [
+        ("F::rleu", "new", "Is it F::relu?"),
+        ("checks/test_checks.py::soft", "new", "nothing to reproduce"),
+        ("F::dropout2d", "repro/conv", "exists already"),
+    ],
+)
+def test_a_refusal_is_one_line_and_writes_nothing(runner, written, case, folder, message):
+    done = repro(runner, case, folder)
+    assert (done.returncode, message in done.stderr.splitlines()[-1]) == (2, True), done.stderr
+    assert not (runner.root / "new").exists()
