@@ -71,7 +71,7 @@ def _tracker(options: argparse.Namespace) -> int:
         )
     if update.unjudged and (options.devices or len(new.devices) > 1):
         raise CannotJudge(
-            f"Cannot judge {path}, so it is unchanged: some results of {_some(update.unjudged)} are missing."
+            f"Cannot judge {path}: some results of {_some(update.unjudged)} are missing."
         )
     if is_other_platform(old, new) and (options.check or update.unjudged):
         raise CannotJudge(

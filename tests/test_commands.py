@@ -1,4 +1,7 @@
-"""`torch-parity cache` and `torch-parity doctor`."""
+"""The command line, and `run`, `cache` and `doctor`."""
+
+import subprocess
+import sys
 
 import pytest
 
@@ -36,3 +39,41 @@ def test_doctor(monkeypatch, capsys, compiler, status, finding):
     monkeypatch.setenv("CXX", compiler)
     assert main(["doctor"]) == status
     assert finding in capsys.readouterr().out
+
+
+def test_help_imports_no_torch():
+    program = "import sys; from parity.cli import main\ntry: main(['explore', '--help'])\nfinally: print('torch' in sys.modules)"
+    assert subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True
+    ).stdout.endswith("False\n")
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["reprot"], ["explore", "--seconds=0"], ["diff", "one.json"]]
+)
+def test_a_wrong_command_line_gets_one_line(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_run_hands_its_arguments_to_pytest_and_ignores_the_folders_settings(
+    runner, faults, tmp_path
+):
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-option\n")
+    command = [
+        sys.executable,
+        "-m",
+        "parity",
+        "run",
+        "-q",
+        "-k",
+        "functional_softsign",
+        "--parity-device=cpu",
+        "--parity-json=r.json",
+    ]
+    done = subprocess.run(
+        command, cwd=tmp_path, env=runner.environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "F::softsign" in (tmp_path / "r.json").read_text()

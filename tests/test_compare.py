@@ -10,6 +10,7 @@ from parity.case import Case, Checks, Step, Trial
 from parity.compare import TOLERANCES, compare_construction, compare_step
 from parity.observation import Observation
 from parity.rounding import is_rounding
+from parity.run.accelerator import exact_kernels
 from parity.run.fork import observe_in_fork
 from parity.run.noise import excuse_noise
 from parity.run.trial import Outcome
@@ -116,3 +117,17 @@ def test_only_uninitialised_memory_is_excused(python, is_excused):
     with isolated(0, torch.float32):
         excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
     assert (not outcome.mismatches) == is_excused
+
+
+def test_an_accelerators_settings_are_fixed_for_a_case_and_then_restored():
+    torch.set_float32_matmul_precision("high")
+    try:
+        with exact_kernels():
+            assert (torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32) == (
+                "highest",
+                False,
+            )
+            assert torch.backends.cudnn.deterministic
+        assert torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")

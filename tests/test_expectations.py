@@ -9,8 +9,9 @@ import torch
 from parity.case import Declaration
 from parity.errors import FileFormatError
 from parity.expectations import Expectation
-from parity.known import BUNDLED, read_known
-from parity.result import Difference, Result
+from parity.known import BUNDLED, NEWEST_TORCH, assumed_torch, bundled_known, read_known
+from parity.report.terminal import assumption
+from parity.result import Difference, Result, Run
 from parity.sources.catalogue import catalogue
 
 ENTRY = """format = 1
@@ -108,3 +109,23 @@ def test_a_faulty_file_is_refused(read, old, new, message):
 def test_the_bundled_entries_name_real_apis():
     labels = catalogue().keys()
     assert {api for entry in read_known(BUNDLED, "2.13.0") for api in entry.apis} <= labels
+
+
+def test_a_newer_torch_assumes_the_newest_known_differences_and_says_so(read, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.99.0.dev20270101+cpu")
+    assert bundled_known() == read_known(BUNDLED, NEWEST_TORCH)
+    expectation = Expectation(Declaration("t", "F::a", Path(), 1, None, "derived"), read(), False)
+    fixed = Result("t", "F::a", "cpu", "agree")
+    assert expectation.verdict(fixed).outcome == "pass"
+    assert (
+        expectation.verdict(replace(fixed, status="differ", differences=(REFUSAL,))).outcome
+        == "fail"
+    )
+    run = Run(
+        "2.99.0",
+        (replace(fixed, notes=tuple(expectation.gone(fixed))),),
+        assumed_torch=assumed_torch(),
+    )
+    said, gone = assumption(run)
+    assert f"the known differences of {NEWEST_TORCH} were assumed" in said
+    assert gone == "F::a: assumed, but no longer shows: rank"

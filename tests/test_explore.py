@@ -22,7 +22,7 @@ from parity.snapshot import Snapshot
 from parity.sources.calls import Sample, call
 from parity.sources.catalogue import find_checkable
 
-APIS = ["F::hardtanh", "F::relu", "F::dropout2d", "StepLR"]
+APIS = ["F::hardtanh", "F::relu", "F::dropout2d", "nn.NLLLoss", "StepLR"]
 # With nothing known, libtorch's own differences stand in for planted ones.
 UNAIDED = """
 import sys
@@ -40,7 +40,7 @@ def explore(runner, *arguments, program=("-m", "parity")):
         *program,
         "explore",
         *APIS,
-        "--draws=600",
+        "--draws=800",
         f"--json={results}",
         *arguments,
     ]

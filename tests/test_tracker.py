@@ -134,6 +134,23 @@ def test_a_new_row_from_a_partial_run_says_so(written):
     assert "- `F::new`: Not all cases ran" in TRACKER.read_text()
 
 
+def test_devices_merge_and_a_missing_part_is_an_error(written):
+    on_cuda = [replace(case, device="cuda") for case in WHOLE]
+    on_cuda[3] = replace(result("F::lenient", "differ", "silent"), device="cuda")
+    for name, cases in {"cuda.json": on_cuda, "part.json": on_cuda[:1] + on_cuda[2:]}.items():
+        write_results(Path(name), Run("2.13.0+cu130", tuple(cases), collected=6))
+    before = TRACKER.read_text()
+    assert (
+        tracker(*WHOLE, options=["--devices=cpu,cuda"])
+        == tracker(*WHOLE, options=["part.json"])
+        == 2
+    )
+    assert TRACKER.read_text() == before
+    assert tracker(*WHOLE, options=["cuda.json"]) == 0
+    assert "on cpu, cuda." in TRACKER.read_text() and "F::lenient|No" in TRACKER.read_text()
+    assert tracker(*WHOLE) == 2
+
+
 def test_check_cannot_judge_another_torch(written, capsys):
     assert tracker(*WHOLE, options=["--check"], torch="2.14.1") == 2
     assert "Cannot judge" in capsys.readouterr().err

@@ -169,7 +169,8 @@ class Hunter:
         )
         trigger = [*dict.fromkeys(method for method, _ in small.script), *options]
         for attempt in range(3):
-            name = f"{self.api.label.rpartition('::')[2]}_{seed_of(f'{symptom}{trigger}{attempt}') % 10_000:04}"
+            number = seed_of(f"{self.api.label} {symptom} {trigger} {attempt}") % 10_000
+            name = f"{self.api.label.rpartition('::')[2]}_{number:04}"
             text = case_text(name, self.api, small)
             if shown := self._showing(worker, *sample_in(text), symptom):
                 cause = (

@@ -66,7 +66,8 @@ def tensor_text(tensor: torch.Tensor) -> str:
         return f"torch.linspace(-1, 2, {tensor.numel()}{dtype})" + f".view({shape})" * (
             len(shape) != 1
         )
-    return f"torch.tensor({_items(tensor.tolist(), tensor.dtype)}{dtype * (tensor.dtype not in (torch.int64, torch.bool))})"
+    is_implied = tensor.dtype in (torch.int64, torch.bool)
+    return f"torch.tensor({_items(tensor.tolist(), tensor.dtype)}{'' if is_implied else dtype})"
 
 
 class Writer:

@@ -188,9 +188,8 @@ def explore(
         {Project(): sorted(entries, key=lambda e: e.symbol)}, toolchain, cache, Progress(log)
     )[Project()]
     if extension.errors or not extension.library:
-        raise ParityError(
-            f"An adapter does not build: {extension.shared_error or next(iter(extension.errors.values()))}"
-        )
+        problem = extension.shared_error or next(iter(extension.errors.values()))
+        raise ParityError(f"An adapter does not build: {problem.splitlines()[0]}")
     set_hypothesis_home_dir(cache.root / "hypothesis")
 
     workplace = partial(

@@ -38,6 +38,7 @@ def summary(search: Search, seed: int) -> Iterator[str]:
         sum(result.valid_draws for result in cases),
     )
     yield (
-        f"{len(search.groups)} new differences in {draws:,} draws on {len(cases)} APIs, with seed {seed}. "
-        f"{valid / max(draws, 1):.0%} were valid calls; {draws / search.seconds:.0f} draws a second."
+        f"{len(search.groups)} new differences in {draws:,} draws on {len(cases)} APIs, with seed "
+        f"{seed}. {valid / max(draws, 1):.0%} were valid calls; "
+        f"{draws / search.seconds:.0f} draws a second."
     )

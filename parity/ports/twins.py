@@ -75,8 +75,8 @@ class Twins(ExitStack):
         if not (description := self._command("describe").output):
             if self._port.kind == "module" and named_tensors(module):
                 raise CaseError(
-                    "`cpp` makes no torch::nn::Module, so its weights have no names. For a wrapper or "
-                    "a TorchScript module that loads its own, use suite.function with a lambda."
+                    "`cpp` makes no torch::nn::Module, so its weights have no names. For a wrapper "
+                    "or a TorchScript module that loads its own, use suite.function with a lambda."
                 )
             return built
         self.pairing = pair_weights(module, cpp_tensors(description), self._port)
@@ -106,7 +106,7 @@ class Twins(ExitStack):
                     compare_values("init", "", (), ours, theirs, self._case.checks)
                 ):
                     self.pairing.notes.append(
-                        f"C++ builds the buffer {weight.name} with other values, which the copy replaced"
+                        f"the copy replaced other values that C++ gives its buffer {weight.name}"
                     )
 
     def _copy_weights(self) -> None:

@@ -119,7 +119,9 @@ def _check_form(
     ours = link.transform(tensor.detach())
     shape = tuple(ours.shape)
     if (shape, ours.dtype) != (cpp.shape, cpp.dtype):
-        detail = f"Python {dtype_name(ours.dtype)}{list(shape)}, C++ {dtype_name(cpp.dtype)}{list(cpp.shape)}"
+        sides: tuple[Any, ...] = ours, cpp
+        python, port = (f"{dtype_name(side.dtype)}{list(side.shape)}" for side in sides)
+        detail = f"Python {python}, C++ {port}"
         if len(shape) == 2 and shape != cpp.shape == shape[::-1]:
             rule = f"{link.name!r}: ({link.cpp_name!r}, torch.t)"
             detail += f"; it looks transposed: rename={{{rule}}}"

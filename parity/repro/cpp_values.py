@@ -29,7 +29,8 @@ def _nested(program: Program, nested: Nested, cpp_type: str) -> str:
     names = ["a", "b"][: cpp_type.partition("function<")[2].count("Tensor") - 1]
     target = f"{cpp.label}({options})" if nested.is_module else cpp.label
     arguments = ", ".join([*names, *[options] * bool(values and not nested.is_module)])
-    return f"[]({', '.join(f'const torch::Tensor& {name}' for name in names)}) {{ return {target}({arguments}); }}"
+    parameters = ", ".join(f"const torch::Tensor& {name}" for name in names)
+    return f"[]({parameters}) {{ return {target}({arguments}); }}"
 
 
 def cpp_value(program: Program, name: str, value: Any, cpp_type: str) -> str:

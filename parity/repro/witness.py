@@ -119,16 +119,14 @@ def find_witness(name: str, log: TextIO) -> Witness:
     with isolated(seed_of(declared.name), torch.get_default_dtype()):
         case = declared.load()
         if case.port:
-            raise ParityError(
-                f"{name} is a port, whose C++ is yours already. A reproducer is for PyTorch's own APIs."
-            )
+            raise ParityError(f"{name} is a port. A reproducer is for PyTorch's own APIs.")
         found = list(_witnesses(declared, case, known, log))
     found = [
         w for w in found if not cause or (w.difference.cause and w.difference.cause.id == cause)
     ]
     if not found:
         raise ParityError(
-            f"{name} shows no difference on torch {torch.__version__}, so there is nothing to reproduce."
+            f"{name} shows no difference on this torch, so there is nothing to reproduce."
         )
     best = min(found, key=lambda witness: witness.rank)
     if not declared.is_dict:

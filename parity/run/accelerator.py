@@ -1,4 +1,4 @@
-"""Settings that both sides must share on an accelerator, or their kernels would round differently."""
+"""Settings that both sides share on an accelerator, or their kernels would round differently."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -22,8 +22,8 @@ def _run(case: Case, worker: Worker, tally: Tally) -> None:
         for trial in case.trials():
             if isinstance(trial, Inexpressible):
                 tally.add_inexpressible(trial.reason)
-            # A device-side assert would spoil the device for the rest of the run.
-            elif worker.device == "cpu" or not trial.is_risky:
+            # A kernel that only Python reaches could spoil the device for the rest of the run.
+            elif worker.device == "cpu" or not (trial.is_risky and case.checks.gradients):
                 yield trial
 
     runner = run_in_lockstep if case.port and case.port.kind != "function" else run_trials

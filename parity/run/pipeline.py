@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
+import torch
+
 from parity.case import Case, Trial
 from parity.errors import WorkerLost
 from parity.run.gradients import with_possible_gradients
@@ -21,6 +23,15 @@ _BATCH_REQUESTS, _BATCH_BYTES = 32, 1 << 20
 
 
 Run = TrialRun | SweepRun
+
+
+def _made_under(dtype: torch.dtype, trials: Iterator[Trial]) -> Iterator[Trial]:
+    """Trials are made as they are needed, after others have set their own default dtype."""
+    while True:
+        torch.set_default_dtype(dtype)
+        if not (trial := next(trials, None)):
+            return
+        yield trial
 
 
 def _batch(case: Case, waiting: deque[Trial], trials: Iterator[Trial], device: str) -> list[Run]:
@@ -55,7 +66,8 @@ def run_trials(
     case: Case, trials: Iterable[Trial], worker: Worker
 ) -> Generator[tuple[Trial, list[Outcome]]]:
     """Raises WorkerLost after a timeout, since the time of the whole case is then spent."""
-    remaining, device = iter(trials), worker.device
+    dtype, device = torch.get_default_dtype(), worker.device
+    remaining = _made_under(dtype, iter(trials))
     waiting: deque[Trial] = deque()
     answered: list[tuple[Run, list[bytes | WorkerLost]]] = []
     upcoming = _batch(case, waiting, remaining, device)
@@ -85,3 +97,4 @@ def run_trials(
                 raise last
     finally:
         worker.abandon()
+        torch.set_default_dtype(dtype)

@@ -1,4 +1,4 @@
-"""torch::optim's optimizers, step by step on a fixed loss. cpp/include/parity/optimizers.h is the twin."""
+"""Optimizers, step by step on a fixed loss. cpp/include/parity/optimizers.h is the twin."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _flat(value: Any, like: torch.Tensor) -> torch.Tensor:
 
 
 def _settled(tensor: torch.Tensor) -> torch.Tensor:
-    """Whether a run that has diverged gives an infinity or NaN depends on the order of operations."""
+    """Whether a diverged run gives an infinity or NaN depends on the order of operations."""
     return tensor.detach().where(tensor.isfinite(), math.nan)
 
 
@@ -114,7 +114,7 @@ class Training:
         self._optimizer.param_groups[-1]["lr"] = lr
 
     def reload(self) -> None:
-        """Saves the optimizer, and loads it into a new one with the same parameters and defaults."""
+        """Saves it, and loads it into a new optimizer with the same parameters and defaults."""
         saved = copy.deepcopy(self._optimizer.state_dict())
         self._optimizer = self._make(
             [{"params": g["params"]} for g in self._optimizer.param_groups]

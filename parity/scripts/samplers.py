@@ -1,4 +1,4 @@
-"""torch::data::samplers, over epochs, ranks and sizes. cpp/include/parity/samplers.h is the twin."""
+"""Samplers, over epochs, ranks and sizes. cpp/include/parity/samplers.h is the twin."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Ranks:
         return [list(data.BatchSampler(sampler, batch_size, False)) for sampler in self._samplers]
 
     def properties(self, batch_size: int = 2, epochs: int = _EPOCHS) -> dict[str, Any]:
-        """What must hold whatever the order. Ranks are disjoint if an epoch has enough distinct indices."""
+        """What must hold in any order. The count of distinct indices shows ranks that overlap."""
         orders = [self.order(epoch, batch_size) for epoch in range(epochs)]
         seen = [{index for rank in order for batch in rank for index in batch} for order in orders]
         reached = set().union(*seen)

@@ -19,7 +19,7 @@ _DRAWN_IN_THE_SUITE = 30
 
 
 def driver_step(function: Callable[..., Any], method: str, call: Call) -> Step:
-    """A call of one of our own methods, whose first parameter is the object. C++ gets every value."""
+    """A call of a method of ours, whose first parameter is the object. C++ gets every value."""
     parameters = list(inspect.signature(function).parameters.values())[1:]
     try:
         bound = inspect.Signature(parameters).bind(*call.args, **call.kwargs)

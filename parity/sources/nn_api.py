@@ -43,7 +43,7 @@ def options_of(module: nn.Module, binder: Binder) -> dict[str, Any]:
 
 
 def _on_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Each tensor stands for a parameter that has it as its gradient; None, for one that has none."""
+    """Each tensor stands for a parameter with that gradient; None, for one without."""
 
     @wraps(function)
     def on_gradients(parameters: Sequence[torch.Tensor | None], *args: Any, **kwargs: Any) -> Any:
@@ -144,7 +144,7 @@ class Adapter(Checkable):
         calls, modes = [*filter(None, [sample.call]), *more], sample.modes or self.usual_modes
         if not self.api.is_module:
             return self.trial(None, calls, modes, seed)
-        # C++ modules have no such options: they take the default dtype, and the run names the device.
+        # C++ modules have no such options: they take the default dtype and the run's device.
         given = sample.construction or Call()
         built = Call(
             given.args, {k: v for k, v in given.kwargs.items() if k not in ("dtype", "device")}
@@ -261,7 +261,8 @@ class Adapter(Checkable):
                 else str(p.default)
                 for p in method.parameters
             ]
-            cpp_text += f"{'->' if cpp.is_module else cpp.label.removesuffix(cpp.name)}{method.name}({', '.join(arguments)})"
+            prefix = "->" if cpp.is_module else cpp.label.removesuffix(cpp.name)
+            cpp_text += f"{prefix}{method.name}({', '.join(arguments)})"
         return python_text, cpp_text
 
 

@@ -88,6 +88,27 @@ suite.script(
 # module-clone-requires-grad
 suite.script("Module_5804", api="torch::nn::Module", calls=[("clone_item", parity.call(item=0))])
 
+# container-clone-unties
+suite.script(
+    "ModuleDict_7687",
+    api="torch::nn::ModuleDict",
+    calls=[
+        ("update", parity.call(key="b", item=5)),
+        ("update", parity.call(key="a", item=5)),
+        ("clone",),
+    ],
+)
+suite.script(
+    "ModuleList_1545",
+    api="torch::nn::ModuleList",
+    calls=[("append", parity.call(item=3)), ("append", parity.call(item=3)), ("clone",)],
+)
+suite.script(
+    "Sequential_1545",
+    api="torch::nn::Sequential",
+    calls=[("append", parity.call(item=3)), ("append", parity.call(item=3)), ("clone",)],
+)
+
 # module-apply-order
 suite.script(
     "Module_5515",
@@ -110,6 +131,25 @@ suite.script(
     "Sequential_8891",
     api="torch::nn::Sequential",
     calls=[("train", parity.call(mode=False)), ("clone",)],
+)
+suite.script(
+    "TransformerDecoder_2415",
+    api="torch::nn::TransformerDecoder",
+    make=parity.call(
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    calls=[("train", False), ("clone",)],
 )
 
 # sequential-clone-names
@@ -221,6 +261,15 @@ suite.script(
     calls=[("step", 1)],
 )
 suite.script(
+    "LBFGS_3658",
+    api="torch::optim::LBFGS",
+    make=parity.call(
+        [{"params": [torch.ones([1], dtype=torch.float64)], "tolerance_grad": 1e-07}],
+        tolerance_grad=torch.inf,
+    ),
+    calls=[("step", parity.call(1, closure=True))],
+)
+suite.script(
     "RMSprop_0214",
     api="torch::optim::RMSprop",
     make=parity.call([{"params": [torch.ones([1])], "lr": 0.01}], lr=0.1),
@@ -288,6 +337,14 @@ suite.script(
     calls=[("options",)],
 )
 
+# lbfgs-negative-max-iter
+suite.script(
+    "LBFGS_6890",
+    api="torch::optim::LBFGS",
+    make=parity.call([torch.ones([1, 1], dtype=torch.float64)], max_iter=-1),
+    calls=[("options",)],
+)
+
 # lbfgs-line-search-budget
 suite.script(
     "LBFGS_7827",
@@ -320,6 +377,14 @@ suite.script(
     api="torch::optim::ReduceLROnPlateauScheduler",
     make=parity.call([1.0], patience=0, mode="max", threshold_mode="abs"),
     calls=[("step", [1.0, 1.0])],
+)
+
+# plateau-max-start
+suite.script(
+    "ReduceLROnPlateauScheduler_0927",
+    api="torch::optim::ReduceLROnPlateauScheduler",
+    make=parity.call([0.5], patience=0, mode="max"),
+    calls=[("step", [-1.125])],
 )
 
 # plateau-float-metric
@@ -436,6 +501,28 @@ suite.function(
         )
     ],
 )
+suite.module(
+    "TransformerEncoder_0519",
+    python=partial(
+        nn.TransformerEncoder,
+        encoder_layer=nn.TransformerEncoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="relu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[
+        parity.call(torch.ones([1, 2, 4]), src_key_padding_mask=torch.tensor([[False], [True]]))
+    ],
+    modes=["eval"],
+)
 
 # lbfgs-no-history
 suite.script(
@@ -510,6 +597,14 @@ suite.script(
 
 # orthogonal-empty
 suite.function("orthogonal__5899", python=nn.init.orthogonal_, inputs=[(torch.ones([0, 1]),)])
+
+# embedding-bag-one-row
+suite.module(
+    "EmbeddingBag_1437",
+    python=partial(nn.EmbeddingBag, num_embeddings=1, embedding_dim=1, include_last_offset=True),
+    inputs=[(torch.zeros([1, 1], dtype=torch.int64),)],
+    modes=["eval"],
+)
 
 # attention-negative-dropout
 suite.function(
@@ -700,12 +795,54 @@ suite.function(
         )
     ],
 )
+suite.module(
+    "Transformer_1882",
+    python=partial(nn.Transformer, d_model=1, nhead=1),
+    inputs=[(torch.ones([1, 0, 1]), torch.ones([1, 0, 1]))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoderLayer_0989",
+    python=partial(nn.TransformerEncoderLayer, 1, 1),
+    inputs=[(torch.ones([1, 0, 1]),)],
+    modes=["eval"],
+)
 
 # adaptive-pool-rank
 suite.module(
     "AdaptiveAvgPool2d_6264",
     python=partial(nn.AdaptiveAvgPool2d, 1),
     inputs=[(torch.ones([1, 1]),)],
+    modes=["eval"],
+)
+
+# conv-no-channels
+suite.module(
+    "Conv3d_6322",
+    python=partial(nn.Conv3d, in_channels=0, out_channels=1, kernel_size=(1, 1, 1), bias=False),
+    inputs=[(torch.ones([1, 0, 1, 1, 1]),)],
+    modes=["eval"],
+)
+
+# conv-transpose-unbatched-output-size
+suite.module(
+    "ConvTranspose1d_5912",
+    python=partial(nn.ConvTranspose1d, in_channels=1, out_channels=1, kernel_size=(3,), stride=2),
+    inputs=[parity.call(torch.ones([1, 7]), output_size=[15])],
+    modes=["eval"],
+)
+suite.module(
+    "ConvTranspose2d_5912",
+    python=partial(nn.ConvTranspose2d, in_channels=1, out_channels=1, kernel_size=(3, 2), stride=2),
+    inputs=[parity.call(torch.ones([1, 7, 6]), output_size=[15, 12])],
+    modes=["eval"],
+)
+suite.module(
+    "ConvTranspose3d_5912",
+    python=partial(
+        nn.ConvTranspose3d, in_channels=1, out_channels=1, kernel_size=(3, 2, 1), stride=2
+    ),
+    inputs=[parity.call(torch.ones([1, 7, 6, 5]), output_size=[15, 12, 9])],
     modes=["eval"],
 )
 
@@ -731,6 +868,70 @@ suite.function(
             key_padding_mask=torch.zeros([1, 1], dtype=torch.bool),
         )
     ],
+)
+suite.module(
+    "MultiheadAttention_5956",
+    python=partial(nn.MultiheadAttention, embed_dim=1, num_heads=1, dtype=torch.bfloat16),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            key_padding_mask=torch.zeros([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "Transformer_6742",
+    python=partial(nn.Transformer, d_model=1, nhead=1, dtype=torch.bfloat16),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            src_key_padding_mask=torch.zeros([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoder_3901",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+        dtype=torch.bfloat16,
+    ),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4], dtype=torch.bfloat16),
+            torch.ones([1, 1, 4], dtype=torch.bfloat16),
+            tgt_key_padding_mask=torch.ones([1, 1], dtype=torch.bfloat16),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_3096",
+    python=partial(nn.TransformerDecoderLayer, d_model=1, nhead=1, dtype=torch.bfloat16),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            memory_key_padding_mask=torch.zeros([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
 )
 
 # attention-bias-rank
@@ -764,6 +965,22 @@ suite.script(
     api="torch::optim::Adagrad",
     make=parity.call([x, x]),
     calls=[("reload",), ("step", 1)],
+)
+
+# lbfgs-negative-history
+suite.script(
+    "LBFGS_9862",
+    api="torch::optim::LBFGS",
+    make=parity.call([torch.ones([1, 1], dtype=torch.float64)], lr=torch.inf, history_size=-1),
+    calls=[("step", parity.call(1, closure=True))],
+)
+
+# lp-pool-infinite-norm-half
+suite.module(
+    "LPPool3d_4795",
+    python=partial(nn.LPPool3d, torch.inf, 1),
+    inputs=[(torch.ones([1, 1, 1, 1, 1], dtype=torch.float16),)],
+    modes=["eval"],
 )
 
 # transformer-initial-draws
@@ -1082,6 +1299,12 @@ suite.module("Dropout2d_3839", python=nn.Dropout2d, inputs=[(torch.ones([1]),)],
 
 # group-norm-one-element-check
 suite.function("group_norm_0645", python=F.group_norm, inputs=[(torch.ones([1, 1]), 1)])
+suite.module(
+    "GroupNorm_2932",
+    python=partial(nn.GroupNorm, 1, 1, affine=False),
+    inputs=[(torch.ones([1, 1]),)],
+    modes=["eval"],
+)
 
 # group-norm-channels-check
 suite.module(
@@ -1132,6 +1355,66 @@ suite.function(
     ],
 )
 
+# attention-mask-shape-check
+suite.module(
+    "Transformer_6863",
+    python=partial(nn.Transformer, d_model=1, nhead=1),
+    inputs=[parity.call(torch.ones([1, 1, 1]), torch.ones([1, 1, 1]), memory_mask=torch.ones([1]))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoder_3918",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[parity.call(torch.ones([1, 1, 4]), torch.ones([1, 1, 4]), tgt_mask=torch.ones([1]))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_9322",
+    python=partial(nn.TransformerDecoderLayer, d_model=1, nhead=1),
+    inputs=[parity.call(torch.ones([1, 1, 1]), torch.ones([1, 1, 1]), tgt_mask=torch.ones([]))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoder_6471",
+    python=partial(
+        nn.TransformerEncoder,
+        encoder_layer=nn.TransformerEncoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="relu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[parity.call(torch.ones([2, 1, 4]), mask=torch.zeros([1, 1], dtype=torch.bool))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoderLayer_4896",
+    python=partial(nn.TransformerEncoderLayer, 1, 1),
+    inputs=[parity.call(torch.ones([1, 1, 1]), src_mask=torch.ones([]))],
+    modes=["eval"],
+)
+
 # attention-mask-dtype-check
 suite.function(
     "multi_head_attention_forward_8624",
@@ -1152,6 +1435,42 @@ suite.function(
             out_proj_weight=torch.ones([1, 4]),
             out_proj_bias=torch.ones([1]),
             attn_mask=torch.zeros([1, 1], dtype=torch.int64),
+        )
+    ],
+)
+suite.module(
+    "MultiheadAttention_5283",
+    python=partial(nn.MultiheadAttention, embed_dim=1, num_heads=1, dtype=torch.bfloat16),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            attn_mask=torch.ones([1, 1], dtype=torch.float64),
+        )
+    ],
+    modes=["eval"],
+)
+
+# attention-batch-check
+suite.function(
+    "multi_head_attention_forward_1697",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4]),
+            torch.ones([1, 2, 4]),
+            torch.ones([1, 2, 4]),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4]),
+            in_proj_bias=torch.ones([12]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4]),
+            out_proj_bias=torch.ones([1]),
         )
     ],
 )
@@ -1180,5 +1499,35 @@ suite.module(
     "InstanceNorm3d_4416",
     python=partial(nn.InstanceNorm3d, num_features=1, affine=True),
     inputs=[(torch.ones([1, 0, 1, 1, 1]),)],
+    modes=["eval"],
+)
+
+# smooth-l1-zero-beta-check
+suite.function(
+    "smooth_l1_loss_9027",
+    python=F.smooth_l1_loss,
+    inputs=[parity.call(torch.ones([1, 1]), torch.zeros([1], dtype=torch.bool), beta=0)],
+)
+
+# conv-transpose-dilated-size-check
+suite.module(
+    "ConvTranspose1d_0474",
+    python=partial(
+        nn.ConvTranspose1d, in_channels=2, out_channels=1, kernel_size=(3,), stride=2, dilation=2
+    ),
+    inputs=[parity.call(torch.ones([1, 2, 7]), output_size=[15])],
+    modes=["eval"],
+)
+suite.module(
+    "ConvTranspose3d_0474",
+    python=partial(
+        nn.ConvTranspose3d,
+        in_channels=1,
+        out_channels=1,
+        kernel_size=(3, 2, 1),
+        stride=2,
+        dilation=(2, 3, 2),
+    ),
+    inputs=[parity.call(torch.ones([1, 1, 7, 6, 5]), output_size=[15, 12, 9])],
     modes=["eval"],
 )
