@@ -90,6 +90,7 @@ class Result:
     source: str = "user"
     test: str = ""
     api_cases: int = 1
+    aspects: tuple[str, ...] = ()  # in which there was something to compare
     draws: int = 0
     valid_draws: int = 0
     layers: tuple[Layer, ...] = ()  # in the first call of a port that differs

@@ -143,6 +143,12 @@ def test_a_cause_in_the_base_class_still_fails_a_users_case(checks):
     assert (causes, checks.cases["twice"]["expected"]) == ({"module-shared-parameters"}, False)
 
 
+def test_a_result_names_only_the_aspects_that_were_compared(checks):
+    assert checks.cases["soft"]["aspects"] == ["input_grad", "output", "refusal", "state"]
+    assert {"param_grad", "init", "names"} <= set(checks.cases["conv"]["aspects"])
+    assert checks.cases["both_refuse"]["aspects"] == []
+
+
 def test_a_user_is_told_of_a_known_difference(checks):
     assert re.search(r"known +C\+\+ demands a batch dimension", checks.output)
 

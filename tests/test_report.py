@@ -38,7 +38,7 @@ RESULTS = (
     result(MARKUP, "differ", differences=(wrong,), layers=layers, notes=(MARKUP,)),
     result("right", "agree"),
     result("right", "agree", "cuda"),
-    result("cpu_only", "agree"),
+    result("cpu_only", "agree", aspects=("output", "input_grad")),
     result("unbuilt", "build_error", message=MARKUP),
     result("unproven", "agree", proving_samples=0),
 )
@@ -84,7 +84,16 @@ def test_markup_stays_text(show):
 
 def test_what_was_not_checked_or_built_looks_like_neither_verdict(show):
     page = show(RESULTS)
-    assert row(page, "cpu_only").locator("td").all_inner_texts() == ["✓"] * 7 + ["not checked"]
+    assert row(page, "cpu_only").locator("td").all_inner_texts() == [
+        "✓",
+        "✓",
+        "",
+        "",
+        "",
+        "",
+        "",
+        "not checked",
+    ]
     assert row(page, "unproven").locator("td").first.inner_text() == "not checked"
     assert row(page, "unbuilt").locator("td").first.inner_text() == "build failed"
     style = "cell => getComputedStyle(cell).background"

@@ -95,6 +95,7 @@ def check(case: Case, worker: Worker, explain: Explain, blank: Result) -> Result
         differing_samples=tally.differing,
         notes=tuple(tally.notes),
         layers=tally.layers,
+        aspects=tuple(sorted(tally.aspects | ({"output", "refusal"} if tally.proving else set()))),
         missing_options=case.missing_options,
         inexpressible=tuple(tally.inexpressible),
         unexercised_options=tally.coverage.gaps() if is_survey else (),

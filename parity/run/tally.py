@@ -19,7 +19,7 @@ from parity.crossing import NamedItems, dressed
 from parity.errors import CaseError
 from parity.observation import Observation
 from parity.ports.relations import relation
-from parity.result import Cause, Difference, Layer, Status
+from parity.result import Aspect, Cause, Difference, Layer, Status
 from parity.run.coverage import OptionCoverage
 from parity.run.trial import Outcome
 from parity.snapshot import Array, Snapshot, dtype_name
@@ -67,6 +67,20 @@ def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
     for part in (trial.construction, step):
         facts |= part.named_arguments() if part else {}
     return facts | {"call": script[-1][0] if script else "", "script": script}
+
+
+def _aspects_of(outcome: Outcome) -> list[Aspect]:
+    """Beside the output and whether it is refused."""
+    seen = outcome.python
+    has_state = bool(seen.parameters or seen.buffers)
+    found: dict[Aspect, object] = {
+        "input_grad": any(seen.input_grad),
+        "param_grad": any(seen.param_grad.values()),
+        "state": outcome.step and (has_state or seen.arguments),
+        "names": has_state or seen.param_grad,
+        "init": has_state and not outcome.step,
+    }
+    return [aspect for aspect, is_there in found.items() if is_there]
 
 
 def _with_hint(outcome: Outcome, mismatches: list[Mismatch]) -> list[Mismatch]:
@@ -123,6 +137,7 @@ class Tally:
         self.differences: list[Difference] = []
         self.layers: tuple[Layer, ...] = ()
         self.kept: Counter[tuple[frozenset[Cause | None], bool]] = Counter()
+        self.aspects: set[Aspect] = set()
         self.statuses: set[Status] = set()
         self.notes: dict[str, None] = {}
         self.shared_refusal = ""
@@ -167,6 +182,8 @@ class Tally:
             self.notes[outcome.note] = None
         if not (cpp or outcome.lost):
             return False
+        if cpp and not trial.is_sweep:
+            self.aspects.update(_aspects_of(outcome))
         if outcome.lost:
             self.crashes += 1
             self.statuses.add("timeout" if outcome.lost.timed_out else "crash")
@@ -176,7 +193,9 @@ class Tally:
         elif cpp and outcome.step and python.error is None and cpp.error is None:
             self.returned += 1
             self.inconclusive += not outcome.is_conclusive
-            self.proving += outcome.is_conclusive and proves_something(python.output)
+            is_in_place = python.output is None and trial.construction is None
+            result = list(python.arguments) if is_in_place else python.output
+            self.proving += outcome.is_conclusive and proves_something(result)
             # Most steps of a trace return nothing.
             if self.case.checks.invariants and not (outcome.place and python.output is None):
                 mismatches = [*mismatches, *self._broken_invariants(python, cpp)]

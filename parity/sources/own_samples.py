@@ -482,6 +482,8 @@ def _clipping() -> Iterable[Call]:
     yield call([randn(3, 4), None, randn(5)], 0.5)
     yield call([randn(3, 4)], 0.5)
     yield call([randn(2), torch.tensor([1.0, torch.inf])], 100.0)
+    yield call([torch.tensor([1.0, torch.inf])], 1.0, error_if_nonfinite=True)
+    yield call([randn(2), torch.zeros(2)], 0.5, norm_type=0.0)
     yield call([], 0.5)
 
 

@@ -3,6 +3,9 @@
 Each is one more sample in the case of its API. A comment names its known difference.
 """
 
+# A module's `dtype` is the default dtype of its case, whether or not its class takes one.
+# mypy: disable-error-code="call-arg"
+
 from functools import partial
 
 import torch
@@ -1530,4 +1533,35 @@ suite.module(
     ),
     inputs=[parity.call(torch.ones([1, 1, 7, 6, 5]), output_size=[15, 12, 9])],
     modes=["eval"],
+)
+
+# attention-empty-check
+suite.script(
+    "TransformerDecoder_4197",
+    api="torch::nn::TransformerDecoder",
+    make=parity.call(
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+        dtype=torch.float64,
+    ),
+    calls=[
+        (
+            "forward",
+            parity.call(
+                torch.ones([0, 1, 4], dtype=torch.float64),
+                torch.ones([1, 1, 4], dtype=torch.float64),
+                tgt_key_padding_mask=torch.ones([1, 0], dtype=torch.bool),
+            ),
+        )
+    ],
 )

@@ -71,11 +71,12 @@ function cells(cases) {
     const isBuild = cases.some((result) => result.status === "build_error");
     return [cell(whole, whole === "broken" ? (isBuild ? "build failed" : "error") : STANDINGS[whole][0], { colspan: ASPECTS.length })];
   }
-  // Where no call ran to its end, an aspect without a difference was never compared.
-  const rest = cases.some((result) => result.proving_samples) ? "agree" : "unchecked";
   return ASPECTS.map((aspect) => {
-    const standing = worst(differences.filter((item) => item.aspect === aspect).map(standingOfDifference)) ?? rest;
-    return cell(standing, STANDINGS[standing][1]);
+    const own = differences.filter((item) => item.aspect === aspect).map(standingOfDifference);
+    const isCompared = cases.some((result) => result.aspects.includes(aspect) || (aspect === "output" && result.proving_samples));
+    const standing = worst(own) ?? (isCompared ? "agree" : null);
+    if (!standing) return element("td", { title: "nothing was compared" });
+    return cell(standing, STANDINGS[standing][1] + (standing === "crash" && own.includes("differ") ? " ✗" : ""));
   });
 }
 
