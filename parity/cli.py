@@ -69,10 +69,9 @@ def _tracker(options: argparse.Namespace) -> int:
             f"Cannot judge {path}: there are no results on {', '.join(missing)}. Add them, or name "
             "the devices that it is for with --devices."
         )
-    if update.unjudged and (options.devices or len(new.devices) > 1):
-        raise CannotJudge(
-            f"Cannot judge {path}: some results of {_some(update.unjudged)} are missing."
-        )
+    if (update.unjudged or not update.is_whole) and (options.devices or len(new.devices) > 1):
+        which = f" of {_some(update.unjudged)}" * bool(update.unjudged)
+        raise CannotJudge(f"Cannot judge {path}: some results{which} are missing.")
     if is_other_platform(old, new) and (options.check or update.unjudged):
         raise CannotJudge(
             f"Cannot judge {path}: it is for torch {old.torch} on {', '.join(old.devices)}, and "
@@ -121,6 +120,8 @@ def _explore(options: argparse.Namespace) -> int:
         return 1
     if broken := [result.api for result in search.run.cases if result.status == "error"]:
         raise ParityError(f"The search failed on {_some(broken)}.")
+    if not any(result.samples for result in search.run.cases):
+        raise ParityError("No draw ran on both sides, so nothing was checked.")
     return 0
 
 
@@ -139,8 +140,8 @@ def _report(options: argparse.Namespace) -> int:
     from parity.report.html import render_page
     from parity.report.results_file import read_results
 
-    if options.html.resolve() in map(Path.resolve, options.results):
-        raise ParityError(f"{options.html} holds the results. Give --html another file.")
+    if options.html.suffix.lower() == ".json" or options.html.is_dir():
+        raise ParityError(f"--html takes the name of a page to write, not {options.html}.")
     replace_text(options.html, render_page([read_results(file) for file in options.results]))
     print(f"Wrote {options.html}.")
     return 0
@@ -151,8 +152,8 @@ def _diff(options: argparse.Namespace) -> int:
     from parity.report.results_file import read_results
 
     old, new = read_results(options.old), read_results(options.new)
-    if not new.cases:
-        raise CannotJudge(f"{options.new} holds no cases.")
+    if not (old.cases and new.cases):
+        raise CannotJudge(f"{options.new if old.cases else options.old} holds no cases.")
     changes = changes_between(old, new)
     print(f"From torch {old.torch} to {new.torch}\n", *changes.lines(), sep="\n")
     return int(changes.has_regression)
@@ -279,7 +280,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _pytest_on_the_suite(arguments[1:])
         options = _parser().parse_args(arguments)
         return int(options.run(options))
-    except ParityError as error:
+    except (ParityError, OSError) as error:
         print(f"torch-parity: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["agree", "differ", "crash", "timeout", "build_error", "absent", "skipped", "error"]
@@ -43,7 +43,7 @@ class Difference:
     case: str = ""  # from a search: the text of a case that shows it
     is_of_module: bool = False  # so that its mode matters
     # The value at each step, in Python and in C++. None stands for one that is not finite.
-    curves: tuple[Sequence[float | None], ...] = ()
+    curves: tuple[Sequence[float | None], ...] = field(default=(), hash=False)
 
     @property
     def symptom(self) -> str:

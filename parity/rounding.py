@@ -108,8 +108,12 @@ def is_ill_conditioned(
         return True
     if not (isinstance(python, Snapshot) and (measured := _noise(python, exact))):
         return False
-    parts = _wide_parts(python, exact)
-    overflows = any((np.isfinite(ours) != np.isfinite(truth)).any() for ours, truth in parts)
-    return python.dtype != exact.dtype and (
-        overflows or measured[0] > LARGEST_ROUNDING * measured[1]
-    )
+    (noise, largest), is_ruined = measured, False
+    for ours, theirs, truth in _wide_parts(python, cpp, exact):
+        overflows = np.isfinite(ours) != np.isfinite(truth)
+        is_ruined |= overflows.any() or noise > LARGEST_ROUNDING * largest
+        bound = ROUNDING_MARGIN * max(noise, LARGEST_ROUNDING * largest)
+        # An overflow excuses its own place, and no other.
+        if not (overflows | are_close(theirs, truth, 0, bound)).all():
+            return False
+    return python.dtype != exact.dtype and bool(is_ruined)

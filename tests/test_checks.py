@@ -92,6 +92,7 @@ def test_some_agreement_proves_nothing(checks, name):
         ("cannot_cross", "error", "cannot be passed to C++"),
         ("python_raises", "error", "Its Python side raises IndexError"),
         ("no_such_call", "error", "has no call `stpe`; it has step,"),
+        ("ill_typed", "error", "Its call of `step` raises TypeError"),
         ("no_such_label", "error", "Is it torch::optim::SGD?"),
         ("no_cpp", "error", "neither `cpp_options_args` nor `cpp_function_call`"),
     ],
@@ -147,6 +148,10 @@ def test_a_result_names_only_the_aspects_that_were_compared(checks):
     assert checks.cases["soft"]["aspects"] == ["input_grad", "output", "refusal", "state"]
     assert {"param_grad", "init", "names"} <= set(checks.cases["conv"]["aspects"])
     assert checks.cases["both_refuse"]["aspects"] == []
+
+
+def test_a_curve_that_differs_is_described(checks):
+    assert re.search(r"output +\[1\]\[0\]: Python 0.5, C\+\+ 1.0", checks.output)
 
 
 def test_a_user_is_told_of_a_known_difference(checks):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from parity.case import Case, Checks, Step, Trial
 from parity.compare import TOLERANCES, compare_construction, compare_step
 from parity.observation import Observation
-from parity.rounding import is_rounding
+from parity.rounding import is_ill_conditioned, is_rounding
 from parity.run.accelerator import exact_kernels
 from parity.run.fork import observe_in_fork
 from parity.run.noise import excuse_noise
@@ -131,3 +131,12 @@ def test_an_accelerators_settings_are_fixed_for_a_case_and_then_restored():
         assert torch.get_float32_matmul_precision() == "high"
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(
+    ("cpp", "is_excused"), [([torch.nan, 1, 2], True), ([torch.inf, -50, 7], False)]
+)
+def test_an_overflow_excuses_only_its_own_place(cpp, is_excused):
+    python, theirs = (Snapshot.of(torch.tensor(side).half()) for side in ([torch.inf, 1, 2], cpp))
+    exact = Snapshot.of(torch.tensor([1e6, 1, 2], dtype=torch.float64))
+    assert is_ill_conditioned(python, theirs, exact, "output", torch.float16) == is_excused

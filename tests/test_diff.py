@@ -16,10 +16,16 @@ def differing(*causes, call="f(x)"):
     return "differ", tuple(found)
 
 
-def run(status, differences=()):
+def run(status, differences=(), proving=1):
     return Run(
         "2.13.0",
-        (Result("test", "F::relu", "cpu", status, differences=differences),) if status else (),
+        (
+            Result(
+                "test", "F::relu", "cpu", status, differences=differences, proving_samples=proving
+            ),
+        )
+        if status
+        else (),
     )
 
 
@@ -42,6 +48,8 @@ def run(status, differences=()):
             True,
         ),
         (differing("a"), ("crash", differing("a")[1]), "broke", True),
+        (differing("a"), ("crash", differing("b")[1]), "broke", True),
+        (["agree"], ["agree", (), 0], "unchecked", True),
         (["absent"], differing(None), "appeared", False),
         ([None], ["agree"], "appeared", False),
         (["agree"], [None], "vanished", False),
@@ -67,7 +75,15 @@ def test_the_command_exits_1_on_a_regression_only(tmp_path, capsys):
     "command", [["diff", "{0}", "{0}"], ["report", "{0}", "--html", "{0}.html"]]
 )
 @pytest.mark.parametrize(
-    ("text", "message"), [('{"format": 1, "cas', "cut short"), ('{"format": 7}', "format 7")]
+    ("text", "message"),
+    [
+        ('{"format": 1, "cas', "cut short"),
+        ('{"format": 7}', "format 7"),
+        (
+            '{"format": 1, "torch": "2", "cases": [{"id": null, "api": "a", "device": "cpu", "status": "agree", "samples": 1, "differences": []}]}',
+            "`id` cannot be None",
+        ),
+    ],
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, capsys, command, text, message):
     (path := tmp_path / "r.json").write_text(text)

@@ -145,6 +145,7 @@ def test_devices_merge_and_a_missing_part_is_an_error(written):
         == tracker(*WHOLE, options=["part.json"])
         == 2
     )
+    assert tracker(*WHOLE[:4], options=["--devices=cpu", "--file=new.md"]) == 2
     assert TRACKER.read_text() == before
     assert tracker(*WHOLE, options=["cuda.json"]) == 0
     assert "on cpu, cuda." in TRACKER.read_text() and "F::lenient|No" in TRACKER.read_text()

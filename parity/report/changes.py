@@ -56,7 +56,7 @@ def _only_in(result: Result, other: Result) -> list[str]:
     texts = {
         item.cause.id if item.cause else item.symptom: item.cause.text
         if item.cause
-        else f"{item.aspect} of {item.call}: {item.detail.splitlines()[0]}"
+        else f"{item.aspect} of {item.call}: {''.join(item.detail.splitlines()[:1])}"
         for item in own
     }
     return list(texts.values())
@@ -69,17 +69,21 @@ def _line(result: Result, text: str, details: list[str]) -> str:
     )
 
 
+def _is_checked(result: Result) -> bool:
+    return result.status in FAILURES or (result.status == "agree" and result.proving_samples > 0)
+
+
 def _compare(old: Result, new: Result, changes: Changes) -> None:
     step = new.status if old.status == new.status else f"{old.status} -> {new.status}"
-    checked = ("agree", *FAILURES)
-    if old.status not in checked:
-        if new.status in checked:
+    reason = new.message.splitlines()[:1] or list(new.notes[:1])
+    if not _is_checked(old):
+        if _is_checked(new):
             changes.appeared.append(_line(new, step, _only_in(new, old)))
         elif new.status in UNUSABLE and old.status not in UNUSABLE:
-            changes.unchecked.append(_line(new, step, new.message.splitlines()[:1]))
-    elif new.status not in checked:
+            changes.unchecked.append(_line(new, step, reason))
+    elif not _is_checked(new):
         (changes.broke if new.status == "absent" else changes.unchecked).append(
-            _line(new, step, new.message.splitlines()[:1])
+            _line(new, step, reason)
         )
     else:
         is_worse = old.status != new.status and (
@@ -87,7 +91,8 @@ def _compare(old: Result, new: Result, changes: Changes) -> None:
         )
         if (gained := _only_in(new, old)) or is_worse:
             changes.broke.append(_line(new, step, gained))
-        if (lost := _only_in(old, new)) or (new.status == "agree" != old.status):
+        # What a crash cuts short has not been fixed.
+        if not is_worse and ((lost := _only_in(old, new)) or new.status == "agree" != old.status):
             changes.fixed.append(_line(new, step, lost))
 
 

@@ -20,9 +20,9 @@ def _known_fields(record_type: type, data: dict[str, Any]) -> dict[str, Any]:
             value = (
                 tuple(data[field.name]) if isinstance(data[field.name], list) else data[field.name]
             )
-            if isinstance(field.default, int | str | tuple) and type(value) is not type(
-                field.default
-            ):
+            wanted = type(field.default) if isinstance(field.default, int | str | tuple) else None
+            wanted = str if field.type == "str" else wanted
+            if wanted and type(value) is not wanted:
                 raise ValueError(f"`{field.name}` cannot be {value!r}")
             found[field.name] = value
     return found

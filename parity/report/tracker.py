@@ -14,6 +14,7 @@ from parity.result import FAILURES, UNUSABLE, Result, Run, latest_results
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
 _UNPROVEN = Note("unchecked", "No sample proved anything.")
 _PARTIAL = Note("partial", "Not all cases ran, so a whole run may yet find a difference.")
+_BUNDLED = ("dicts", "derived")
 _NO_CAUSE_YET = "See "
 
 
@@ -22,6 +23,7 @@ class Update:
     tracker: Tracker
     unjudged: tuple[str, ...]  # APIs that kept their old row, or still have none
     broken: tuple[str, ...]  # cases that did not build or run
+    is_whole: bool  # every case of the bundled suite ran, on each device
 
 
 def _section(api: str) -> str:
@@ -102,6 +104,16 @@ def is_other_platform(old: Tracker, new: Tracker) -> bool:
     return bool(old.torch) and (old.torch, old.devices) != (new.torch, new.devices)
 
 
+def _is_whole_on(device: str, runs: Sequence[Run], latest: Sequence[Result]) -> bool:
+    """Whether every bundled case has a result. A run counts what it collects on all its devices."""
+    bundled = [result for result in latest if result.source in _BUNDLED]
+    counts = []
+    for run in runs:
+        if device in (own := {result.device for result in run.cases if result.source in _BUNDLED}):
+            counts.append(sum(result.device in own for result in bundled) >= run.collected > 0)
+    return _is_survey(bundled) and bool(counts) and all(counts)
+
+
 def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
     torch, devices = _platform(runs)
     latest = latest_results(runs)
@@ -126,10 +138,10 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
         new.notes[api] = notes
         judged.add(api)
 
-    collected = max(run.collected for run in runs)
-    if _is_survey(latest) and 0 < collected <= len(latest) and not broken:
+    is_whole = all(_is_whole_on(device, runs, latest) for device in devices)
+    if is_whole and not broken:
         # The whole suite ran, so a row without a result is of an API that no longer exists.
         new.rows = {
             api: row for api, row in new.rows.items() if api in by_api or row.section == "other"
         }
-    return Update(new, tuple(sorted({*new.rows, *by_api} - judged)), tuple(broken))
+    return Update(new, tuple(sorted({*new.rows, *by_api} - judged)), tuple(broken), is_whole)

@@ -15,6 +15,7 @@ from parity.repro.witness import Witness
 from parity.run.reference import Reference
 from parity.run.trial import step_seed
 from parity.run.wire import Arguments
+from parity.seeding import isolated
 from parity.snapshot import Snapshot
 from parity.sources.calls import Call
 from parity.sources.nn_api import Adapter
@@ -83,7 +84,8 @@ class _Writer:
         if self._witness.outcome.step is None:
             return
         reference = Reference(self._adapter.case(list, Checks()), trial, "cpu")
-        reference.construct(step, Arguments(trial, step))
+        with isolated(trial.seed, trial.default_dtype):
+            reference.construct(step, Arguments(trial, step))
         for name, weight in (
             reference.module.named_parameters() if reference.module is not None else ()
         ):

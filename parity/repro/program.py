@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,11 +34,7 @@ def cpp_scalar(value: Any) -> str:
     if isinstance(value, torch.dtype):
         return cpp_dtype(value)
     if isinstance(value, str):
-        plain = (
-            chr(b) if chr(b).isascii() and (chr(b).isalnum() or chr(b) in "_-. ") else f"\\{b:03o}"
-            for b in value.encode()
-        )
-        return f'"{"".join(plain)}"'
+        return json.dumps(value, ensure_ascii=False)
     return "std::nullopt" if value is None else repr(value)
 
 

@@ -43,13 +43,16 @@ def _steps(program: Program, parameters: list[str], values: Mapping[str, Any]) -
     python += [f"{name}.grad = {name}.grad.to_sparse(1)" for name in names]
     cpp = [f"auto loss = {loss or 'torch::zeros({}, torch::requires_grad())'};", "loss.backward();"]
     cpp += [f"{name}.mutable_grad() = {name}.grad().to_sparse(1);" for name in names]
-    step = "optimizer{}step(evaluate)" if values["closure"] else "evaluate(), optimizer{}step({})"
+    step = "optimizer{1}step(evaluate)" if values["closure"] else "evaluate(){}optimizer{}step({})"
     program.add(
         "\n    ".join(["def evaluate():", "optimizer.zero_grad()", *python, "return loss"])
-        + f"\nfor _ in range({values['count']}):\n    {step.format('.', '')}",
+        + f"\nfor _ in range({values['count']}):\n    "
+        + step.format("\n    ", ".", ""),
         f"for (int step = 0; step < {values['count']}; ++step) {{\n  const auto evaluate = [&] {{\n    "
         + "\n    ".join(["optimizer->zero_grad();", *cpp, "return loss;"])
-        + f"\n  }};\n  {step.format('->', 'nullptr')};",
+        + "\n  };\n  "
+        + step.format(";\n  ", "->", "")
+        + ";",
     )
     for name in parameters:
         program.show(name, name, name, indent="  ")
@@ -156,9 +159,9 @@ def scheduler_program(witness: Witness, api: Scheduler) -> Program:
         else:
             metrics = list(map(float, step.cpp_values["metrics"]))
             program.add(
-                f"for metric in {program.writer.value(metrics)}:\n    scheduler.step({metric})\n"
+                f"for metric in {program.writer.value(metrics)}:\n    optimizer.step()\n    scheduler.step({metric})\n"
                 "    for group in optimizer.param_groups:\n        show('lr', group['lr'])",
-                f"for ([[maybe_unused]] double metric : std::vector<double>{braces(metrics)}) {{\n  scheduler.step({metric});\n"
+                f"for ([[maybe_unused]] double metric : std::vector<double>{braces(metrics)}) {{\n  optimizer.step();\n  scheduler.step({metric});\n"
                 '  for (auto& group : optimizer.param_groups()) show("lr", group.options().get_lr());\n}',
             )
     return program

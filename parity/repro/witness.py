@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import runpy
 import sys
 from collections.abc import Iterator
@@ -41,6 +42,7 @@ class Witness:
     trial: Trial
     outcome: Outcome
     difference: Difference
+    causes: int  # that this call shows
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -53,8 +55,9 @@ class Witness:
         size = sum(tensor.numel() for tensor in tensors_in(values)) + len(values) + 4 * len(steps)
         return (
             _KINDS.index(cause.kind if cause else None),
+            self.causes,
             _ASPECTS.index(self.difference.aspect) + ("['state']" in self.difference.where),
-            "nan" in self.difference.detail,
+            bool(re.search(r"nan|inf|\de-", self.difference.detail.partition(" (atol")[0])),
             size,
         )
 
@@ -82,7 +85,10 @@ def _declaration(name: str, known: list[KnownDifference]) -> tuple[Declaration, 
         causes = {entry.cause.id: by_api[entry.apis[0]] for entry in known if entry.when}
         if name in causes:
             return causes[name], name
-        by_name = by_api | causes | {declared.name: declared for declared in by_api.values()}
+        by_end = {api.rpartition("::")[2]: declared for api, declared in by_api.items()}
+        by_name = (
+            by_end | by_api | causes | {declared.name: declared for declared in by_api.values()}
+        )
         if (case or name) not in by_name:
             by_name |= {declared.name: declared for declared in _bundled("test_dicts")}
     if (case or name) not in by_name:
@@ -106,11 +112,8 @@ def _witnesses(
             for outcome in (outcome for outcome in outcomes if outcome.mismatches or outcome.lost):
                 tally = Tally(case, explain, "cpu")
                 tally.add_trial(trial, [outcome])
-                if (
-                    len({difference.cause for difference in tally.differences}) == 1
-                    or not outcome.step
-                ):
-                    yield from (Witness(declared, trial, outcome, d) for d in tally.differences)
+                causes = len({difference.cause for difference in tally.differences})
+                yield from (Witness(declared, trial, outcome, d, causes) for d in tally.differences)
 
 
 def find_witness(name: str, log: TextIO) -> Witness:

@@ -38,7 +38,7 @@ def _is_uninitialised(python: Any, _: Any, filled: Any, role: str) -> bool:
     now, before = filled.tensor(), python.tensor()
     if now.is_floating_point() or now.is_complex() or now.dtype == torch.bool:
         return bool((now.isnan() & ~before.isnan()).any())
-    return bool((now == torch.iinfo(now.dtype).max).any())
+    return bool(((now == torch.iinfo(now.dtype).max) & (now != before)).any())
 
 
 def _is_excused(mismatch: Mismatch, sides: Iterable[Observation], is_noise: IsNoise) -> bool:

@@ -165,6 +165,23 @@ class Tally:
     def _add(self, trial: Trial, outcome: Outcome) -> bool:
         """Whether the step ran on both sides."""
         python, cpp, mismatches = outcome.python, outcome.cpp, outcome.mismatches
+        is_ill_typed = (python.error or "").startswith("TypeError")
+        if (
+            is_ill_typed
+            and trial.is_script
+            and outcome.step
+            and not self.case.checks.skip_ill_typed
+        ):
+            raise CaseError(
+                f"Its call of `{outcome.step.method or 'forward'}` raises {python.error}"
+            )
+        if (
+            trial.is_script
+            and python.error
+            and outcome.step
+            and outcome.step is not trial.steps[-1]
+        ):
+            self.notes["a script ended early, at a call that Python refuses"] = None
         if cpp and cpp.absent is not None:
             if self.case.port or not python.raised:
                 place = (
@@ -174,7 +191,7 @@ class Tally:
                 )
                 self.add_inexpressible(place + cpp.absent)
             return False
-        if self.case.checks.skip_ill_typed and (python.error or "").startswith("TypeError"):
+        if self.case.checks.skip_ill_typed and is_ill_typed:
             return False
         if python.error is not None and self.case.checks.python_must_run:
             raise CaseError(f"Its Python side raises {python.error}")

@@ -78,9 +78,9 @@ def catalogue() -> dict[str, Callable[[], Checkable]]:
 
 def find_checkable(label: str) -> Checkable:
     if label not in catalogue():
-        close = "".join(
-            f" Is it {name}?" for name in difflib.get_close_matches(label, catalogue(), 1)
-        )
+        near = [name for name in catalogue() if name.endswith(f"::{label}")]
+        near += difflib.get_close_matches(label, catalogue(), 1)
+        close = "".join(f" Is it {name}?" for name in near[:1])
         raise CaseError(f"{label!r} is no API of the tracker.{close}")
     return catalogue()[label]()
 

@@ -172,3 +172,4 @@ suite.function(
     "initialiser", python=nn.init.kaiming_normal_, inputs=[parity.call(x, mode="fan_out")]
 )
 suite.function("clipped", python=nn.utils.clip_grad_norm_, inputs=[([x, None], 0.5)])
+script("ill_typed", "torch::optim::SGD", parity.call(weights), "step", ("step", "x"), "step")
