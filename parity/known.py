@@ -70,6 +70,7 @@ class KnownDifference:
     detail: str = ""
     where: str = ""
     dicts: str = ""
+    any_form: bool = False  # it also shows as a crash, or as a refusal of either side
 
     def applies_to(self, api: str, dict_name: str | None) -> bool:
         if dict_name is None:
@@ -80,7 +81,7 @@ class KnownDifference:
         """`arguments` is None for a dict, which is one sample already."""
         return (
             difference.aspect in self.aspects
-            and self._fits_kind(difference)
+            and (self.any_form or self._fits_kind(difference))
             and bool(re.search(self.detail, difference.detail))
             and bool(re.search(self.where, difference.where))
             and (arguments is None or self._holds(arguments))
@@ -102,7 +103,7 @@ class KnownDifference:
 
 
 def _parse(fields: Mapping[str, Any]) -> KnownDifference:
-    types = _REQUIRED | _OPTIONAL
+    types = _REQUIRED | _OPTIONAL | {"any_form": bool}
     if missing := [key for key in _REQUIRED if not fields.get(key)]:
         raise ValueError(f"`{missing[0]}` is missing")
     for key, value in fields.items():
@@ -121,7 +122,14 @@ def _parse(fields: Mapping[str, Any]) -> KnownDifference:
         re.compile(narrowing.get(key, ""))
     cause = Cause(fields["id"], fields["kind"], " ".join(fields["cause"].split()))
     apis, aspects = tuple(fields["apis"]), tuple(fields["aspects"])
-    return KnownDifference(cause, apis, aspects, SpecifierSet(fields["torch"]), **narrowing)
+    return KnownDifference(
+        cause,
+        apis,
+        aspects,
+        SpecifierSet(fields["torch"]),
+        any_form=fields.get("any_form", False),
+        **narrowing,
+    )
 
 
 def read_known(path: Path, torch_version: str) -> list[KnownDifference]:

@@ -129,3 +129,9 @@ def test_a_newer_torch_assumes_the_newest_known_differences_and_says_so(read, mo
     said, gone = assumption(run)
     assert f"the known differences of {NEWEST_TORCH} were assumed" in said
     assert gone == "F::a: assumed, but no longer shows: rank"
+
+
+def test_an_entry_covers_another_form_only_if_it_says_so(read):
+    crash = replace(REFUSAL, is_fatal=True)
+    for text, is_covered in ((ENTRY, False), (ENTRY + "any_form = true\n", True)):
+        assert read(text)[0].covers(crash, {"input": torch.ones(1)}) == is_covered

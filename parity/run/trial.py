@@ -162,8 +162,9 @@ def compared(
 
 
 def excuse_draws(case: Case, outcome: Outcome) -> None:
-    # If the outputs agree then so did the draws, and they excuse nothing else.
-    if any(item.path and item.path[0] in ("output", "arguments") for item in outcome.mismatches):
+    # If a port's outputs agree then so did its draws, and they excuse nothing else.
+    fields = {mismatch.path[0] for mismatch in outcome.mismatches if mismatch.path}
+    if fields & {"output", "arguments"} if case.port else fields:
         outcome.mismatches = [mismatch for mismatch in outcome.mismatches if not mismatch.path]
         outcome.is_conclusive = False
         outcome.note = (

@@ -174,7 +174,8 @@ class Worker:
         else:
             names = {number.value: number.name for number in signal.Signals}
             how = f"crashes with {names.get(-status, f'signal {-status}')}"
-        last_words = self._tail().strip().rpartition("\n")[2][-300:]
+        last_line = self._tail().strip().rpartition("\n")[2]
+        last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings
         return WorkerLost(f"C++ {how}" + (f"; its last output: {last_words}" if last_words else ""))
 
     def _tail(self) -> str:

@@ -59,6 +59,12 @@ suite.module(
     inputs=[(torch.tensor([[[-6.3]]]),)],
     modes=["eval"],
 )
+suite.module(
+    "LPPool3d_4795",
+    python=partial(nn.LPPool3d, torch.inf, 1),
+    inputs=[(torch.ones([1, 1, 1, 1, 1], dtype=torch.float16),)],
+    modes=["eval"],
+)
 
 # module-shared-parameters
 suite.script(
@@ -151,6 +157,25 @@ suite.script(
             bias=True,
         ),
         num_layers=1,
+    ),
+    calls=[("train", False), ("clone",)],
+)
+suite.script(
+    "TransformerEncoder_6639",
+    api="torch::nn::TransformerEncoder",
+    make=parity.call(
+        nn.TransformerEncoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=16,
+            dropout=0.0,
+            activation="relu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        1,
     ),
     calls=[("train", False), ("clone",)],
 )
@@ -350,12 +375,10 @@ suite.script(
 
 # lbfgs-line-search-budget
 suite.script(
-    "LBFGS_7827",
+    "LBFGS_4912",
     api="torch::optim::LBFGS",
-    make=parity.call(
-        [torch.linspace(-1, 2, 3, dtype=torch.float64)], line_search_fn="strong_wolfe", max_eval=1
-    ),
-    calls=[("step", parity.call(2, closure=True))],
+    make=parity.call([torch.ones([1, 1])], line_search_fn="strong_wolfe", max_eval=0),
+    calls=[("step", parity.call(1, closure=True))],
 )
 
 # step-lr-late
@@ -420,18 +443,16 @@ suite.script(
 
 # orthogonal-default-dtype
 suite.function(
-    "orthogonal__0162",
+    "orthogonal__1230",
     python=nn.init.orthogonal_,
-    inputs=[(torch.ones([3, 2, 3], dtype=torch.float64),)],
+    inputs=[(torch.ones([1, 1], dtype=torch.float16),)],
 )
 
 # lp-pool-integer-input
 suite.function(
-    "lp_pool1d_8058",
+    "lp_pool1d_2087",
     python=F.lp_pool1d,
-    inputs=[
-        parity.call(torch.tensor([[[0, 0], [0, 0]], [[0, 0], [-1, 0]]]), norm_type=1, kernel_size=2)
-    ],
+    inputs=[parity.call(torch.zeros([1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)],
 )
 suite.function(
     "lp_pool2d_8058",
@@ -451,6 +472,12 @@ suite.function(
     "l1_loss_1270",
     python=F.l1_loss,
     inputs=[(torch.ones([1, 1]), torch.ones([], dtype=torch.float64))],
+)
+suite.module(
+    "L1Loss_1270",
+    python=nn.L1Loss,
+    inputs=[(torch.ones([1, 1, 1]), torch.ones([], dtype=torch.float64))],
+    modes=["eval"],
 )
 
 # smooth-l1-zero-beta
@@ -505,6 +532,69 @@ suite.function(
     ],
 )
 suite.module(
+    "MultiheadAttention_8945",
+    python=partial(nn.MultiheadAttention, embed_dim=1, num_heads=1),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1]),
+            torch.ones([1, 1, 1]),
+            torch.linspace(-1, 2, 1).view([1, 1, 1]),
+            key_padding_mask=torch.ones([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "Transformer_7331",
+    python=partial(nn.Transformer, d_model=1, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1]),
+            torch.ones([1, 1, 1]),
+            src_key_padding_mask=torch.ones([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoder_6748",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4]),
+            torch.ones([1, 1, 4]),
+            memory_key_padding_mask=torch.ones([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_7912",
+    python=partial(nn.TransformerDecoderLayer, d_model=1, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1]),
+            torch.ones([1, 1, 1]),
+            tgt_key_padding_mask=torch.ones([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
     "TransformerEncoder_0519",
     python=partial(
         nn.TransformerEncoder,
@@ -526,6 +616,55 @@ suite.module(
     ],
     modes=["eval"],
 )
+suite.module(
+    "TransformerEncoderLayer_7331",
+    python=partial(nn.TransformerEncoderLayer, d_model=1, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1]), src_key_padding_mask=torch.ones([1, 1], dtype=torch.bool)
+        )
+    ],
+    modes=["eval"],
+)
+
+# attention-half-overflow
+suite.module(
+    "TransformerEncoder_0162",
+    python=partial(
+        nn.TransformerEncoder,
+        nn.TransformerEncoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=16,
+            dropout=0.0,
+            activation="relu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        1,
+        dtype=torch.float16,
+    ),
+    inputs=[(torch.tensor([[[-10000.0, -4.0, -6.8, -10000.0]]], dtype=torch.float16),)],
+    modes=["eval"],
+)
+
+# embedding-bag-pretrained-last-offset
+suite.script(
+    "EmbeddingBag_1990",
+    api="torch::nn::EmbeddingBag",
+    make=parity.call(num_embeddings=1, embedding_dim=1),
+    calls=[
+        ("from_pretrained", parity.call(torch.ones([1, 1]), include_last_offset=True)),
+        (
+            "forward",
+            parity.call(
+                torch.zeros([1], dtype=torch.int64), offsets=torch.zeros([1], dtype=torch.int64)
+            ),
+        ),
+    ],
+)
 
 # lbfgs-no-history
 suite.script(
@@ -538,10 +677,10 @@ suite.script(
 # optimizer-reload-tied
 x = torch.ones([1], dtype=torch.float64)
 suite.script(
-    "Adagrad_0733",
+    "Adagrad_1813",
     api="torch::optim::Adagrad",
     make=parity.call([x, x]),
-    calls=[("reload",), ("step", parity.call(1, unused=0))],
+    calls=[("reload",), ("step", 1)],
 )
 x = torch.ones([1])
 suite.script(
@@ -602,11 +741,44 @@ suite.script(
 suite.function("orthogonal__5899", python=nn.init.orthogonal_, inputs=[(torch.ones([0, 1]),)])
 
 # embedding-bag-one-row
+suite.function(
+    "embedding_bag_0747",
+    python=F.embedding_bag,
+    inputs=[
+        parity.call(
+            torch.zeros([1, 1], dtype=torch.int64), torch.ones([1, 1]), include_last_offset=True
+        )
+    ],
+)
 suite.module(
     "EmbeddingBag_1437",
     python=partial(nn.EmbeddingBag, num_embeddings=1, embedding_dim=1, include_last_offset=True),
     inputs=[(torch.zeros([1, 1], dtype=torch.int64),)],
     modes=["eval"],
+)
+
+# attention-short-projection
+x = torch.ones([1, 1, 1])
+suite.function(
+    "multi_head_attention_forward_0815",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        parity.call(
+            x,
+            x,
+            x,
+            embed_dim_to_check=1,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([1, 1]),
+            in_proj_bias=torch.ones([1]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 1]),
+            out_proj_bias=torch.ones([1]),
+        )
+    ],
 )
 
 # attention-negative-dropout
@@ -631,6 +803,42 @@ suite.function(
             training=False,
         )
     ],
+)
+
+# conv-transpose-dilated-output-size
+suite.module(
+    "ConvTranspose1d_0474",
+    python=partial(
+        nn.ConvTranspose1d, in_channels=2, out_channels=1, kernel_size=(3,), stride=2, dilation=2
+    ),
+    inputs=[parity.call(torch.ones([1, 2, 7]), output_size=[15])],
+    modes=["eval"],
+)
+suite.module(
+    "ConvTranspose2d_0474",
+    python=partial(
+        nn.ConvTranspose2d,
+        in_channels=1,
+        out_channels=1,
+        kernel_size=(3, 2),
+        stride=2,
+        dilation=(2, 5),
+    ),
+    inputs=[parity.call(torch.ones([1, 1, 7, 6]), output_size=[15, 12])],
+    modes=["eval"],
+)
+suite.module(
+    "ConvTranspose3d_0474",
+    python=partial(
+        nn.ConvTranspose3d,
+        in_channels=1,
+        out_channels=1,
+        kernel_size=(3, 2, 1),
+        stride=2,
+        dilation=(2, 3, 2),
+    ),
+    inputs=[parity.call(torch.ones([1, 1, 7, 6, 5]), output_size=[15, 12, 9])],
+    modes=["eval"],
 )
 
 # local-response-norm-empty
@@ -693,6 +901,20 @@ suite.module(
             torch.ones([1, 4, 3]), torch.zeros([1, 4, 3], dtype=torch.int64), output_size=[7, 6]
         )
     ],
+    modes=["eval"],
+)
+
+# zero-width-initialisation
+suite.module(
+    "AdaptiveLogSoftmaxWithLoss_3657",
+    python=partial(
+        nn.AdaptiveLogSoftmaxWithLoss,
+        in_features=4,
+        n_classes=3,
+        cutoffs=[1, 2],
+        dtype=torch.float64,
+    ),
+    inputs=[(torch.ones([1, 4], dtype=torch.float64), torch.zeros([1], dtype=torch.int64))],
     modes=["eval"],
 )
 
@@ -767,6 +989,11 @@ suite.function(
     "kaiming_uniform__3414", python=nn.init.kaiming_uniform_, inputs=[(torch.ones([1, 0, 1]),)]
 )
 suite.function(
+    "orthogonal__3779",
+    python=nn.init.orthogonal_,
+    inputs=[(torch.ones([1, 0], dtype=torch.uint8),)],
+)
+suite.function(
     "xavier_normal__3414", python=nn.init.xavier_normal_, inputs=[(torch.ones([0, 1, 1]),)]
 )
 suite.function(
@@ -805,6 +1032,52 @@ suite.module(
     modes=["eval"],
 )
 suite.module(
+    "TransformerDecoder_8732",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[(torch.ones([1, 0, 4]), torch.ones([1, 0, 4]))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_0989",
+    python=partial(nn.TransformerDecoderLayer, 1, 1),
+    inputs=[(torch.ones([1, 0, 1]), torch.ones([1, 0, 1]))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoder_0989",
+    python=partial(
+        nn.TransformerEncoder,
+        nn.TransformerEncoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=16,
+            dropout=0.0,
+            activation="relu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        1,
+    ),
+    inputs=[(torch.ones([1, 0, 4]),)],
+    modes=["eval"],
+)
+suite.module(
     "TransformerEncoderLayer_0989",
     python=partial(nn.TransformerEncoderLayer, 1, 1),
     inputs=[(torch.ones([1, 0, 1]),)],
@@ -820,6 +1093,18 @@ suite.module(
 )
 
 # conv-no-channels
+suite.module(
+    "Conv1d_8336",
+    python=partial(nn.Conv1d, in_channels=0, out_channels=1, kernel_size=(1,)),
+    inputs=[(torch.ones([1, 0, 1]),)],
+    modes=["eval"],
+)
+suite.module(
+    "Conv2d_8336",
+    python=partial(nn.Conv2d, in_channels=0, out_channels=1, kernel_size=(1, 1)),
+    inputs=[(torch.ones([1, 0, 1, 1]),)],
+    modes=["eval"],
+)
 suite.module(
     "Conv3d_6322",
     python=partial(nn.Conv3d, in_channels=0, out_channels=1, kernel_size=(1, 1, 1), bias=False),
@@ -936,6 +1221,43 @@ suite.module(
     ],
     modes=["eval"],
 )
+suite.module(
+    "TransformerEncoder_4537",
+    python=partial(
+        nn.TransformerEncoder,
+        encoder_layer=nn.TransformerEncoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="relu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+        dtype=torch.bfloat16,
+    ),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4], dtype=torch.bfloat16),
+            src_key_padding_mask=torch.zeros([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoderLayer_6742",
+    python=partial(nn.TransformerEncoderLayer, d_model=1, nhead=1, dtype=torch.bfloat16),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1], dtype=torch.bfloat16),
+            src_key_padding_mask=torch.zeros([1, 1], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
 
 # attention-bias-rank
 x = torch.ones([3, 2, 4])
@@ -961,15 +1283,6 @@ suite.function(
     ],
 )
 
-# adagrad-reload-tied
-x = torch.ones([1], dtype=torch.float64)
-suite.script(
-    "Adagrad_1813",
-    api="torch::optim::Adagrad",
-    make=parity.call([x, x]),
-    calls=[("reload",), ("step", 1)],
-)
-
 # lbfgs-negative-history
 suite.script(
     "LBFGS_9862",
@@ -978,11 +1291,35 @@ suite.script(
     calls=[("step", parity.call(1, closure=True))],
 )
 
-# lp-pool-infinite-norm-half
+# attention-complex
+suite.function(
+    "multi_head_attention_forward_9600",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4], dtype=torch.complex128),
+            torch.ones([0, 1, 4], dtype=torch.complex128),
+            torch.ones([0, 1, 4], dtype=torch.complex128),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([10, 4], dtype=torch.complex128),
+            in_proj_bias=torch.ones([10], dtype=torch.complex128),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4], dtype=torch.complex128),
+            out_proj_bias=torch.ones([1], dtype=torch.complex128),
+            need_weights=False,
+        )
+    ],
+)
+
+# upsample-zero-scale
 suite.module(
-    "LPPool3d_4795",
-    python=partial(nn.LPPool3d, torch.inf, 1),
-    inputs=[(torch.ones([1, 1, 1, 1, 1], dtype=torch.float16),)],
+    "Upsample_3954",
+    python=partial(nn.Upsample, size=(3, 4), scale_factor=0.0),
+    inputs=[(torch.ones([1, 1, 1, 1]),)],
     modes=["eval"],
 )
 
@@ -1116,22 +1453,6 @@ suite.script(
     calls=[("step", parity.call(1, closure=True))],
 )
 
-# lbfgs-no-evaluations-check
-suite.script(
-    "LBFGS_4912",
-    api="torch::optim::LBFGS",
-    make=parity.call([torch.ones([1, 1])], line_search_fn="strong_wolfe", max_eval=0),
-    calls=[("step", parity.call(1, closure=True))],
-)
-
-# plateau-added-group-check
-suite.script(
-    "ReduceLROnPlateauScheduler_2144",
-    api="torch::optim::ReduceLROnPlateauScheduler",
-    make=parity.call([1.0, 0.5], patience=0, min_lr=[0.125, 0.0]),
-    calls=[("add_param_group", 0.75), ("step", [1.0, 1.0])],
-)
-
 # distributed-sampler-rank-check
 suite.script(
     "DistributedRandomSampler_5749",
@@ -1180,13 +1501,6 @@ suite.script(
     calls=[("properties", 1)],
 )
 
-# orthogonal-dtype-check
-suite.function(
-    "orthogonal__1230",
-    python=nn.init.orthogonal_,
-    inputs=[(torch.ones([1, 1], dtype=torch.float16),)],
-)
-
 # xavier-empty-check
 suite.function(
     "xavier_normal__3734", python=nn.init.xavier_normal_, inputs=[(torch.ones([1, 1, 0, 1]),)]
@@ -1194,33 +1508,6 @@ suite.function(
 
 # clip-value-no-gradients-check
 suite.function("clip_grad_value__6420", python=nn.utils.clip_grad_value_, inputs=[([], 0.5)])
-
-# lp-pool-dtype-check
-suite.function(
-    "lp_pool1d_2087",
-    python=F.lp_pool1d,
-    inputs=[parity.call(torch.zeros([1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)],
-)
-suite.function(
-    "lp_pool2d_2087",
-    python=F.lp_pool2d,
-    inputs=[parity.call(torch.zeros([1, 1, 1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)],
-)
-suite.function(
-    "lp_pool3d_8675",
-    python=F.lp_pool3d,
-    inputs=[
-        parity.call(
-            torch.zeros([1, 1, 1, 1, 1], dtype=torch.int32), norm_type=1, kernel_size=(1, 1, 1)
-        )
-    ],
-)
-suite.module(
-    "LPPool3d_0549",
-    python=partial(nn.LPPool3d, norm_type=-torch.inf, kernel_size=1),
-    inputs=[(torch.zeros([1, 1, 1, 1, 1], dtype=torch.bool),)],
-    modes=["eval"],
-)
 
 # max-unpool-size-check
 suite.function(
@@ -1359,6 +1646,41 @@ suite.function(
 )
 
 # attention-mask-shape-check
+suite.function(
+    "multi_head_attention_forward_1079",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4]),
+            torch.ones([1, 1, 4]),
+            torch.ones([1, 1, 4]),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4]),
+            in_proj_bias=torch.ones([12]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4]),
+            out_proj_bias=torch.ones([1]),
+            attn_mask=torch.ones([]),
+        )
+    ],
+)
+suite.module(
+    "MultiheadAttention_2991",
+    python=partial(nn.MultiheadAttention, embed_dim=1, num_heads=1),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1]),
+            torch.ones([1, 1, 1]),
+            torch.ones([1, 1, 1]),
+            attn_mask=torch.zeros([], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
 suite.module(
     "Transformer_6863",
     python=partial(nn.Transformer, d_model=1, nhead=1),
@@ -1454,6 +1776,44 @@ suite.module(
     ],
     modes=["eval"],
 )
+suite.module(
+    "Transformer_9943",
+    python=partial(nn.Transformer, d_model=1, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 1]),
+            torch.ones([1, 1, 1]),
+            src_mask=torch.zeros([1, 1], dtype=torch.int64),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoder_0122",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[
+        parity.call(
+            torch.ones([1, 1, 4]),
+            torch.ones([1, 1, 4]),
+            tgt_mask=torch.zeros([1, 1], dtype=torch.int32),
+        )
+    ],
+    modes=["eval"],
+)
 
 # attention-batch-check
 suite.function(
@@ -1477,12 +1837,30 @@ suite.function(
         )
     ],
 )
+suite.module(
+    "MultiheadAttention_7331",
+    python=partial(nn.MultiheadAttention, embed_dim=2, num_heads=1, kdim=1, vdim=1),
+    inputs=[(torch.ones([1, 1, 2]), torch.ones([1, 2, 1]), torch.ones([1, 2, 1]))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_4419",
+    python=partial(nn.TransformerDecoderLayer, 2, 1),
+    inputs=[(torch.ones([1, 2, 2]), torch.ones([2, 1, 2]))],
+    modes=["eval"],
+)
 
 # embedding-bag-index-dtype-check
 suite.function(
     "embedding_bag_3163",
     python=F.embedding_bag,
     inputs=[(torch.zeros([1, 1], dtype=torch.bool), torch.ones([2, 1]))],
+)
+suite.module(
+    "EmbeddingBag_0944",
+    python=partial(nn.EmbeddingBag, num_embeddings=1, embedding_dim=1),
+    inputs=[(torch.zeros([1, 1], dtype=torch.bool),)],
+    modes=["eval"],
 )
 
 # instance-norm-features-check
@@ -1505,37 +1883,19 @@ suite.module(
     modes=["eval"],
 )
 
-# smooth-l1-zero-beta-check
-suite.function(
-    "smooth_l1_loss_9027",
-    python=F.smooth_l1_loss,
-    inputs=[parity.call(torch.ones([1, 1]), torch.zeros([1], dtype=torch.bool), beta=0)],
-)
-
-# conv-transpose-dilated-size-check
-suite.module(
-    "ConvTranspose1d_0474",
-    python=partial(
-        nn.ConvTranspose1d, in_channels=2, out_channels=1, kernel_size=(3,), stride=2, dilation=2
-    ),
-    inputs=[parity.call(torch.ones([1, 2, 7]), output_size=[15])],
-    modes=["eval"],
-)
-suite.module(
-    "ConvTranspose3d_0474",
-    python=partial(
-        nn.ConvTranspose3d,
-        in_channels=1,
-        out_channels=1,
-        kernel_size=(3, 2, 1),
-        stride=2,
-        dilation=(2, 3, 2),
-    ),
-    inputs=[parity.call(torch.ones([1, 1, 7, 6, 5]), output_size=[15, 12, 9])],
-    modes=["eval"],
-)
-
 # attention-empty-check
+suite.module(
+    "Transformer_9285",
+    python=partial(nn.Transformer, d_model=2, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([0, 2, 2]),
+            torch.ones([0, 2, 2]),
+            src_key_padding_mask=torch.ones([2, 0], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
 suite.script(
     "TransformerDecoder_4197",
     api="torch::nn::TransformerDecoder",
@@ -1564,4 +1924,14 @@ suite.script(
             ),
         )
     ],
+)
+
+# lbfgs-zero-rate-check
+suite.script(
+    "LBFGS_5055",
+    api="torch::optim::LBFGS",
+    make=parity.call(
+        [torch.ones([1, 1], dtype=torch.float64)], line_search_fn="strong_wolfe", lr=0.0
+    ),
+    calls=[("step", parity.call(1, closure=True))],
 )
