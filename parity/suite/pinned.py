@@ -41,6 +41,14 @@ suite.function(
     ],
 )
 
+# conv-same-padding-order
+suite.module(
+    "Conv3d_7457",
+    python=partial(nn.Conv3d, 2, 1, 2, padding="same", dilation=(1, 2, 2), padding_mode="reflect"),
+    inputs=[(torch.ones([1, 2, 2, 2, 2]),)],
+    modes=["eval"],
+)
+
 # lp-pool-infinite-norm
 suite.function(
     "lp_pool3d_8058",
@@ -63,6 +71,42 @@ suite.module(
     "LPPool3d_4795",
     python=partial(nn.LPPool3d, torch.inf, 1),
     inputs=[(torch.ones([1, 1, 1, 1, 1], dtype=torch.float16),)],
+    modes=["eval"],
+)
+
+# conv-transpose-dilated-output-size
+suite.module(
+    "ConvTranspose1d_0474",
+    python=partial(
+        nn.ConvTranspose1d, in_channels=2, out_channels=1, kernel_size=(3,), stride=2, dilation=2
+    ),
+    inputs=[parity.call(torch.ones([1, 2, 7]), output_size=[15])],
+    modes=["eval"],
+)
+suite.module(
+    "ConvTranspose2d_0474",
+    python=partial(
+        nn.ConvTranspose2d,
+        in_channels=1,
+        out_channels=1,
+        kernel_size=(3, 2),
+        stride=2,
+        dilation=(2, 5),
+    ),
+    inputs=[parity.call(torch.ones([1, 1, 7, 6]), output_size=[15, 12])],
+    modes=["eval"],
+)
+suite.module(
+    "ConvTranspose3d_0474",
+    python=partial(
+        nn.ConvTranspose3d,
+        in_channels=1,
+        out_channels=1,
+        kernel_size=(3, 2, 1),
+        stride=2,
+        dilation=(2, 3, 2),
+    ),
+    inputs=[parity.call(torch.ones([1, 1, 7, 6, 5]), output_size=[15, 12, 9])],
     modes=["eval"],
 )
 
@@ -803,42 +847,6 @@ suite.function(
             training=False,
         )
     ],
-)
-
-# conv-transpose-dilated-output-size
-suite.module(
-    "ConvTranspose1d_0474",
-    python=partial(
-        nn.ConvTranspose1d, in_channels=2, out_channels=1, kernel_size=(3,), stride=2, dilation=2
-    ),
-    inputs=[parity.call(torch.ones([1, 2, 7]), output_size=[15])],
-    modes=["eval"],
-)
-suite.module(
-    "ConvTranspose2d_0474",
-    python=partial(
-        nn.ConvTranspose2d,
-        in_channels=1,
-        out_channels=1,
-        kernel_size=(3, 2),
-        stride=2,
-        dilation=(2, 5),
-    ),
-    inputs=[parity.call(torch.ones([1, 1, 7, 6]), output_size=[15, 12])],
-    modes=["eval"],
-)
-suite.module(
-    "ConvTranspose3d_0474",
-    python=partial(
-        nn.ConvTranspose3d,
-        in_channels=1,
-        out_channels=1,
-        kernel_size=(3, 2, 1),
-        stride=2,
-        dilation=(2, 3, 2),
-    ),
-    inputs=[parity.call(torch.ones([1, 1, 7, 6, 5]), output_size=[15, 12, 9])],
-    modes=["eval"],
 )
 
 # local-response-norm-empty
