@@ -12,7 +12,9 @@ namespace {
 
 // `storage` is the bytes, or the path of a file that holds them.
 at::Tensor read_span(const Value& storage, at::ScalarType dtype) {
-  const auto elements = [&](size_t bytes) { return static_cast<int64_t>(bytes / c10::elementSize(dtype)); };
+  const auto elements = [&](size_t bytes) {
+    return static_cast<int64_t>(bytes / c10::elementSize(dtype));
+  };
   if (storage.is(Value::Kind::String)) {
     struct stat facts;
     if (stat(storage.text.c_str(), &facts)) throw Fault{storage.text + " is gone"};

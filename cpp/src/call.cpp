@@ -43,7 +43,8 @@ Nested::Nested(const Value& description)
 Value Nested::operator()(const Value& arguments) const {
   Value values = subject_->module ? Value::map() : description_.at("values");
   const auto& names = description_.at("parameters").items;
-  if (arguments.items.size() > names.size()) throw Fault{"a callable option got too many arguments"};
+  if (arguments.items.size() > names.size())
+    throw Fault{"a callable option got too many arguments"};
   for (size_t index = 0; index < arguments.items.size(); ++index) {
     values.insert(names[index].text, arguments.items[index]);
   }

@@ -173,7 +173,8 @@ Value run_step(Value& request) {
   const bool watch_draws = settings.at("watch_draws").to_bool();
   const bool is_construction = method == Call::kConstruct, is_port = settings.has("folder");
   const CleanState clean(settings.at("default_dtype").to_dtype());
-  if (is_port && chdir(settings.at("folder").text.c_str())) throw Fault{"the test's folder is gone"};
+  if (is_port && chdir(settings.at("folder").text.c_str()))
+    throw Fault{"the test's folder is gone"};
 
   const auto arguments = materialize(settings.at("tensors"), device, request.items[1]);
   if (const Value* command = settings.find("command")) return run_command(command->text, weights);
@@ -192,7 +193,8 @@ Value run_step(Value& request) {
 
   std::optional<Recorder> recorder;
   if (const Value* element_counts = settings.find("record")) recorder.emplace(*element_counts);
-  Value observation = settings.has("sweep") ? sweep(entry, values.at("points")) : call_once(entry, method, values);
+  Value observation =
+      settings.has("sweep") ? sweep(entry, values.at("points")) : call_once(entry, method, values);
   if (recorder) observation.insert("operators", std::move(recorder->records));
   recorder.reset();
   if (observation.has("error")) return observation;

@@ -26,14 +26,17 @@ Value with_each_tensor(const Value& tensors, Change change) {
 Value layout_of(const at::Tensor& tensor) {
   const bool has_data = tensor.has_storage() && tensor.numel();
   const void* identity = tensor.unsafeGetTensorImpl();
-  return to_value(std::tuple(tensor.scalar_type(), tensor.sizes(), reinterpret_cast<uintptr_t>(identity),
-                             reinterpret_cast<uintptr_t>(has_data ? tensor.const_data_ptr() : identity)));
+  return to_value(
+      std::tuple(tensor.scalar_type(), tensor.sizes(), reinterpret_cast<uintptr_t>(identity),
+                 reinterpret_cast<uintptr_t>(has_data ? tensor.const_data_ptr() : identity)));
 }
 
 }  // namespace
 
 void observe_copies(const ModuleView& module, Value& observation) {
-  const auto copy = [](const at::Tensor& tensor) { return Value::of_tensor(tensor.detach().clone()); };
+  const auto copy = [](const at::Tensor& tensor) {
+    return Value::of_tensor(tensor.detach().clone());
+  };
   observation.insert("parameters", with_each_tensor(module.parameters(), copy));
   observation.insert("buffers", with_each_tensor(module.buffers(), copy));
 }

@@ -35,7 +35,8 @@ inline Lengths resolve(const Resolver& resolver, const Bucket& bucket) {
     const auto text = std::max<int64_t>(2, amount - audio);
     return {std::llround(audio * kSecondsPerAudioToken * kSamplesPerSecond), text};
   }
-  return {length_of(resolver.input, amount), length_of(resolver.output, std::ceil(resolver.ratio * amount))};
+  return {length_of(resolver.input, amount),
+          length_of(resolver.output, std::ceil(resolver.ratio * amount))};
 }
 
 struct SpeechModelImpl : torch::nn::Module {

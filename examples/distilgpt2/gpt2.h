@@ -64,7 +64,9 @@ struct Gpt2Impl : nn::Module {
   Transformer transformer = register_module("transformer", Transformer());
 
   // The head is tied to the embedding.
-  Tensor forward(const Tensor& ids) { return torch::linear(transformer(ids), transformer->wte->weight); }
+  Tensor forward(const Tensor& ids) {
+    return torch::linear(transformer(ids), transformer->wte->weight);
+  }
 };
 TORCH_MODULE(Gpt2);
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -34,6 +34,7 @@ _POOLS: dict[str, list[Any]] = {
     "eps": [0.0, 0.25, 1e-3],
 }
 _ALWAYS_SET = ("step_size", "patience", "mode", "threshold_mode")
+_PLAIN = ("step_size", "gamma", "patience", "factor")
 _METRICS = [1.0, 2.0, 0.5, 1.125, 0.0, -1.0, -8.0, 1e40, math.inf, math.nan]
 _SLOPES = [0.0, 0.5, -0.5, 0.03125, -0.03125, 1e-8, -1e-8]
 
@@ -93,6 +94,11 @@ class Scheduler(Scripted):
         if isinstance(values.get("min_lr"), int | float):  # C++ takes one for each group
             values["min_lr"] = [values["min_lr"]] * len(given["lrs"])
         return replace(step, cpp_values=values)
+
+    def samples(self, seed: int) -> Iterator[Sample]:
+        plain = {name: _POOLS[name][0] for name in self._binder.cpp_names if name in _PLAIN}
+        yield Sample(None, call([1.0], **plain), (("step", call([1] * 8)),))
+        yield from super().samples(seed)
 
     def draw(self, choose: Choose) -> Sample:
         pools = {name: _POOLS[name] for name in self._binder.cpp_names if name in _POOLS}

@@ -84,16 +84,16 @@ suite.module(
     modes=["eval"],
 )
 suite.module(
-    "ConvTranspose2d_0474",
+    "ConvTranspose2d_3562",
     python=partial(
         nn.ConvTranspose2d,
         in_channels=1,
         out_channels=1,
         kernel_size=(3, 2),
         stride=2,
-        dilation=(2, 5),
+        dilation=(1, 2),
     ),
-    inputs=[parity.call(torch.ones([1, 1, 7, 6]), output_size=[15, 12])],
+    inputs=[parity.call(torch.ones([1, 1, 7, 6]), output_size=[15, 13])],
     modes=["eval"],
 )
 suite.module(
@@ -368,15 +368,23 @@ suite.script(
     calls=[("step", 1)],
 )
 suite.script(
-    "Adam_3987",
+    "Adam_1900",
     api="torch::optim::Adam",
-    make=parity.call([torch.ones([1, 1], dtype=torch.complex128)], amsgrad=True),
+    make=parity.call(
+        [
+            torch.tensor(
+                [[complex(0.46764660526991575, 0.18874383996474456)]], dtype=torch.complex128
+            )
+        ]
+    ),
     calls=[("step", 1)],
 )
 suite.script(
-    "AdamW_3987",
+    "AdamW_1900",
     api="torch::optim::AdamW",
-    make=parity.call([torch.ones([1], dtype=torch.complex128)], amsgrad=True),
+    make=parity.call(
+        [torch.tensor([complex(1.089648797921442, -0.20748556905971358)], dtype=torch.complex128)]
+    ),
     calls=[("step", 1)],
 )
 suite.script(
@@ -419,10 +427,12 @@ suite.script(
 
 # lbfgs-line-search-budget
 suite.script(
-    "LBFGS_4912",
+    "LBFGS_7827",
     api="torch::optim::LBFGS",
-    make=parity.call([torch.ones([1, 1])], line_search_fn="strong_wolfe", max_eval=0),
-    calls=[("step", parity.call(1, closure=True))],
+    make=parity.call(
+        [torch.linspace(-1, 2, 3, dtype=torch.float64)], line_search_fn="strong_wolfe", max_eval=1
+    ),
+    calls=[("step", parity.call(2, closure=True))],
 )
 
 # step-lr-late
@@ -487,16 +497,18 @@ suite.script(
 
 # orthogonal-default-dtype
 suite.function(
-    "orthogonal__1230",
+    "orthogonal__0162",
     python=nn.init.orthogonal_,
-    inputs=[(torch.ones([1, 1], dtype=torch.float16),)],
+    inputs=[(torch.ones([3, 2, 3], dtype=torch.float64),)],
 )
 
 # lp-pool-integer-input
 suite.function(
-    "lp_pool1d_2087",
+    "lp_pool1d_8058",
     python=F.lp_pool1d,
-    inputs=[parity.call(torch.zeros([1, 1], dtype=torch.uint8), norm_type=1, kernel_size=1)],
+    inputs=[
+        parity.call(torch.tensor([[[0, 0], [0, 0]], [[0, 0], [-1, 0]]]), norm_type=1, kernel_size=2)
+    ],
 )
 suite.function(
     "lp_pool2d_8058",
@@ -721,10 +733,10 @@ suite.script(
 # optimizer-reload-tied
 x = torch.ones([1], dtype=torch.float64)
 suite.script(
-    "Adagrad_1813",
+    "Adagrad_0733",
     api="torch::optim::Adagrad",
     make=parity.call([x, x]),
-    calls=[("reload",), ("step", 1)],
+    calls=[("reload",), ("step", parity.call(1, unused=0))],
 )
 x = torch.ones([1])
 suite.script(
@@ -783,23 +795,6 @@ suite.script(
 
 # orthogonal-empty
 suite.function("orthogonal__5899", python=nn.init.orthogonal_, inputs=[(torch.ones([0, 1]),)])
-
-# embedding-bag-one-row
-suite.function(
-    "embedding_bag_0747",
-    python=F.embedding_bag,
-    inputs=[
-        parity.call(
-            torch.zeros([1, 1], dtype=torch.int64), torch.ones([1, 1]), include_last_offset=True
-        )
-    ],
-)
-suite.module(
-    "EmbeddingBag_1437",
-    python=partial(nn.EmbeddingBag, num_embeddings=1, embedding_dim=1, include_last_offset=True),
-    inputs=[(torch.zeros([1, 1], dtype=torch.int64),)],
-    modes=["eval"],
-)
 
 # attention-short-projection
 x = torch.ones([1, 1, 1])

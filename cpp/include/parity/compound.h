@@ -10,13 +10,22 @@ template <class T>
 concept HasFields = requires { Fields<T>::names(); };
 
 template <class T>
-concept MapLike = requires(T& map) { typename T::mapped_type; map.begin()->first; };
+concept MapLike = requires(T& map) {
+  typename T::mapped_type;
+  map.begin()->first;
+};
 
 template <class T>
-concept SequenceLike = requires(T& items) { typename T::value_type; items.begin() != items.end(); };
+concept SequenceLike = requires(T& items) {
+  typename T::value_type;
+  items.begin() != items.end();
+};
 
 template <class T>
-concept Owner = requires(T& pointer) { typename T::element_type; *pointer.get(); };
+concept Owner = requires(T& pointer) {
+  typename T::element_type;
+  *pointer.get();
+};
 
 // Throws Inexpressible unless each key of `given` is one of `names`.
 void require_fields(const Value& given, const std::vector<std::string>& names);

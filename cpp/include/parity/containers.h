@@ -42,7 +42,9 @@ struct Holding {
   }
 
   static Value number(const at::Tensor& tensor) { return to_value(tensor.item<double>()); }
-  static Value number(const std::shared_ptr<Module>& module) { return number(module->parameters().at(1)); }
+  static Value number(const std::shared_ptr<Module>& module) {
+    return number(module->parameters().at(1));
+  }
 
   static Value numbers(const auto& named) {
     Value list = Value::list();
@@ -57,13 +59,16 @@ struct Holding {
     Value seen = Value::map(), items = Value::list(), tensors = Value::list();
     if constexpr (kIs<ModuleDict, ParameterDict>) items = numbers(*container);
     if constexpr (kIs<Sequential, ModuleList, ParameterList>) {
-      for (size_t index = 0; index < container->size(); ++index) items.append(number((*container)[index]));
+      for (size_t index = 0; index < container->size(); ++index)
+        items.append(number((*container)[index]));
     }
     std::map<const void*, size_t> identities;
     for (const auto& named : {container->named_parameters(), container->named_buffers()}) {
       for (const auto& item : named) {
-        const size_t identity = identities.emplace(item->unsafeGetTensorImpl(), identities.size()).first->second;
-        tensors.append(to_value(std::tuple(item.key(), item->requires_grad(), item->detach().clone(), identity)));
+        const size_t identity =
+            identities.emplace(item->unsafeGetTensorImpl(), identities.size()).first->second;
+        tensors.append(to_value(
+            std::tuple(item.key(), item->requires_grad(), item->detach().clone(), identity)));
       }
     }
     seen.insert("items", std::move(items));
@@ -83,7 +88,8 @@ struct Holding {
       if (call.is("extend")) container->extend(std::vector{made(item), made(item + 1)});
     }
     if constexpr (kIs<ModuleList>) {
-      if (call.is("insert")) container->insert(call.get<size_t>("index"), std::shared_ptr<Module>(made(item)));
+      if (call.is("insert"))
+        container->insert(call.get<size_t>("index"), std::shared_ptr<Module>(made(item)));
     }
   }
 
@@ -93,11 +99,14 @@ struct Holding {
       if (call.is("add_module")) container->push_back(key, made(item));
     }
     if constexpr (kIs<ModuleDict>) {
-      if (call.is("update")) container->update(std::vector{std::pair<std::string, std::shared_ptr<Module>>(key, made(item))});
+      if (call.is("update"))
+        container->update(
+            std::vector{std::pair<std::string, std::shared_ptr<Module>>(key, made(item))});
     }
     if constexpr (kIs<ParameterDict>) {
       if (call.is("set")) container->insert(key, made(item));
-      if (call.is("update")) container->update(torch::OrderedDict<std::string, at::Tensor>{{key, made(item)}});
+      if (call.is("update"))
+        container->update(torch::OrderedDict<std::string, at::Tensor>{{key, made(item)}});
     }
     if constexpr (kIs<ModuleDict, ParameterDict>) {
       if (call.is("pop")) container->pop(key);
@@ -107,8 +116,10 @@ struct Holding {
       if (call.is("add_module")) container->register_module(key, made(item));
       if (call.is("replace_module")) container->replace_module(key, made(item));
       if (call.is("remove_module")) container->unregister_module(key);
-      if (call.is("register_parameter")) container->register_parameter(key, layer(item)->bias, item);
-      if (call.is("register_buffer")) container->register_buffer(key, at::full({1}, item, call.get<at::ScalarType>("dtype")));
+      if (call.is("register_parameter"))
+        container->register_parameter(key, layer(item)->bias, item);
+      if (call.is("register_buffer"))
+        container->register_buffer(key, at::full({1}, item, call.get<at::ScalarType>("dtype")));
     }
   }
 
@@ -161,7 +172,8 @@ struct Holding {
     if (call.is("train")) container->train(call.get<bool>("mode"));
     if (call.is("to")) container->to(call.get<at::ScalarType>("dtype"));
     if (call.is("sgd_step")) {
-      for (const at::Tensor& parameter : container->parameters()) parameter.mutable_grad() = at::ones_like(parameter);
+      for (const at::Tensor& parameter : container->parameters())
+        parameter.mutable_grad() = at::ones_like(parameter);
       torch::optim::SGD(container->parameters(), 0.125).step();
     }
     return ask(call, item);

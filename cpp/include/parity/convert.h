@@ -49,7 +49,8 @@ template <std::integral T>
 struct Converter<T> {
   static constexpr auto kind = Value::Kind::Int;
   static T from(const Value& value) {
-    return static_cast<T>(value.to_int(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+    return static_cast<T>(
+        value.to_int(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
   }
   static Value to(T number) { return Value::of_int(number); }
 };
@@ -147,7 +148,9 @@ struct Converter<Text> {
 template <>
 struct Converter<std::monostate> {
   static constexpr auto kind = Value::Kind::None;
-  static std::monostate from(const Value& value) { return value.require(kind, "None"), std::monostate(); }
+  static std::monostate from(const Value& value) {
+    return value.require(kind, "None"), std::monostate();
+  }
   static Value to(std::monostate) { return Value(); }
 };
 
@@ -158,7 +161,8 @@ struct Converter<at::Scalar> {
     return value.is(Value::Kind::Int) ? at::Scalar(from_value<int64_t>(value)) : value.to_float();
   }
   static Value to(const at::Scalar& number) {
-    return number.isIntegral(true) ? Value::of_int(number.toLong()) : Value::of_float(number.toDouble());
+    return number.isIntegral(true) ? Value::of_int(number.toLong())
+                                   : Value::of_float(number.toDouble());
   }
 };
 

@@ -32,10 +32,10 @@ constexpr size_t field_count() {
   }
 }
 
-#define PARITY_TIE(count, ...)                                \
+#define PARITY_TIE(count, ...)                                    \
   if constexpr (field_count<std::remove_const_t<T>>() == count) { \
-    auto& [__VA_ARGS__] = object;                             \
-    return std::tie(__VA_ARGS__);                             \
+    auto& [__VA_ARGS__] = object;                                 \
+    return std::tie(__VA_ARGS__);                                 \
   }
 #define PARITY_TIE_4(base, ...)                            \
   PARITY_TIE(base + 1, __VA_ARGS__ __VA_OPT__(, ) w)       \
@@ -100,8 +100,10 @@ struct Fields<T> {
 
 }  // namespace parity
 
-#define PARITY_RESCAN_4(...) PARITY_RESCAN_1(PARITY_RESCAN_1(PARITY_RESCAN_1(PARITY_RESCAN_1(__VA_ARGS__))))
-#define PARITY_RESCAN_16(...) PARITY_RESCAN_4(PARITY_RESCAN_4(PARITY_RESCAN_4(PARITY_RESCAN_4(__VA_ARGS__))))
+#define PARITY_RESCAN_4(...) \
+  PARITY_RESCAN_1(PARITY_RESCAN_1(PARITY_RESCAN_1(PARITY_RESCAN_1(__VA_ARGS__))))
+#define PARITY_RESCAN_16(...) \
+  PARITY_RESCAN_4(PARITY_RESCAN_4(PARITY_RESCAN_4(PARITY_RESCAN_4(__VA_ARGS__))))
 #define PARITY_RESCAN(...) PARITY_RESCAN_16(PARITY_RESCAN_16(PARITY_RESCAN_16(__VA_ARGS__)))
 #define PARITY_RESCAN_1(...) __VA_ARGS__
 #define PARITY_PARENTHESES ()
@@ -110,9 +112,9 @@ struct Fields<T> {
   object.first __VA_OPT__(, PARITY_MEMBERS_AGAIN PARITY_PARENTHESES(__VA_ARGS__))
 
 // Lists the public fields of a class that has a constructor or a base, or of part of a struct.
-#define PARITY_FIELDS(Type, ...)                                                           \
-  template <>                                                                              \
-  struct parity::Fields<Type> {                                                            \
+#define PARITY_FIELDS(Type, ...)                                                                   \
+  template <>                                                                                      \
+  struct parity::Fields<Type> {                                                                    \
     static auto tie(auto& object) { return std::tie(PARITY_RESCAN(PARITY_MEMBERS(__VA_ARGS__))); } \
-    static std::vector<std::string> names() { return parity::identifiers_in(#__VA_ARGS__); } \
+    static std::vector<std::string> names() { return parity::identifiers_in(#__VA_ARGS__); }       \
   };

@@ -9,31 +9,43 @@ template <class... P>
 struct Parameters {};
 
 // Each picker deduces the parameters of what it is shown. Those of one arity see through overloads.
-#define PARITY_PICK(...)                                        \
-  template <class R __VA_OPT__(, ) __VA_ARGS__>                 \
-  Parameters<PARITY_TYPES> operator()(R (*)(PARITY_TYPES)) const;      \
-  template <class R, class Self __VA_OPT__(, ) __VA_ARGS__>     \
+#define PARITY_PICK(...)                                                \
+  template <class R __VA_OPT__(, ) __VA_ARGS__>                         \
+  Parameters<PARITY_TYPES> operator()(R (*)(PARITY_TYPES)) const;       \
+  template <class R, class Self __VA_OPT__(, ) __VA_ARGS__>             \
   Parameters<PARITY_TYPES> operator()(R (Self::*)(PARITY_TYPES)) const; \
-  template <class R, class Self __VA_OPT__(, ) __VA_ARGS__>     \
+  template <class R, class Self __VA_OPT__(, ) __VA_ARGS__>             \
   Parameters<PARITY_TYPES> operator()(R (Self::*)(PARITY_TYPES) const) const;
 
 #define PARITY_TYPES P...
-struct PickAny { PARITY_PICK(class... P) };
+struct PickAny {
+  PARITY_PICK(class... P)
+};
 #undef PARITY_TYPES
 #define PARITY_TYPES
-struct Pick0 { PARITY_PICK() };
+struct Pick0 {
+  PARITY_PICK()
+};
 #undef PARITY_TYPES
 #define PARITY_TYPES A
-struct Pick1 { PARITY_PICK(class A) };
+struct Pick1 {
+  PARITY_PICK(class A)
+};
 #undef PARITY_TYPES
 #define PARITY_TYPES A, B
-struct Pick2 { PARITY_PICK(class A, class B) };
+struct Pick2 {
+  PARITY_PICK(class A, class B)
+};
 #undef PARITY_TYPES
 #define PARITY_TYPES A, B, C
-struct Pick3 { PARITY_PICK(class A, class B, class C) };
+struct Pick3 {
+  PARITY_PICK(class A, class B, class C)
+};
 #undef PARITY_TYPES
 #define PARITY_TYPES A, B, C, D
-struct Pick4 { PARITY_PICK(class A, class B, class C, class D) };
+struct Pick4 {
+  PARITY_PICK(class A, class B, class C, class D)
+};
 #undef PARITY_TYPES
 #undef PARITY_PICK
 
@@ -75,7 +87,8 @@ class Overloads {
   void add_first(std::index_sequence<I...>, bool is_guessed) {
     if constexpr (std::is_invocable_v<Run, Self&, std::tuple_element_t<I, Types>...>) {
       found.push_back({sizeof...(I), is_guessed, [this](const std::vector<Value>& values) {
-                         return run<std::tuple_element_t<I, Types>...>(values, std::index_sequence<I...>());
+                         return run<std::tuple_element_t<I, Types>...>(values,
+                                                                       std::index_sequence<I...>());
                        }});
     }
   }
@@ -87,8 +100,9 @@ class Overloads {
     using Result = std::invoke_result_t<Run, Self&, P...>;
     Value result;
     // A method that returns its own object does so for chaining.
-    if constexpr (std::is_void_v<Result> || (std::is_lvalue_reference_v<Result> &&
-                                             std::is_base_of_v<std::remove_cvref_t<Result>, Self>)) {
+    if constexpr (std::is_void_v<Result> ||
+                  (std::is_lvalue_reference_v<Result> &&
+                   std::is_base_of_v<std::remove_cvref_t<Result>, Self>)) {
       run_(self_, static_cast<P&&>(std::get<I>(arguments))...);
     } else {
       result = to_value(run_(self_, static_cast<P&&>(std::get<I>(arguments))...));
@@ -120,7 +134,8 @@ Value invoke(const Call& call, Self&& self, Show, Run run, Read read = nullptr) 
     add(PickAny()), add(PickOfObject());
   } else {
     add(Pick0()), add(Pick1()), add(Pick2()), add(Pick3()), add(Pick4());
-    overloads.add(Parameters<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(), /*is_guessed=*/true);
+    overloads.add(Parameters<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(),
+                  /*is_guessed=*/true);
     if constexpr (std::is_invocable_v<Read, Self&>) {
       overloads.found.push_back({0, false, [&](const auto&) { return to_value(read(self)); }});
     }
@@ -130,18 +145,20 @@ Value invoke(const Call& call, Self&& self, Show, Run run, Read read = nullptr) 
 
 }  // namespace parity
 
-#define PARITY_RETURNS(...) ->decltype(__VA_ARGS__) { return __VA_ARGS__; }
+#define PARITY_RETURNS(...) \
+  ->decltype(__VA_ARGS__) { return __VA_ARGS__; }
 #define PARITY_ARGUMENTS std::forward<decltype(arguments)>(arguments)...
 
-#define PARITY_FUNCTION(...)                                                        \
-  parity::invoke(                                                                   \
+#define PARITY_FUNCTION(...)                                                              \
+  parity::invoke(                                                                         \
       call, nullptr, [&](auto&, auto pick) -> decltype(pick(__VA_ARGS__)) { return {}; }, \
       [&](auto&, auto&&... arguments) PARITY_RETURNS(__VA_ARGS__(PARITY_ARGUMENTS)))
 
-#define PARITY_METHOD(object, name)                                                          \
-  parity::invoke(                                                                            \
-      call, object,                                                                          \
-      []<class Self>(Self&, auto pick) -> decltype(pick(&Self::name)) { return {}; },        \
-      [](auto& self, auto&&... arguments) PARITY_RETURNS(self.name(PARITY_ARGUMENTS)),       \
-      []<class Self>(Self& self) -> const auto&                                              \
-        requires std::is_member_object_pointer_v<decltype(&Self::name)> { return self.name; })
+#define PARITY_METHOD(object, name)                                                    \
+  parity::invoke(                                                                      \
+      call, object,                                                                    \
+      []<class Self>(Self&, auto pick) -> decltype(pick(&Self::name)) { return {}; },  \
+      [](auto& self, auto&&... arguments) PARITY_RETURNS(self.name(PARITY_ARGUMENTS)), \
+      []<class Self>(Self& self) -> const auto&                                        \
+        requires std::is_member_object_pointer_v<decltype(&Self::name)>                \
+      { return self.name; })

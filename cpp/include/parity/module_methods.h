@@ -35,7 +35,8 @@ inline Value zero_grad(torch::nn::Module& module, bool set_to_none) {
   }
   module.zero_grad(set_to_none);
   Value gradients = Value::list();
-  for (const at::Tensor& parameter : module.parameters()) gradients.append(to_value(parameter.grad()));
+  for (const at::Tensor& parameter : module.parameters())
+    gradients.append(to_value(parameter.grad()));
   return gradients;
 }
 

@@ -19,9 +19,8 @@ inline bool spells(std::string_view text, std::string_view enumerator) {
 }
 
 template <class T>
-concept Enumerator = std::is_empty_v<T> && requires(T tag) {
-  torch::enumtype::_compute_enum_name()(tag);
-};
+concept Enumerator =
+    std::is_empty_v<T> && requires(T tag) { torch::enumtype::_compute_enum_name()(tag); };
 
 template <Enumerator T>
 struct Converter<T> {
@@ -48,7 +47,9 @@ Array expanded(const Value& value) {
 
 template <size_t D, class T>
 struct Converter<torch::ExpandingArray<D, T>> {
-  static auto from(const Value& value) { return expanded<torch::ExpandingArray<D, T>, D, T>(value); }
+  static auto from(const Value& value) {
+    return expanded<torch::ExpandingArray<D, T>, D, T>(value);
+  }
 };
 
 template <size_t D, class T>
@@ -106,9 +107,12 @@ struct Converter<Any> {
 template <std::same_as<torch::nn::utils::rnn::PackedSequence> Packed>
 struct Converter<Packed> {
   using Fields = std::array<at::Tensor, 4>;
-  static Packed from(const Value& value) { return std::make_from_tuple<Packed>(from_value<Fields>(value)); }
+  static Packed from(const Value& value) {
+    return std::make_from_tuple<Packed>(from_value<Fields>(value));
+  }
   static Value to(const Packed& packed) {
-    return to_value(Fields{packed.data(), packed.batch_sizes(), packed.sorted_indices(), packed.unsorted_indices()});
+    return to_value(Fields{packed.data(), packed.batch_sizes(), packed.sorted_indices(),
+                           packed.unsorted_indices()});
   }
 };
 

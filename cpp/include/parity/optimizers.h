@@ -53,7 +53,8 @@ struct Training {
     }
     if (loss.requires_grad()) loss.backward();
     for (const at::Tensor& parameter : parameters) {
-      if (sparse && parameter.grad().defined()) parameter.mutable_grad() = parameter.grad().to_sparse(1);
+      if (sparse && parameter.grad().defined())
+        parameter.mutable_grad() = parameter.grad().to_sparse(1);
     }
     return loss.detach();
   }
@@ -63,7 +64,9 @@ struct Training {
     for (const at::Tensor& parameter : parameters) {
       values.append(settled(parameter));
       const auto found = optimizer->state().find(parameter.unsafeGetTensorImpl());
-      const Value fields = found == optimizer->state().end() ? Value() : state_to(static_cast<State&>(*found->second));
+      const Value fields = found == optimizer->state().end()
+                               ? Value()
+                               : state_to(static_cast<State&>(*found->second));
       Value state = Value::map();
       for (size_t index = 0; index < fields.items.size(); index += 2) {
         const at::Tensor vector = flat(fields.items[index + 1], parameter.detach()).detach();
@@ -77,10 +80,13 @@ struct Training {
   }
 
   Value step(Call& call) {
-    const auto closure = [&] { return evaluate(call.get<int64_t>("unused"), call.get<bool>("sparse")); };
+    const auto closure = [&] {
+      return evaluate(call.get<int64_t>("unused"), call.get<bool>("sparse"));
+    };
     Value steps = Value::list();
     for (auto count = call.get<int64_t>("count"); count > 0; --count) {
-      const at::Tensor loss = call.get<bool>("closure") ? optimizer->step(closure) : (closure(), optimizer->step(nullptr));
+      const at::Tensor loss = call.get<bool>("closure") ? optimizer->step(closure)
+                                                        : (closure(), optimizer->step(nullptr));
       steps.append(observe());
       steps.items.back().insert("loss", loss.defined() ? settled(loss) : Value());
     }
@@ -102,10 +108,13 @@ struct Training {
       return list;
     }
     if (call.is("add_param_group")) optimizer->add_param_group(group(call, call.value("group")));
-    if (call.is("set_lr")) optimizer->param_groups().back().options().set_lr(call.get<double>("lr"));
-    if (call.is("reload")) reload(*optimizer, [&]() -> auto& { return start_afresh(), *optimizer; });
+    if (call.is("set_lr"))
+      optimizer->param_groups().back().options().set_lr(call.get<double>("lr"));
+    if (call.is("reload"))
+      reload(*optimizer, [&]() -> auto& { return start_afresh(), *optimizer; });
     if (!call.is("options")) return Value();
-    for (auto& each : optimizer->param_groups()) list.append(options_to(static_cast<Options&>(each.options())));
+    for (auto& each : optimizer->param_groups())
+      list.append(options_to(static_cast<Options&>(each.options())));
     return list;
   }
 };
@@ -114,7 +123,8 @@ template <class Optimizer, class Options, class State>
 Value run_optimizer(Call& call, Training<Optimizer, Options, State> fresh) {
   const auto make = [&] {
     std::vector<torch::optim::OptimizerParamGroup> groups;
-    for (const Value& given : call.value("params").items) groups.push_back(fresh.group(call, given));
+    for (const Value& given : call.value("params").items)
+      groups.push_back(fresh.group(call, given));
     fresh.optimizer = std::make_unique<Optimizer>(groups, fresh.options_from(call));
     return std::move(fresh);
   };
@@ -150,7 +160,8 @@ Value run_scheduler(Call& call, Make make_scheduler) {
   if (call.constructing()) return adopt(call, make);
   auto& self = adopted(call, make);
   if (call.is("add_param_group")) self.add_group(call.get<double>("lr"));
-  if (call.is("set_lr")) self.optimizer.param_groups().back().options().set_lr(call.get<double>("lr"));
+  if (call.is("set_lr"))
+    self.optimizer.param_groups().back().options().set_lr(call.get<double>("lr"));
   if (!call.has("metrics")) return Value();
   const auto rates = [&] {
     std::vector<double> all;
@@ -165,7 +176,8 @@ Value run_scheduler(Call& call, Make make_scheduler) {
     } else {
       self.scheduler->step();
     }
-    const bool is_wanted = call.is("step") || (rates() != before && curve.size() < call.get<size_t>("count"));
+    const bool is_wanted =
+        call.is("step") || (rates() != before && curve.size() < call.get<size_t>("count"));
     if (is_wanted) curve.push_back(rates());
   }
   return to_value(curve);

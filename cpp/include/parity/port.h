@@ -9,7 +9,10 @@ namespace parity {
 // Looks through a module holder, a smart pointer or a plain one.
 template <class Made>
 auto& object_in(Made& made) {
-  if constexpr (requires { made.operator->(); *made; } || std::is_pointer_v<Made>) {
+  if constexpr (requires {
+                  made.operator->();
+                  *made;
+                } || std::is_pointer_v<Made>) {
     if constexpr (requires { made == nullptr; }) {
       if (made == nullptr) throw std::runtime_error("the expression gives a null pointer");
     }

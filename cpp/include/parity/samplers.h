@@ -26,7 +26,8 @@ struct Ranks {
         if constexpr (requires { batch->begin(); }) {
           batches.push_back(*batch);
         } else {  // a stream says only how many to take
-          std::generate_n(std::back_inserter(batches.emplace_back()), batch->size(), [&] { return given++; });
+          std::generate_n(std::back_inserter(batches.emplace_back()), batch->size(),
+                          [&] { return given++; });
         }
         if (batches.size() > size + 1) throw std::runtime_error("the epoch does not end");
       }
