@@ -59,7 +59,8 @@ void containers() {
   EXPECT(rejection<std::pair<int, int>>(to_value(std::vector{1})) ==
          "C++ takes a sequence of 2, not a sequence of 1");
   EXPECT(message_of<Fault>([] { to_value(std::cout.getloc()); }) ==
-         "torch-parity cannot convert the C++ type std::locale");
+         "torch-parity cannot convert the C++ type std::locale. If it is a class, list its "
+         "fields with PARITY_FIELDS in `cpp_source`.");
 }
 
 void variants() {
