@@ -91,7 +91,7 @@ class Sampler(Scripted):
         sizes, options = [4, 1, 2, 5, 7, 12, 0], {}
         if self._is_distributed:
             options = {
-                "num_replicas": choose([1, 2, 3, 5, 2, 3, 0]),
+                "num_replicas": choose([*[1, 2, 3, 5, 2, 3] * 5, 0]),
                 "drop_last": choose([False, True]),
             }
         batch_size = choose([2, 1, 3, 20, 2, 1, 0])

@@ -22,7 +22,7 @@ from parity.surface.pairing import Binder
 from parity.surface.python_api import PythonApi
 
 _POOLS: dict[str, list[Any]] = {
-    "step_size": [2, 1, 3, 5, 0],
+    "step_size": [*[2, 1, 3, 5] * 8, 0],
     "gamma": [0.5, 0.9, 1.0, 2.0, 0.0, -0.5, math.inf],
     "mode": ["max", "min"],
     "factor": [0.5, 0.25, 0.9, 0.0, -0.5, 1.0],

@@ -25,6 +25,7 @@ _WIDE = 512
 
 # A few pooling APIs have a grid of thousands of samples. Past this many, the dtypes take turns.
 _IN_BOTH_DTYPES = 200
+_ALSO_UNBATCHED = 8  # of our own samples; the later ones are large
 
 Role = Literal["valid", "float32", "float64", "varied", "refused", "as_given"]
 # An odd period, so that no axis of a grid keeps one dtype.
@@ -71,7 +72,7 @@ def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
             *variations.input_variations(bases[0]),
             *(
                 sample
-                for base in own[1:]
+                for base in own[1:_ALSO_UNBATCHED]
                 for sample in islice(variations.input_variations(base), 1)
             ),
             *variations.option_variations(adapter.pairing, bases),
