@@ -87,13 +87,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(parallel_compiles()) as pool:
         root = Path(name)
         flags = pool.submit(_precompile, root / "precompiled")
-        is_silent = {}
         for cause in ids:
-            witness = find_witness(cause, sys.stderr)
-            write_reproducer(witness, root / cause)
-            is_silent[cause] = (
-                witness.difference.aspect != "refusal" and not witness.difference.is_fatal
-            )
+            write_reproducer(find_witness(cause, sys.stderr), root / cause)
 
         def prove(cause: str) -> bool:
             try:
@@ -102,7 +97,7 @@ def main() -> int:
                 print(f"NOT BUILT  {cause}\n{error}", flush=True)
                 return False
             found = first_difference(python, cpp)
-            is_shown = bool(found) and not (is_silent[cause] and "fails" in python + cpp)
+            is_shown = bool(found) and not (options.kind == "silent" and "fails" in python + cpp)
             lines = (
                 f"\n    {side:<7}{line[:110]}"
                 for side, line in zip(("Python", "C++"), found or (), strict=False)

@@ -13,6 +13,7 @@ from parity.case import Trial
 from parity.explore.paste import Writer, tensor_text
 from parity.snapshot import dtype_name
 
+_TAKEN = ("module", "output", "original", "parameters", "inputs", "file")
 _MOST_INLINE = 24  # elements of a tensor
 _CPP_DTYPES = {
     torch.bfloat16: "kBFloat16",
@@ -90,7 +91,7 @@ class Program:
     def declare(self, wanted: str, tensor: torch.Tensor, suffix: str = "") -> str:
         if id(tensor) not in self.names:
             name = wanted.strip("_")
-            while name in self.names.values() or name in ("module", "output", "options", "inputs"):
+            while name in self.names.values() or name in _TAKEN:
                 name += "_"
             python, cpp = self.constant(name, tensor.detach().to(self.trial.dtype_of(tensor)))
             self.names[id(tensor)] = name

@@ -75,16 +75,13 @@ def _declared_in(path: Path) -> list[Declaration]:
     return [declared for suite in found if isinstance(suite, Declarations) for declared in suite]
 
 
-def _declaration(name: str, known: list[KnownDifference]) -> tuple[Declaration, str]:
-    """The case that `name` stands for, and the id of the cause that it asks for, if any."""
+def _declaration(name: str, known: list[KnownDifference]) -> Declaration:
     file, _, case = name.partition(".py::")
     if case and not file.endswith(("suite/test_derived", "suite/test_dicts")):
         by_name = {declared.name: declared for declared in _declared_in(Path(f"{file}.py"))}
     else:
         by_api = {declared.api: declared for declared in _bundled("test_derived")}
         causes = {entry.cause.id: by_api[entry.apis[0]] for entry in known if entry.when}
-        if name in causes:
-            return causes[name], name
         by_end = {api.rpartition("::")[2]: declared for api, declared in by_api.items()}
         by_name = (
             by_end | by_api | causes | {declared.name: declared for declared in by_api.values()}
@@ -94,7 +91,7 @@ def _declaration(name: str, known: list[KnownDifference]) -> tuple[Declaration, 
     if (case or name) not in by_name:
         close = "".join(f" Is it {n}?" for n in difflib.get_close_matches(case or name, by_name, 1))
         raise ParityError(f"No case, API or known difference is named {case or name!r}.{close}")
-    return by_name[case or name], ""
+    return by_name[case or name]
 
 
 def _witnesses(
@@ -116,9 +113,20 @@ def _witnesses(
                 yield from (Witness(declared, trial, outcome, d, causes) for d in tally.differences)
 
 
-def find_witness(name: str, log: TextIO) -> Witness:
+def _witness_of_cause(entry: KnownDifference, log: TextIO) -> Witness:
+    """From the first of its APIs, or for a silent one, the first in which neither side refuses."""
+    for api in entry.apis:
+        witness = find_witness(api, log, entry.cause.id)
+        if entry.cause.kind != "silent" or witness.difference.aspect != "refusal":
+            break
+    return witness
+
+
+def find_witness(name: str, log: TextIO, cause: str = "") -> Witness:
     known = bundled_known()
-    declared, cause = _declaration(name, known)
+    if entry := next((entry for entry in known if entry.when and entry.cause.id == name), None):
+        return _witness_of_cause(entry, log)
+    declared = _declaration(name, known)
     with isolated(seed_of(declared.name), torch.get_default_dtype()):
         case = declared.load()
         if case.port:
