@@ -54,7 +54,7 @@ def _parts(value: Any, python: str, cpp: str, fields: list[str]) -> Iterator[tup
             inner = f"{cpp}.{fields[index]}" if is_named else f"std::get<{index}>({cpp})"
             yield from _parts(item, f"{python}[{index}]", inner, fields)
     elif value is not None:
-        yield python, cpp, value
+        yield python if isinstance(value, Snapshot) else f"float({python})", cpp, value
 
 
 class _Writer:

@@ -58,7 +58,7 @@ def _cpp_tensor(tensor: torch.Tensor) -> str | None:
         .replace("NAN", "double{NAN}")
         .replace("INFINITY", "double{INFINITY}")
     )
-    return f"torch::tensor({values}, {dtype})" + f".view({shape})" * (tensor.dim() != 1)
+    return f"torch::tensor({values}, {dtype})" + f".reshape({shape})" * (tensor.dim() != 1)
 
 
 @dataclass
@@ -91,8 +91,8 @@ class Program:
     def declare(self, wanted: str, tensor: torch.Tensor, suffix: str = "") -> str:
         if id(tensor) not in self.names:
             name = wanted.strip("_")
-            while name in self.names.values() or name in _TAKEN:
-                name += "_"
+            if name in self.names.values() or name in _TAKEN:
+                name = f"{wanted.strip('_')}{len(self.names)}"
             python, cpp = self.constant(name, tensor.detach().to(self.trial.dtype_of(tensor)))
             self.names[id(tensor)] = name
             self.add(f"{name} = {python}{suffix}", f"auto {name} = {cpp}{suffix};")
