@@ -40,7 +40,19 @@ def test_equal_numbers_are_no_proof():
 
 def test_the_cpp_is_plain_and_spells_out_its_options(written):
     assert_expected_inline(
-        (written / "curve" / "main.cpp").read_text().partition("int main() {\n")[2], """"""
+        (written / "curve" / "main.cpp").read_text().partition("int main() {\n")[2],
+        """\
+  std::setbuf(stdout, nullptr);
+  torch::optim::SGD optimizer({torch::zeros(1)}, 1.0);
+  using Scheduler = torch::optim::StepLR;
+  Scheduler scheduler(optimizer, /*step_size=*/2, /*gamma=*/0.5);
+  for ([[maybe_unused]] double metric : std::vector<double>{0.0, 0.0, 0.0, 0.0}) {
+    optimizer.step();
+    scheduler.step();
+    for (auto& group : optimizer.param_groups()) show("lr", group.options().get_lr());
+  }
+}
+""",
     )
     conv = (written / "conv" / "main.cpp").read_text()
     assert ".padding(torch::kSame)" in conv and "parity" not in conv

@@ -25,7 +25,8 @@ _MOST_CANDIDATES, _LATER_INPUTS = 200, 4
 
 
 def _related(tensor: torch.Tensor, operators: Operators) -> str:
-    candidates = operators.of_size(tensor.numel())[:_MOST_CANDIDATES]
+    # The latest first: an early one may be what C++ went on to get right, such as the raw input.
+    candidates = operators.of_size(tensor.numel())[:_MOST_CANDIDATES][::-1]
     return next(filter(None, (relation(tensor, seen.snapshot.tensor()) for seen in candidates)), "")
 
 
