@@ -147,3 +147,11 @@ def test_an_option_that_changes_nothing_is_named():
             [seen] = python_alone(case, trial, "cpu")
             coverage.record(trial, [Outcome(trial.steps[0], seen, seen)])
     assert coverage.gaps() == ("negative_slope (never changed the result)",)
+
+
+def test_one_scale_for_inputs_of_two_ranks_cannot_be_said():
+    case = user_case(
+        partial(nn.Upsample, scale_factor=2), [call(x), call(x[0])], ["eval"], Checks(), 0
+    )
+    [trial] = case.trials()
+    assert "one module serves one rank" in trial.reason

@@ -216,8 +216,8 @@ class Hunter:
                 } | findings.known
                 if verdict.new:
                     differing.append((draw.sample, seed + number, verdict.new[0].symptom))
-                # A difference hides any other behind it, so nothing is built on one.
-                elif verdict.is_valid and not tally.differences:
+                # Nothing is built on a difference that would hide any other behind it.
+                elif verdict.is_valid and all(d.aspect == "init" for d in tally.differences):
                     valid.append(draw)
         self._take(worker, findings, differing)
         return findings

@@ -178,6 +178,7 @@ class Adapter(Checkable):
                 )
             for step in bound:
                 given = step.named_arguments()
+                spelling.require_one_rank(self.api.name, options, first_input, step.args[:1])
                 paired = replace(
                     step,
                     cpp_values=pairing.call.cpp_values(given, first_input),

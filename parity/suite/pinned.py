@@ -1028,6 +1028,13 @@ suite.function(
         )
     ],
 )
+x = torch.ones([1, 0, 1])
+suite.module(
+    "MultiheadAttention_1983",
+    python=partial(nn.MultiheadAttention, embed_dim=1, num_heads=1),
+    inputs=[(x, x, x)],
+    modes=["eval"],
+)
 suite.module(
     "Transformer_1882",
     python=partial(nn.Transformer, d_model=1, nhead=1),
@@ -1117,9 +1124,9 @@ suite.module(
 
 # conv-transpose-unbatched-output-size
 suite.module(
-    "ConvTranspose1d_5912",
-    python=partial(nn.ConvTranspose1d, in_channels=1, out_channels=1, kernel_size=(3,), stride=2),
-    inputs=[parity.call(torch.ones([1, 7]), output_size=[15])],
+    "ConvTranspose1d_2657",
+    python=partial(nn.ConvTranspose1d, 1, 1, 3),
+    inputs=[parity.call(torch.ones([1, 3]), output_size=[1, 5])],
     modes=["eval"],
 )
 suite.module(
@@ -1363,6 +1370,15 @@ suite.script(
     api="torch::data::samplers::DistributedSequentialSampler",
     make=parity.call(3, num_replicas=2),
     calls=[("order", 0, 1)],
+)
+
+# attention-rank-check
+x = torch.ones([1, 1, 1, 1])
+suite.module(
+    "MultiheadAttention_2347",
+    python=partial(nn.MultiheadAttention, embed_dim=1, num_heads=1),
+    inputs=[(torch.ones([1, 1, 1]), x, x)],
+    modes=["eval"],
 )
 
 # instance-norm-one-element-check
@@ -1620,11 +1636,9 @@ suite.function(
 
 # linear-bias-dtype-check
 suite.function(
-    "linear_7956",
+    "linear_9083",
     python=F.linear,
-    inputs=[
-        parity.call(torch.ones([1]), torch.ones([1, 1]), bias=torch.zeros([1], dtype=torch.int64))
-    ],
+    inputs=[parity.call(torch.ones([1, 1, 1]), torch.ones([1]), bias=torch.ones([1]))],
 )
 suite.function(
     "multi_head_attention_forward_2609",
@@ -1815,6 +1829,12 @@ suite.module(
             tgt_mask=torch.zeros([1, 1], dtype=torch.int32),
         )
     ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoderLayer_8787",
+    python=partial(nn.TransformerEncoderLayer, d_model=1, nhead=1),
+    inputs=[parity.call(torch.ones([1, 1, 1]), src_mask=torch.zeros([1, 1], dtype=torch.int32))],
     modes=["eval"],
 )
 

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from parity.errors import AbsentInCpp
+
 
 def _for_each_spatial_dimension(value: Any, input: Any) -> Any:
     is_single = isinstance(value, int | float) and isinstance(input, torch.Tensor)
@@ -55,6 +57,16 @@ SPELLINGS = (
     Spelling("Unflatten", "unflattened_size", "C++ has a shorter name", cpp_name="sizes"),
     Spelling("pad", "value", "C++ says 0 for no value", convert=_zero_if_none),
 )
+
+
+def require_one_rank(
+    api: str, options: dict[str, Any], first: Any, inputs: tuple[Any, ...]
+) -> None:
+    """One number becomes a vector for the first input's rank, which then fits no other rank."""
+    is_single = any(isinstance(options.get(name), int | float) for name in ("size", "scale_factor"))
+    if api == "Upsample" and is_single and any(other.dim() != first.dim() for other in inputs):
+        raise AbsentInCpp("C++ takes a size for each dimension, so one module serves one rank")
+
 
 # C++ has a second function or method for this, named `..._with_indices`.
 SELECTS_INDICES = "return_indices"
