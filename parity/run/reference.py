@@ -186,6 +186,8 @@ class Reference:
         if not step.method:
             return self._call(self.subject, step, arguments, tensors)
         if method := self._case.methods.get(step.method):
+            if self._widen and step.method == "to":  # which would undo the widening
+                step = replace(step, args=(torch.float64,), kwargs={})
             output = self._call(partial(method, self.subject), step, arguments, tensors)
             if isinstance(output, Replaced):
                 self.subject = self.module = output.module
