@@ -91,6 +91,7 @@ class Trial:
     is_risky: bool = False
     make_contiguous: bool = False
     is_script: bool = False  # each step builds on the last, so it ends at the first difference
+    has_crashed: bool = False  # once already
     is_sweep: bool = False  # its steps hold no tensors, and travel as one request
     note: str = ""
 

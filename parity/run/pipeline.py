@@ -52,6 +52,10 @@ def _judge(
     """The outcomes that count, and the trials that have to run because of them."""
     if isinstance(run, SweepRun):
         return run.judge(responses[0])
+    # An earlier script may have damaged the worker's memory, so a crash has to show twice.
+    is_crash = isinstance(responses[-1], WorkerLost) and not responses[-1].timed_out
+    if is_crash and run.trial.is_script and not run.trial.has_crashed:
+        return [], [replace(run.trial, has_crashed=True)]
     trial, outcomes = run.trial, run.judge(responses)
     if narrower := with_possible_gradients(case, trial, outcomes, device):
         return [], [narrower]
