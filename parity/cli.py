@@ -52,12 +52,14 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _tracker(options: argparse.Namespace) -> int:
-    from parity.report.files import read_text, replace_text
+    from parity.report.files import read_text, replace_text, require_writable
     from parity.report.results_file import read_results
     from parity.report.tracker import is_other_platform, update_tracker
     from parity.report.tracker_file import Tracker, read_tracker, render_tracker
 
     path: Path = options.file
+    if not (options.check or options.results):
+        require_writable(path)
     old = read_tracker(path) if path.exists() or options.check else Tracker()
     update = update_tracker(
         old,
@@ -108,8 +110,11 @@ def _tracker(options: argparse.Namespace) -> int:
 def _explore(options: argparse.Namespace) -> int:
     from parity.explore.search import explore
     from parity.explore.summary import summary
+    from parity.report.files import require_writable
     from parity.report.results_file import write_results
 
+    if options.json:
+        require_writable(options.json)
     seed = random.randrange(1 << 30) if options.seed is None else options.seed
     seconds = options.seconds or (None if options.draws else _EXPLORE_SECONDS)
     search = explore(options.apis, seed, seconds, options.draws, sys.stderr)

@@ -57,6 +57,25 @@ def test_a_wrong_command_line_gets_one_line(arguments, capsys):
     assert len(capsys.readouterr().err.splitlines()) == 1
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["explore", "relu", "--json=/dev/null/r.json"], "r.json cannot be written"),
+        (["explore", "relu", "--json=."], "it is a folder"),
+        (["explore", "relu", "RMSNorm"], "C++ has no RMSNorm,"),
+        (["tracker", "--file=/dev/null/t.md"], "t.md cannot be written"),
+    ],
+)
+def test_a_long_command_refuses_before_it_starts(arguments, message, runner):
+    command = [sys.executable, "-m", "parity", *arguments]
+    done = subprocess.run(
+        command, env=runner.environment | {"CXX": "false"}, capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    [line] = done.stderr.splitlines()
+    assert message in line
+
+
 def test_run_hands_its_arguments_to_pytest_and_ignores_the_folders_settings(
     runner, faults, tmp_path
 ):

@@ -37,6 +37,8 @@ def test_collecting_compiles_nothing_and_can_print_the_source(runner, tmp_path):
         (["-n2"], {"CXX": "no-such-compiler"}, "`no-such-compiler` was not found"),
         ([], {"PARITY_CACHE_DIR": "/dev/null/cache"}, "set PARITY_CACHE_DIR"),
         (["--parity-device=cpu,tpu"], {}, "names 'tpu'"),
+        # Before the build, which would fail with another message.
+        (["--parity-json=/dev/null/r.json"], {"CXX": "false"}, "r.json cannot be written"),
     ],
 )
 def test_a_problem_of_the_machine_is_one_message(runner, arguments, environment, message):

@@ -78,8 +78,8 @@ def _hunters(names: Sequence[str]) -> dict[str, Hunter]:
             hunters[label] = Hunter(
                 catalogue()[label](), Expectation(declared, known, False).explain
             )
-    if not hunters:
-        raise ParityError(f"C++ has no {', '.join(names)}, so there is nothing to compare.")
+    if absent := [name for name in names if not hunters.keys() & labels_of([name])]:
+        raise ParityError(f"C++ has no {', '.join(absent)}, so there is nothing to compare.")
     return hunters
 
 

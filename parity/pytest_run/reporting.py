@@ -22,6 +22,16 @@ class Reporter:
         self._write_error = ""
         self._is_writer = not hasattr(config, "workerinput") and not config.option.collectonly
 
+    def pytest_sessionstart(self) -> None:
+        if self._is_writer and (path := self._config.getoption("parity_json")):
+            from parity.errors import ParityError
+            from parity.report.files import require_writable
+
+            try:
+                require_writable(self._config.invocation_params.dir / path)
+            except ParityError as error:
+                raise pytest.UsageError(str(error)) from error
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item

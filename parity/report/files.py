@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 from parity.errors import FileFormatError, ParityError
@@ -14,6 +15,17 @@ def read_text(path: Path) -> str:
         raise FileFormatError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise FileFormatError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def require_writable(path: Path) -> None:
+    """For a file that is written at the end of a long run."""
+    if path.is_dir():
+        raise ParityError(f"{path} cannot be written: it is a folder.")
+    try:
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise ParityError(f"{path} cannot be written: {error.strerror}.") from error
 
 
 def replace_text(path: Path, text: str) -> None:

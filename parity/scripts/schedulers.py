@@ -53,10 +53,14 @@ class Schedule:
             curve.append([group["lr"] for group in self._optimizer.param_groups])
         return curve
 
-    def rates_reached(self, metrics: Sequence[float], count: int = 3) -> list[list[float]]:
-        """The first rates that the curve changes to, whenever it does."""
+    def rates_reached(self, metrics: Sequence[float], count: int = 3) -> dict[str, Any]:
+        """The first changes of the curve and the steps between them, whenever they begin."""
         curve = [[group["lr"] for group in self._optimizer.param_groups], *self.step(metrics)]
-        return [after for before, after in pairwise(curve) if after != before][:count]
+        changes = [step for step in range(1, len(curve)) if curve[step] != curve[step - 1]][:count]
+        return {
+            "rates": [curve[step] for step in changes],
+            "intervals": [later - earlier for earlier, later in pairwise(changes)],
+        }
 
     def set_lr(self, lr: float) -> None:
         self._optimizer.param_groups[-1]["lr"] = lr

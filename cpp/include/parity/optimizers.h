@@ -169,8 +169,11 @@ Value run_scheduler(Call& call, Make make_scheduler) {
     return all;
   };
   std::vector<std::vector<double>> curve;
+  std::vector<int64_t> intervals;
+  int64_t waited = 0;
   for (const double metric : call.get<std::vector<double>>("metrics")) {
     const auto before = rates();
+    ++waited;
     if constexpr (requires { self.scheduler->step(metric); }) {
       self.scheduler->step(metric);
     } else {
@@ -178,9 +181,16 @@ Value run_scheduler(Call& call, Make make_scheduler) {
     }
     const bool is_wanted =
         call.is("step") || (rates() != before && curve.size() < call.get<size_t>("count"));
-    if (is_wanted) curve.push_back(rates());
+    if (!is_wanted) continue;
+    if (!curve.empty()) intervals.push_back(waited);
+    curve.push_back(rates());
+    waited = 0;
   }
-  return to_value(curve);
+  if (call.is("step")) return to_value(curve);
+  Value changes = Value::map();
+  changes.insert("rates", to_value(curve));
+  changes.insert("intervals", to_value(intervals));
+  return changes;
 }
 
 }  // namespace parity
