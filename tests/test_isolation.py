@@ -78,7 +78,11 @@ def test_an_endless_loop_ends_with_pytest(runner, faults, how):
         stdout=subprocess.DEVNULL,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
-    while not (looping := [child for child in process.children() if child.cpu_times().user > 1]):
+    while not (
+        looping := [
+            child for child in process.children(recursive=True) if child.cpu_times().user > 1
+        ]
+    ):
         assert process.poll() is None
         time.sleep(0.1)
     process.send_signal(how)

@@ -9,16 +9,18 @@ from typing import Any
 import psutil
 
 
-def kill_tree(process: "subprocess.Popen[Any]") -> None:
-    if process.poll() is not None:
-        return
+def kill_family(parent: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(process.pid)
         parent.suspend()  # or it could start another child in between
         for member in [*parent.children(recursive=True), parent]:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
-    process.wait()
+
+
+def kill_tree(process: "subprocess.Popen[Any]") -> None:
+    if process.poll() is None:
+        kill_family(psutil.Process(process.pid))
+        process.wait()
 
 
 class Processes:

@@ -6,9 +6,6 @@ import os
 import pickle
 import select
 import signal
-import socket
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -16,14 +13,11 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import BinaryIO
 
-import psutil
-
 from parity.compiler.machine import MEGABYTE, available_memory, cores, positive_setting
-from parity.compiler.processes import kill_tree
 from parity.errors import CaseError, WorkerLost
 from parity.run.accelerator import ASSERT_MARK
+from parity.run.launcher import Launcher
 
-_SCRIPT = Path(__file__).with_name("worker_child.py")
 _WATCH_EVERY_MS = 50
 _MAX_LOG, _LOG_TAIL = 256 * MEGABYTE, 8000
 # Loading libtorch is not the case's fault, so a short timeout does not cut it off.
@@ -43,9 +37,9 @@ class Worker:
         self._library = library
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
         self._answers = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        self._is_busy = self._has_started = False
-        self._spare: tuple[subprocess.Popen[bytes], Connection] | None = None
-        self._process: subprocess.Popen[bytes] | None = None
+        self._is_busy = False
+        self._launcher = self._launch()
+        self._channel: Connection | None = None
         self._start_failure: WorkerLost | None = None
         self._allowed = self._seconds_left = 0.0
         limit = positive_setting("PARITY_WORKER_MB")
@@ -55,27 +49,17 @@ class Worker:
         """Sets how long the C++ side of the next case may take in all."""
         self._allowed = self._seconds_left = seconds
 
-    def _spawn(self) -> tuple[subprocess.Popen[bytes], Connection]:
-        ours, theirs = socket.socketpair()
-        threads = str(self._threads)
-        with theirs:
-            files = [theirs.fileno(), self._answers.fileno(), self._library.fileno()]
-            arguments = map(str, [os.getpid(), *files, self._torch_lib, self.device])
-            process = subprocess.Popen(
-                [sys.executable, str(_SCRIPT), *arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=files,
-                env={**os.environ, "OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
-            )
-        return process, Connection(ours.detach())
+    def _launch(self) -> Launcher:
+        files, settings = [self._answers, self._library], [str(self._torch_lib), self.device]
+        return Launcher(files, settings, self._log, self._threads)
 
     def _start(self) -> None:
         if self._start_failure:
             raise self._start_failure
-        self._process, self._channel = self._spare or self._spawn()
-        self._spare = None
+        if not self._launcher.is_alive:
+            self._launcher.close()
+            self._launcher = self._launch()
+        self._channel = self._launcher.start()
         self._poller = select.poll()
         self._poller.register(self._channel, select.POLLIN)
         seconds_left = self._seconds_left
@@ -89,14 +73,11 @@ class Worker:
             self._start_failure = WorkerLost(message, timed_out=lost.timed_out)
             raise self._start_failure from lost
         self._seconds_left = seconds_left
-        # One crash is seldom the last, so from then on a successor loads ahead of time.
-        if self._has_started and self.device == "cpu":
-            self._spare = self._spawn()
-        self._has_started = True
 
     def submit(self, requests: list[bytes]) -> None:
-        if self._process is None:
+        if self._channel is None:
             self._start()
+        assert self._channel
         self._is_busy = True
         with suppress(ConnectionError):  # `collect` says how it died
             self._channel.send(requests)
@@ -124,7 +105,7 @@ class Worker:
 
     @property
     def is_running(self) -> bool:
-        return self._process is not None
+        return self._channel is not None
 
     def abandon(self) -> None:
         """Drops the work in hand, so that the next case does not get its answers."""
@@ -134,30 +115,28 @@ class Worker:
             self._is_busy = False
 
     def _wait_until_idle(self) -> None:
-        assert self._process
+        assert self._channel
         deadline = time.monotonic() + self._seconds_left
         try:
             while not self._poller.poll(_WATCH_EVERY_MS):
-                self._watch(self._process, deadline)
+                self._watch(deadline)
             self._seconds_left = deadline - time.monotonic()
             self._channel.recv_bytes()
             return
         except (EOFError, OSError):
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(timeout=2)
-            lost = self._death(self._process.returncode)
+            lost = self._death(self._launcher.status(wait=2))
         except WorkerLost as stopped:
             lost = stopped
         self.stop()
         raise lost
 
-    def _watch(self, process: subprocess.Popen[bytes], deadline: float) -> None:
-        if process.poll() is not None:
+    def _watch(self, deadline: float) -> None:
+        if self._launcher.status() is not None:
             raise EOFError
         if time.monotonic() > deadline:
             message = f"C++ did not finish in {self._allowed:g} s (--parity-timeout)"
             raise WorkerLost(message, timed_out=True)
-        if psutil.Process(process.pid).memory_info().rss > self._memory_limit:
+        if self._launcher.memory() > self._memory_limit:
             limit = self._memory_limit // MEGABYTE
             raise WorkerLost(f"C++ was stopped at {limit} MB of memory (PARITY_WORKER_MB)")
         if os.fstat(self._log.fileno()).st_size > _MAX_LOG:
@@ -190,15 +169,14 @@ class Worker:
         return output
 
     def stop(self) -> None:
-        if self._process:
-            kill_tree(self._process)
+        if self._channel:
+            self._launcher.stop()
             self._channel.close()
-            self._process = None
+            self._channel = None
 
     def close(self) -> None:
-        self.stop()
-        if self._spare:
-            kill_tree(self._spare[0])
-            self._spare[1].close()
+        self._launcher.close()
+        if self._channel:
+            self._channel.close()
         self._log.close()
         self._answers.close()
