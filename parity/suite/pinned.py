@@ -684,6 +684,52 @@ suite.module(
 )
 
 # attention-half-overflow
+x = torch.tensor([[[-10000.0]]], dtype=torch.float16)
+suite.module(
+    "Transformer_8214",
+    python=partial(nn.Transformer, 1, 1, 1, 1, dtype=torch.float16),
+    inputs=[(x, x)],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoder_4399",
+    python=partial(nn.TransformerDecoder, nn.TransformerDecoderLayer(1, 1), 1, dtype=torch.float16),
+    inputs=[(x, x)],
+    modes=["eval"],
+)
+suite.module(
+    "MultiheadAttention_8214",
+    python=partial(nn.MultiheadAttention, 1, 1, dtype=torch.float16),
+    inputs=[parity.call(x, x, x, need_weights=False)],
+    modes=["eval"],
+)
+weights = [torch.ones(shape, dtype=torch.float16) for shape in ([3, 1], [3], [1, 1], [1])]
+suite.function(
+    "multi_head_attention_forward_8214",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        parity.call(
+            x, x, x, 1, 1, *weights[:2], None, None, False, 0.0, *weights[2:], need_weights=False
+        )
+    ],
+)
+suite.module(
+    "TransformerEncoderLayer_8214",
+    python=partial(nn.TransformerEncoderLayer, 1, 1, dtype=torch.float16),
+    inputs=[(torch.tensor([[[-10000.0]]], dtype=torch.float16),)],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_4399",
+    python=partial(nn.TransformerDecoderLayer, d_model=1, nhead=1, dtype=torch.float16),
+    inputs=[
+        (
+            torch.tensor([[[-10000.0]]], dtype=torch.float16),
+            torch.ones([1, 1, 1], dtype=torch.float16),
+        )
+    ],
+    modes=["eval"],
+)
 suite.module(
     "TransformerEncoder_0162",
     python=partial(
@@ -846,6 +892,11 @@ suite.function(
 
 # local-response-norm-empty
 suite.function(
+    "local_response_norm_5376",
+    python=F.local_response_norm,
+    inputs=[parity.call(torch.ones([0, 1, 1], dtype=torch.int64), size=1)],
+)
+suite.function(
     "local_response_norm_3650", python=F.local_response_norm, inputs=[(torch.ones([1, 1, 0]), 1)]
 )
 suite.module(
@@ -1004,6 +1055,11 @@ suite.function(
 )
 
 # sparse-share
+suite.function(
+    "sparse__7488",
+    python=nn.init.sparse_,
+    inputs=[(torch.ones([1, 0]), torch.inf)],
+)
 suite.function("sparse__6699", python=nn.init.sparse_, inputs=[(torch.ones([1, 1]), 2.0)])
 
 # attention-empty
@@ -1404,6 +1460,12 @@ suite.script(
 )
 
 # module-load-shape-check
+suite.script(
+    "MultiLabelSoftMarginLoss_3039",
+    api="torch::nn::MultiLabelSoftMarginLoss",
+    make=parity.call(weight=torch.tensor([0.7245531923981877], dtype=torch.float64).expand([4])),
+    calls=[("reload",)],
+)
 suite.script("Module_4396", api="torch::nn::Module", calls=[("load_item", parity.call(width=2))])
 
 # optimizer-empty-check
@@ -1758,6 +1820,33 @@ suite.module(
 )
 
 # attention-mask-dtype-check
+x = torch.ones([1, 1, 1])
+suite.module(
+    "TransformerDecoderLayer_8565",
+    python=partial(nn.TransformerDecoderLayer, 1, 1),
+    inputs=[parity.call(x, x, tgt_mask=torch.zeros([1, 1], dtype=torch.int64))],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoder_8565",
+    python=partial(
+        nn.TransformerEncoder,
+        encoder_layer=nn.TransformerEncoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="relu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[parity.call(torch.ones([1, 1, 4]), mask=torch.zeros([1, 1], dtype=torch.int64))],
+    modes=["eval"],
+)
 suite.function(
     "multi_head_attention_forward_8624",
     python=F.multi_head_attention_forward,
@@ -1957,4 +2046,86 @@ suite.script(
         [torch.ones([1, 1], dtype=torch.float64)], line_search_fn="strong_wolfe", lr=0.0
     ),
     calls=[("step", parity.call(1, closure=True))],
+)
+
+# attention-no-keys
+x, keys = torch.tensor([[[torch.inf]]]), torch.ones([0, 1, 1])
+suite.module(
+    "Transformer_5562",
+    python=partial(nn.Transformer, 1, 1, 1, 1),
+    inputs=[(keys, x)],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_5562",
+    python=partial(nn.TransformerDecoderLayer, 1, 1),
+    inputs=[(x, keys)],
+    modes=["eval"],
+)
+suite.module(
+    "MultiheadAttention_5562",
+    python=partial(nn.MultiheadAttention, 1, 1),
+    inputs=[parity.call(x, keys, keys, need_weights=False)],
+    modes=["eval"],
+)
+weights = [torch.ones(shape) for shape in ([3, 1], [3], [1, 1], [1])]
+suite.function(
+    "multi_head_attention_forward_5562",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        parity.call(
+            x,
+            keys,
+            keys,
+            1,
+            1,
+            *weights[:2],
+            None,
+            None,
+            False,
+            0.0,
+            *weights[2:],
+            need_weights=False,
+        )
+    ],
+)
+suite.module(
+    "TransformerDecoder_5562",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[(torch.tensor([[[-torch.inf, 0.1, -0.9, -torch.inf]]]), torch.ones([0, 1, 4]))],
+    modes=["eval"],
+)
+
+# lstm-packed-state-shape
+suite.module(
+    "LSTM_1029",
+    python=partial(nn.LSTM, input_size=1, hidden_size=1),
+    inputs=[
+        parity.call(
+            nn.utils.rnn.pack_sequence([torch.ones([1, 1])]),
+            hx=(torch.ones([1, 1, 1]), torch.ones([2, 1, 1])),
+        )
+    ],
+    modes=["eval"],
+)
+
+# dropout2d-rank
+suite.function(
+    "dropout2d_1501",
+    python=F.dropout2d,
+    inputs=[parity.call(torch.ones([1, 1, 1]).expand([2, 1, 1]), training=False, inplace=True)],
 )
