@@ -2129,3 +2129,40 @@ suite.function(
     python=F.dropout2d,
     inputs=[parity.call(torch.ones([1, 1, 1]).expand([2, 1, 1]), training=False, inplace=True)],
 )
+
+# attention-padding-overwrites
+x, keys = torch.ones([1, 1, 1]), torch.tensor([[[1.0]], [[torch.nan]]])
+padded = {"value": torch.ones([2, 1, 1]), "key_padding_mask": torch.tensor([[False, True]])}
+suite.module(
+    "MultiheadAttention_9506",
+    python=partial(nn.MultiheadAttention, 1, 1),
+    inputs=[parity.call(x, keys, **padded)],
+    modes=["eval"],
+)
+suite.function(
+    "multi_head_attention_forward_9506",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        parity.call(
+            torch.ones([1, 2, 4]),
+            torch.ones([2, 2, 4]),
+            torch.tensor(
+                [
+                    [[-torch.inf, 0.6, -0.1, -torch.inf], [-1.0, -0.3, -torch.inf, 1.1]],
+                    [[0.4, -torch.inf, -1.1, -0.8], [-torch.inf, 0.0, 0.6, -torch.inf]],
+                ]
+            ),
+            embed_dim_to_check=4,
+            num_heads=1,
+            add_zero_attn=False,
+            dropout_p=0.0,
+            in_proj_weight=torch.ones([12, 4]),
+            in_proj_bias=torch.ones([12]),
+            bias_k=None,
+            bias_v=None,
+            out_proj_weight=torch.ones([1, 4]),
+            out_proj_bias=torch.ones([1]),
+            key_padding_mask=torch.tensor([[False, False], [True, False]]),
+        )
+    ],
+)
