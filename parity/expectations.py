@@ -38,7 +38,7 @@ class Expectation:
         self._inherited = [entry for entry in known if is_module and entry.applies_to(_BASE, None)]
 
     def explain(self, difference: Difference, arguments: Mapping[str, Any]) -> Cause | None:
-        given = None if self._declared.is_dict else arguments
+        given = None if self._declared.is_dict else {"api": self._declared.api, **arguments}
         for entry in [*self._known, *self._inherited]:
             if entry.covers(difference, given):
                 return replace(

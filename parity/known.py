@@ -28,6 +28,7 @@ BUNDLED = Path(__file__).parent / "suite" / "known_differences.toml"
 NEWEST_TORCH = "2.14.1"  # on which the bundled entries were checked
 _REQUIRED = {"id": str, "apis": list, "aspects": list, "kind": str, "torch": str, "cause": str}
 _OPTIONAL = {"when": str, "detail": str, "where": str, "dicts": str}
+_MISFITS = TypeError, ValueError, LookupError, ArithmeticError, RuntimeError
 _parsed = cache(simpleeval.SimpleEval.parse)
 
 
@@ -97,8 +98,9 @@ class KnownDifference:
         evaluator = simpleeval.EvalWithCompoundTypes(names=names, functions=_functions(arguments))
         try:
             return bool(evaluator.eval(self.when, _parsed(self.when)))
-        except (simpleeval.InvalidExpression, TypeError, LookupError, ArithmeticError):
-            # It speaks of an argument that this call lacks. If it fits no call, it is reported.
+        except (simpleeval.InvalidExpression, *_MISFITS):
+            # It speaks of an argument or a shape that this call lacks. If it fits no call, it is
+            # reported.
             return False
 
 

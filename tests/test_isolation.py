@@ -27,7 +27,7 @@ def test_a_process_that_dies_is_a_result(faults, name, status, detail):
     assert detail in case["differences"][0]["detail"]
 
 
-@pytest.mark.parametrize("name", ["print", "fine", "last"])
+@pytest.mark.parametrize("name", ["print", "fine", "after_damage", "last"])
 def test_no_crash_output_or_leaked_state_reaches_later_cases(faults, name):
     assert faults.cases[name]["status"] == "agree", faults.output
     assert "careful" not in faults.output
@@ -55,8 +55,8 @@ def test_a_build_error_belongs_to_its_case(faults, runner, name, line):
 
 
 def test_five_compile_errors_cost_one_more_compile(faults):
-    assert "compiling 18 cases failed" in faults.output
-    assert "compiling 13 cases took" in faults.output
+    assert "compiling 20 cases failed" in faults.output
+    assert "compiling 15 cases took" in faults.output
 
 
 def test_an_error_in_a_header_is_reported_once(faults):

@@ -20,6 +20,14 @@ bool Call::has(const char* name) const { return values_.has(name); }
 
 at::Tensor Call::tensor(const char* name) const { return get<at::Tensor>(name); }
 
+void Call::remember_tensors() const {
+  if (!values_.is(Value::Kind::Map)) return;
+  for (size_t index = 0; index < values_.items.size(); index += 2) {
+    const Value& value = values_.items[index + 1];
+    if (value.is(Value::Kind::Tensor)) subject.given[values_.items[index].text] = value.tensor;
+  }
+}
+
 void blame(std::string_view name, const Inexpressible& problem) {
   throw Inexpressible{std::string(name) + ": " + problem.message};
 }

@@ -42,6 +42,10 @@ def _sprinkled(value: float, tensor: torch.Tensor) -> torch.Tensor:
     return flat.view(tensor.shape)
 
 
+def _first_row(value: float, tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.index_fill(0, torch.tensor(0), value)
+
+
 def _strided(tensor: torch.Tensor) -> torch.Tensor:
     return torch.stack([tensor, tensor], -1)[..., 0]
 
@@ -73,6 +77,7 @@ def _tensor_change(choose: Choose, sample: Sample) -> Change:
         ],
         [lambda t, dtype=dtype: t.to(dtype) for dtype in _ONE_DTYPES],  # type: ignore[misc]
         [partial(_sprinkled, value) for value in [*_SPECIAL, *limits]],
+        [partial(_first_row, value) for value in _SPECIAL[:5]],
         [
             torch.abs,
             torch.neg,
@@ -200,6 +205,7 @@ class Mutator:
         common = [("clone", Call()), ("clone", Call()), ("freeze", Call()), ("reload", Call())]
         common += [("train", call(False)), ("zero_grad", call(choose([True, False])))]
         common += [("to", call(torch.float32)), ("forward", sample.call or Call())]
+        common += [("given_tensors", Call())]
         own = list(own_methods(self._adapter.pairing, sample))
         return partial(_then, *choose(choose([common, own or common])))
 

@@ -107,6 +107,7 @@ def _workplace(
     worker = new_worker()
 
     def run(job: Job) -> Findings:
+        worker.stop()  # the last job may have damaged its memory
         try:
             with isolated(job.seed, torch.float32):
                 return hunters[job.label].run(job, worker)

@@ -13,7 +13,8 @@ from parity.sources.variations import Option, enumerators_in
 
 _SIZES = [1, 2, 3, 1, 2, 4, 0, 5, -1]
 _INTEGERS = [1, 2, 3, 0, -1, 4, 5, -2, 8]
-_REALS = [0.5, 0.0, 1.0, 2.0, 0.1, 0.3, 3.0, 1.5, 0.9, 1e-12, 30.0, -0.5, -1.0, math.inf, -math.inf]
+_REALS = [0.5, 0.0, 1.0, 2.0, 0.1, 0.3, 3.0, 1.5, 0.9, 1e-12, 30.0, -0.5, -1.0]
+_REALS += [1e40, math.inf, -math.inf]
 _RATIOS = [0.5, 0.3, 0.7, 0.9, 1.0, 0.0, 1.5, 2.0, -0.5]
 _DTYPES = [torch.float64, torch.float32, torch.bfloat16, torch.int64]
 _WORDS = {"approximate": ["tanh", "none", "other"], "padding_side": ["left", "right", "other"]}

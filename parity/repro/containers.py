@@ -54,6 +54,26 @@ _CALLS = {
         "show('count', len(list(container.parameters())))",
         'show("count", container->parameters().size());',
     ),
+    "count_modules": (
+        "show('modules', len(list(container.modules())))",
+        'show("modules", container->modules().size());',
+    ),
+    "save": (
+        "saved = copy.deepcopy(container.state_dict())",
+        'torch::save(container, "saved.pt");',
+    ),
+    "load": ("container.load_state_dict(saved)", 'torch::load(container, "saved.pt");'),
+    "clone_subclass": (
+        "original = nn.Module()\noriginal.child = nn.Module()\n"
+        "original.child.weight = nn.Parameter(torch.full((1,), 7.0))\n"
+        "show('weight', copy.deepcopy(original).child.weight)",
+        "struct Parent : torch::nn::Cloneable<Parent> {\n  Parent() { reset(); }\n"
+        "  void reset() override {\n"
+        '    auto child = register_module("child", std::make_shared<Module>());\n'
+        '    child->register_parameter("weight", torch::zeros(1));\n  }\n} original;\n'
+        "original.parameters()[0].data().fill_(7);\n"
+        'show("weight", original.clone()->parameters()[0]);',
+    ),
     "sgd_step": (
         "for p in container.parameters():\n    p.grad = torch.ones_like(p)\ntorch.optim.SGD(container.parameters(), lr=0.125).step()",
         "for (auto& p : container->parameters()) p.mutable_grad() = torch::ones_like(p);\ntorch::optim::SGD(container->parameters(), 0.125).step();",
@@ -80,13 +100,18 @@ _VIEW = (
     "for name, p in container.named_parameters(remove_duplicate=False):\n"
     "    show(name + ' (frozen)' * (not p.requires_grad), p)\n"
     "for name, buffer in container.named_buffers():\n    show(name, buffer)\n"
-    "show('distinct', len(set(container.parameters())))",
+    "show('distinct', len({p.data_ptr() for p in container.parameters()}))",
     'show("training", container->is_training());\nstd::set<void*> distinct;\n'
     "for (auto& p : container->named_parameters()) {\n"
     '  show(p.key() + (p->requires_grad() ? "" : " (frozen)"), p.value());\n'
     "  distinct.insert(p->data_ptr());\n}\n"
     "for (auto& buffer : container->named_buffers()) show(buffer.key(), buffer.value());\n"
     'show("distinct", distinct.size());',
+)
+# What a container itself holds, which may no longer be what it has registered.
+_LAYERS = (
+    "for layer in container.children():\n    show('bias', layer.bias)",
+    'for (size_t n = 0; n < container->size(); ++n) show("bias", container-><nth>->parameters()[1]);',
 )
 
 
@@ -135,6 +160,9 @@ def container_program(witness: Witness, label: str) -> Program:
         for word, (python, cpp) in words.items():
             texts = texts[0].replace(f"<{word}>", python), texts[1].replace(f"<{word}>", cpp)
         program.add(*texts)
-    if "show(" not in program.python[-1]:
+    if witness.difference.where.startswith("['items']") and not holds_tensors:
+        nth = "values()[n]" if name == "ModuleDict" else "ptr(n)"
+        program.add(_LAYERS[0], _LAYERS[1].replace("<nth>", nth))
+    elif "show(" not in program.python[-1]:
         program.add(*_VIEW)
     return program

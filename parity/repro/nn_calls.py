@@ -104,11 +104,22 @@ class _Writer:
             return self.program.add(
                 f"module = module.from_pretrained({python})", f"module = {made};"
             )
+        if step.method == "given_tensors":
+            return self._show_given_tensors()
         texts = {"python": python, "cpp": ", ".join(map(cpp_scalar, values.values()))}
         python, cpp = (text.format(**texts) for text in _MODULE_METHODS[step.method])
         return self.program.add(
             python, "{\n  " + cpp.replace("\n", "\n  ") + "\n}" if "\n" in cpp else cpp
         )
+
+    def _show_given_tensors(self) -> None:
+        trial = self._witness.trial
+        made = [trial.construction, *(s for s in trial.steps if s.method == "from_pretrained")]
+        for tensor in tensors_in([step.named_arguments() for step in made if step]):
+            if name := self.program.names.get(id(tensor)):
+                self.program.show(name, name, name)
+                flag = f"{name}.requires_grad"
+                self.program.show(flag, flag, f"{flag}()")
 
     def _call(self, step: Step, is_last: bool) -> None:
         program, signature, trial = (
@@ -214,7 +225,7 @@ class _Writer:
         elif is_call:
             for python_text, cpp_text, _ in parts:
                 program.show(python_text, python_text, cpp_text)
-        elif step:
+        elif step and step.method != "given_tensors":
             program.add(
                 "show('any_training', any(part.training for part in module.modules()))\n"
                 "show('any_frozen', any(not p.requires_grad for p in module.parameters()))",

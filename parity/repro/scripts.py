@@ -38,11 +38,12 @@ def _steps(program: Program, parameters: list[str], values: Mapping[str, Any]) -
     loss = " + ".join(
         f"(({name} - 0.5).abs().square() + 1).sqrt().sum() * {n + 1}" for n, name in used
     )
-    names = [name for _, name in used] if values["sparse"] else []
+    names = [name for _, name in used] if values["sparse"] or values["views"] else []
+    form = "to_sparse(1)" if values["sparse"] else "view_as({})"
     python = [f"loss = {loss or 'torch.zeros((), requires_grad=True)'}", "loss.backward()"]
-    python += [f"{name}.grad = {name}.grad.to_sparse(1)" for name in names]
+    python += [f"{name}.grad = {name}.grad.{form.format(name)}" for name in names]
     cpp = [f"auto loss = {loss or 'torch::zeros({}, torch::requires_grad())'};", "loss.backward();"]
-    cpp += [f"{name}.mutable_grad() = {name}.grad().to_sparse(1);" for name in names]
+    cpp += [f"{name}.mutable_grad() = {name}.grad().{form.format(name)};" for name in names]
     step = "optimizer{1}step(evaluate)" if values["closure"] else "evaluate(){}optimizer{}step({})"
     program.add(
         "\n    ".join(["def evaluate():", "optimizer.zero_grad()", *python, "return loss"])
@@ -57,6 +58,39 @@ def _steps(program: Program, parameters: list[str], values: Mapping[str, Any]) -
     for name in parameters:
         program.show(name, name, name, indent="  ")
     program.add("", "}")
+
+
+def _unnoticed_step(program: Program, parameters: list[str]) -> None:
+    versions = " + ".join(f"{name}._version" for name in parameters)
+    in_cpp = versions.replace("_version", "_version()")
+    program.add(f"before = {versions}", f"const auto before = {in_cpp};")
+    plain = {"count": 1, "closure": True, "unused": -1, "sparse": False, "views": False}
+    _steps(program, parameters, plain)
+    program.show("noticed", f"{versions} > before", f"{in_cpp} > before")
+
+
+def _checkpoint(program: Program, api: Optimizer, parameters: list[str], step: Step) -> None:
+    if step.method != "load":
+        program.add(
+            "saved = copy.deepcopy(optimizer.state_dict())", 'torch::save(*optimizer, "saved.pt");'
+        )
+    dtype = step.cpp_values.get("dtype")
+    for name in parameters if dtype else ():
+        program.add(
+            f"{name}.data = {name}.data.to({dtype})",
+            f"{name}.set_data({name}.data().to({cpp_scalar(dtype)}));",
+        )
+    if step.method != "save":
+        program.add("optimizer.load_state_dict(saved)", 'torch::load(*optimizer, "saved.pt");')
+    if dtype:
+        field = next(
+            name for name, kind in api.state.items() if re.fullmatch(r"[\w:]*Tensor", kind)
+        )
+        program.add(
+            f"for state in optimizer.state.values():\n    show({field!r}, state[{field!r}])",
+            f'for (auto& [_, state] : optimizer->state())\n  show("{field}", '
+            f"static_cast<{api.label}ParamState&>(*state).{field}());",
+        )
 
 
 def optimizer_program(witness: Witness, api: Optimizer) -> Program:
@@ -91,11 +125,10 @@ def optimizer_program(witness: Witness, api: Optimizer) -> Program:
                 f"optimizer.zero_grad({values['set_to_none']})",
                 f"optimizer->zero_grad({cpp_scalar(values['set_to_none'])});",
             )
-        elif step.method == "reload":
-            program.add(
-                "optimizer.load_state_dict(optimizer.state_dict())",
-                'torch::save(*optimizer, "optimizer.pt");\ntorch::load(*optimizer, "optimizer.pt");',
-            )
+        elif step.method == "unnoticed_step":
+            _unnoticed_step(program, list(parameters))
+        elif step.method != "options":
+            _checkpoint(program, api, list(parameters), step)
     if (
         option := re.fullmatch(r"\[(\d+)\]\['(\w+)'\]", witness.difference.where)
         if steps and steps[-1].method == "options"
@@ -204,6 +237,9 @@ def sampler_program(witness: Witness, label: str) -> Program:
     )
     if len(epochs) == 1:
         program.show("indices", "indices", "torch::tensor(indices)")
+    elif "repeated" in witness.difference.where:
+        most = "torch.tensor(indices).bincount().max()"
+        program.show("most_times_seen", most, most.replace(".", "::", 1))
     else:
         program.show(
             "reached", "sorted(set(indices))", "std::get<0>(torch::_unique(torch::tensor(indices)))"

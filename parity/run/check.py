@@ -61,6 +61,8 @@ def check(case: Case, worker: Worker, explain: Explain, blank: Result) -> Result
     except WorkerLost:
         if not tally.statuses:
             raise
+    if tally.crashes:  # with other luck, the same fault damages memory and goes on
+        worker.stop()
 
     worst: list[Status] = ["timeout", "crash", "differ"]
     status: Status = next((status for status in worst if status in tally.statuses), "agree")

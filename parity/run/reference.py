@@ -98,6 +98,7 @@ class Reference:
         self._widen = widen
         self.subject: Any = trial.python
         self.module: nn.Module | None = None
+        self._given: dict[str, torch.Tensor] = {}
 
     def _snapshot(self, value: Any) -> Any:
         is_tensor = isinstance(value, torch.Tensor)
@@ -132,6 +133,11 @@ class Reference:
         own = partial(_own_copy, arguments, tensors)
         return target(*map_leaves(step.args, own), **map_leaves(dict(step.kwargs), own))
 
+    def _remember(self, step: Step, arguments: Arguments, tensors: list[tuple[Any, Any]]) -> None:
+        for name, value in step.named_arguments().items():
+            if isinstance(value, torch.Tensor):
+                self._given[name] = _own_copy(arguments, tensors, value)
+
     def _build(self, step: Step, arguments: Arguments) -> Observation:
         # A module is built as it was, and widened afterwards.
         tensors = self._materialize(arguments, self._widen and not self._case.checks.gradients)
@@ -141,6 +147,7 @@ class Reference:
         except Exception as error:
             return Observation(error=_message(error))
         if isinstance(self.subject, nn.Module):
+            self._remember(step, arguments, tensors)
             self.module = self.subject.to(self._device) if self._device != "cpu" else self.subject
         elif not all(step.method for step in self._trial.steps):
             kind = type(self.subject).__name__
@@ -188,8 +195,10 @@ class Reference:
         if method := self._case.methods.get(step.method):
             if self._widen and step.method == "to":  # which would undo the widening
                 step = replace(step, args=(torch.float64,), kwargs={})
-            output = self._call(partial(method, self.subject), step, arguments, tensors)
+            about = self._given if step.method == "given_tensors" else self.subject
+            output = self._call(partial(method, about), step, arguments, tensors)
             if isinstance(output, Replaced):
+                self._remember(step, arguments, tensors)
                 self.subject = self.module = output.module
             return output.output if isinstance(output, Replaced) else output
         target = getattr(self.subject, step.method)

@@ -17,25 +17,27 @@ from parity.codegen.scripts import driven_entry
 from parity.scripts.scripted import Scripted, methods_of
 from parity.sources.calls import Call, Choose, Sample
 
-_COMMON = "train to count_parameters sgd_step"
+_COMMON = "train to count_parameters sgd_step save load"
+_OF_MODULE = "register_parameter register_buffer replace_module remove_module apply count_modules"
 # The first of each fills the container.
 CALLS = {
-    "Sequential": f"append extend add_module get forward clone {_COMMON}",
-    "ModuleList": f"append extend insert get clone {_COMMON}",
+    "Sequential": f"append extend add_module get forward clone {_COMMON} {_OF_MODULE}",
+    "ModuleList": f"append extend insert get clone {_COMMON} {_OF_MODULE}",
     "ParameterList": f"append extend get clone {_COMMON}",
-    "ModuleDict": f"update pop clear get contains clone {_COMMON}",
+    "ModuleDict": f"update pop clear get contains clone {_COMMON} {_OF_MODULE}",
     "ParameterDict": f"set update pop clear get contains clone {_COMMON}",
-    "Module": "add_module register_parameter register_buffer replace_module remove_module apply "
-    f"clone_item convert_item load_item {_COMMON}",
+    "Module": f"add_module clone_item convert_item load_item clone_subclass {_COMMON} {_OF_MODULE}",
 }
+_CHANGES_OF_A_TARGET = {"to", "sgd_step", "replace_module", "remove_module", "append", "pop", "set"}
 _POOLS: dict[str, list[Any]] = {
     "item": [1, 2, 3, 5, 6, 8, 0],
-    "key": [*"abcd" * 4, "", "a.b", "0", "1", "train"],
+    "key": [*"abcd" * 4, "", "a.b", "0", "1", "train", "in"],
     "index": [0, 1, 0, 1, 2, 5],
     "mode": [False, True],
     "dtype": [torch.float32, torch.float64, torch.float32, torch.int64],
     "width": [1, 1, 2],
     "then_draw": [False, True],
+    "child": ["Linear", "Module"],
 }
 
 
@@ -49,6 +51,7 @@ class Holding:
     def __init__(self, kind: type[nn.Module]) -> None:
         self._container: Any = kind()
         self._layers: dict[int, nn.Linear] = {}
+        self._checkpoint: dict[str, Any] | None = None
 
     def _layer(self, item: int) -> nn.Linear:
         if item not in self._layers:
@@ -69,12 +72,12 @@ class Holding:
             items = list(map(_number, container)) if hasattr(container, "__len__") else []
         parameters = container.named_parameters(remove_duplicate=False)
         tensors = [*parameters, *container.named_buffers(remove_duplicate=False)]
-        identities = list(dict.fromkeys(id(tensor) for _, tensor in tensors))
+        identities = list(dict.fromkeys(tensor.data_ptr() for _, tensor in tensors))
         return {
             "items": items,
             "children": [(name, _number(child)) for name, child in container._modules.items()],
             "tensors": [
-                (name, t.requires_grad, t.detach().clone(), identities.index(id(t)))
+                (name, t.requires_grad, t.detach().clone(), identities.index(t.data_ptr()))
                 for name, t in tensors
             ],
             "training": container.training,
@@ -136,6 +139,19 @@ class Holding:
             parameter.grad = torch.ones_like(parameter)
         return self._after(torch.optim.SGD([{"params": parameters}], 0.125).step())
 
+    def save(self) -> Any:
+        self._checkpoint = copy.deepcopy(self._container.state_dict())
+        return self._after()
+
+    def load(self) -> Any:
+        if self._checkpoint is None:
+            raise RuntimeError("nothing was saved")
+        return self._after(self._container.load_state_dict(self._checkpoint))
+
+    def count_modules(self) -> dict[str, int]:
+        listings = {"modules": self._container.modules(), "children": self._container.children()}
+        return {name: len(list(listing)) for name, listing in listings.items()}
+
     def count_parameters(self) -> int:
         return len(list(self._container.parameters()))
 
@@ -164,6 +180,13 @@ class Holding:
         seen = {"requires_grad": copy.deepcopy(original).weight.requires_grad}
         return seen | ({"next_draw": torch.rand(1)} if then_draw else {})
 
+    def clone_subclass(self, child: str) -> torch.Tensor:
+        """The weight in the copy of a user's module, whose child is a Linear or a bare Module."""
+        original = nn.Module()
+        original.child = nn.Linear(1, 1) if child == "Linear" else nn.Module()
+        original.child.weight = nn.Parameter(torch.full((1, 1), 7.0))
+        return next(copy.deepcopy(original).parameters()).detach()
+
     def forward(self) -> Any:
         return self._container(torch.ones(1)).detach()
 
@@ -182,7 +205,7 @@ class Container(Scripted):
         self.methods = methods_of(Holding, CALLS[name])
 
     def draw(self, choose: Choose) -> Sample:
-        calls, keys = list(self.methods), []
+        calls, keys = [name for name in self.methods if name not in ("save", "load")], []
 
         def drawn(method: str) -> tuple[str, Call]:
             names = list(inspect.signature(self.methods[method]).parameters)[1:]
@@ -193,8 +216,15 @@ class Container(Scripted):
                 keys.append(values["key"])
             elif "key" in values:
                 values["key"] = choose([*keys * 4, values["key"]])
+            elif method == "append":
+                keys.append(str(len(keys)))
             return method, Call((), values)
 
         script = [drawn(calls[0]) for _ in range(choose([2, 1, 2, 3, 0]))]
-        script += [drawn(choose(calls)) for _ in range(choose([1, 2, 3]))]
+        if choose([False, False, True]):  # a checkpoint, and a target that has changed since
+            script += [drawn("to") for _ in range(choose([0, 0, 1]))]
+            changes = [name for name in calls if name in _CHANGES_OF_A_TARGET]
+            script += [("save", Call()), drawn(choose(changes)), ("load", Call())]
+        else:
+            script += [drawn(choose(calls)) for _ in range(choose([1, 2, 3]))]
         return Sample(None, Call(), tuple(script))

@@ -1,7 +1,7 @@
 """What every module offers. cpp/include/parity/module_methods.h is the twin."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -57,10 +57,19 @@ def zero_grad(module: nn.Module, set_to_none: bool = True) -> list[torch.Tensor 
     return [parameter.grad for parameter in module.parameters()]
 
 
+def given_tensors(given: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    """What has become of the caller's tensors that the module was made from."""
+    return {
+        name: {"values": tensor.detach(), "requires_grad": tensor.requires_grad}
+        for name, tensor in given.items()
+    }
+
+
 def from_pretrained(module: Any, *args: Any, **options: Any) -> Replaced:
     return Replaced(module.from_pretrained(*args, **options), None)
 
 
 COMMON: dict[str, Callable[..., Any]] = {
-    method.__name__: method for method in (clone, to, train, freeze, reload, zero_grad)
+    method.__name__: method
+    for method in (clone, to, train, freeze, reload, zero_grad, given_tensors)
 }

@@ -20,12 +20,13 @@ from parity.sources.calls import Call, Choose, Sample, bind, call
 from parity.surface.headers import frontend
 from parity.surface.pairing import Binder
 from parity.surface.python_api import PythonApi
+from parity.tensors import tensors_in
 
 _SCRATCH = {"al"}  # LBFGS keeps a buffer among its state
 _MANY_STEPS = 25
 _POOLS: dict[str, list[Any]] = {
     "bool": [True, False],
-    "double": [0.1, 0.5, 0.9, 0.0, 1e-3, 0.3, 1.0, 0.01, 0.7, -0.1, 2.0, math.inf],
+    "double": [0.1, 0.5, 0.9, 0.0, 1e-3, 0.3, 1.0, 0.01, 0.7, 1e-8, -0.1, 2.0, math.inf],
     "std::tuple<double, double>": [
         (0.5, 0.6),
         (0.0, 0.0),
@@ -58,6 +59,7 @@ class Training:
     ) -> None:
         self._parameters: dict[int, torch.Tensor] = {}
         self._fields = fields
+        self._checkpoint: dict[str, Any] | None = None
         self._make = lambda groups: kind(groups, *args, **options)
         self._optimizer = self._make(
             [self._own(group) for group in groups_of(params)] if params else []
@@ -67,7 +69,7 @@ class Training:
         self._parameters |= {id(tensor): tensor.requires_grad_() for tensor in group["params"]}
         return dict(group)
 
-    def _evaluate(self, unused: int, sparse: bool) -> torch.Tensor:
+    def _evaluate(self, unused: int, sparse: bool, views: bool) -> torch.Tensor:
         self._optimizer.zero_grad()
         loss = torch.zeros((), dtype=torch.float64)
         for index, parameter in enumerate(self._parameters.values()):
@@ -78,6 +80,8 @@ class Training:
         for parameter in self._parameters.values():
             if sparse and parameter.grad is not None:
                 parameter.grad = parameter.grad.to_sparse(1)
+            elif views and parameter.grad is not None:
+                parameter.grad = parameter.grad.view_as(parameter)
         return loss.detach()
 
     def _state_of(self, parameter: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -87,10 +91,15 @@ class Training:
         return {name: _settled(vector) for name, vector in sorted(vectors.items()) if vector.any()}
 
     def step(
-        self, count: int = 1, closure: bool = False, unused: int = -1, sparse: bool = False
+        self,
+        count: int = 1,
+        closure: bool = False,
+        unused: int = -1,
+        sparse: bool = False,
+        views: bool = False,
     ) -> list[dict[str, Any]]:
-        """The parameter numbered `unused` gets no gradient."""
-        evaluate, steps = partial(self._evaluate, unused, sparse), []
+        """The parameter numbered `unused` gets no gradient. The others' may be views."""
+        evaluate, steps = partial(self._evaluate, unused, sparse, views), []
         for _ in range(count):
             if not closure:
                 evaluate()
@@ -103,6 +112,15 @@ class Training:
             )
         return steps
 
+    def unnoticed_step(self) -> list[bool]:
+        """For each parameter, whether a step changes it without autograd's knowledge."""
+        before = [(p, p.detach().clone(), p._version) for p in self._parameters.values()]
+        self.step(closure=True)
+        return [
+            p._version == version and bool((p - old).abs().gt(0).any())
+            for p, old, version in before
+        ]
+
     def zero_grad(self, set_to_none: bool = True) -> list[torch.Tensor | None]:
         self._optimizer.zero_grad(set_to_none)
         return [parameter.grad for parameter in self._parameters.values()]
@@ -113,13 +131,29 @@ class Training:
     def set_lr(self, lr: float) -> None:
         self._optimizer.param_groups[-1]["lr"] = lr
 
-    def reload(self) -> None:
-        """Saves it, and loads it into a new optimizer with the same parameters and defaults."""
-        saved = copy.deepcopy(self._optimizer.state_dict())
+    def save(self) -> None:
+        self._checkpoint = copy.deepcopy(self._optimizer.state_dict())
+
+    def load(self) -> None:
+        """Into the same optimizer."""
+        if self._checkpoint is None:
+            raise RuntimeError("nothing was saved")
+        self._optimizer.load_state_dict(copy.deepcopy(self._checkpoint))
+
+    def reload(self, dtype: torch.dtype | None = None) -> bool | None:
+        """Saves it, and loads it into a new optimizer with the same parameters and defaults.
+
+        With a dtype they are converted first, and it tells whether their state has followed.
+        """
+        self.save()
+        for parameter in self._parameters.values() if dtype else ():
+            parameter.data, parameter.grad = parameter.data.to(dtype), None
         self._optimizer = self._make(
             [{"params": g["params"]} for g in self._optimizer.param_groups]
         )
-        self._optimizer.load_state_dict(saved)
+        self.load()
+        held = tensors_in(list(self._optimizer.state.values()))
+        return all(t.dtype == dtype for t in held if t.dim() and t.any()) if dtype else None
 
     def options(self) -> list[dict[str, Any]]:
         return [
@@ -137,13 +171,15 @@ def _parameter(number: int, dtype: torch.dtype = torch.float64) -> torch.Tensor:
 
 
 class Optimizer(Scripted):
-    methods = methods_of(Training, "step zero_grad add_param_group set_lr reload options")
+    methods = methods_of(
+        Training, "step unnoticed_step zero_grad add_param_group set_lr save load reload options"
+    )
 
     def __init__(self, label: str, kind: type) -> None:
         self.label, self._kind = label, kind
-        self.options, state = frontend().optimizer(kind.__name__)
+        self.options, self.state = frontend().optimizer(kind.__name__)
         self.entry = optimizer_entry(
-            kind.__name__, self.options, [n for n in state if n not in _SCRATCH]
+            kind.__name__, self.options, [n for n in self.state if n not in _SCRATCH]
         )
         self.driver = partial(Training, kind, list(self.options.fields))
         self._signature = inspect.signature(kind)
@@ -197,7 +233,9 @@ class Optimizer(Scripted):
         )
 
         def step() -> tuple[str, Call]:
-            odd = choose([*[{}] * 5, {"unused": 0}, {"unused": 1}, {"sparse": True}])
+            odd = choose(
+                [*[{}] * 5, {"unused": 0}, {"unused": 1}, {"sparse": True}, {"views": True}]
+            )
             closure = {"closure": True} if self._needs_closure or choose([0, 0, 1]) else {}
             return "step", call(choose([1, 2, 3]), **closure, **odd)
 
@@ -213,6 +251,12 @@ class Optimizer(Scripted):
                 ("add_param_group", call(group)),
             ]
             script += [choose(changes), step()]
+        if choose([False] * 4 + [True]):
+            script.insert(choose(range(len(script))), ("save", Call()))
+            script += [("load", Call()), step()]
+        # Steps in float32 would show only rounding, so the conversion comes last.
+        converted = [("reload", call(torch.float32))] * (dtype == torch.float64)
+        script += choose([*[[]] * 6, converted, [("unnoticed_step", Call())]])
         return Sample(None, call(params, **self._drawn_options(choose)), tuple(script))
 
     def samples(self, seed: int) -> Iterator[Sample]:

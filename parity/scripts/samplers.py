@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -57,13 +58,14 @@ class Ranks:
     def properties(self, batch_size: int = 2, epochs: int = _EPOCHS) -> dict[str, Any]:
         """What must hold in any order. The count of distinct indices shows ranks that overlap."""
         orders = [self.order(epoch, batch_size) for epoch in range(epochs)]
-        seen = [{index for rank in order for batch in rank for index in batch} for order in orders]
+        seen = [Counter(i for rank in order for batch in rank for i in batch) for order in orders]
         reached = set().union(*seen)
         return {
             "batch_sizes": [list(map(len, batches)) for batches in orders[-1]],
             "in_range": reached <= set(range(self._size)),
             "distinct_in_an_epoch": sorted(set(map(len, seen))),
             "reached_in_all_epochs": len(reached),
+            "repeated_in_every_epoch": sum(all(counts[i] > 1 for counts in seen) for i in reached),
             "order_changes": any(order != orders[0] for order in orders),
         }
 

@@ -25,12 +25,12 @@ _POOLS: dict[str, list[Any]] = {
     "step_size": [*[2, 1, 3, 5] * 8, 0],
     "gamma": [0.5, 0.9, 1.0, 2.0, 0.0, -0.5, math.inf],
     "mode": ["max", "min"],
-    "factor": [0.5, 0.25, 0.9, 0.0, -0.5, 1.0],
+    "factor": [0.5, 0.25, 0.9, 0.0, -0.5, 1.0, 1 - 1e-8],
     "patience": [0, 1, 2, -1],
-    "threshold": [0.25, 0.0, 1e-9, 2.0, -0.25],
+    "threshold": [0.25, 0.0, 1e-9, 1.0, 2.0, -0.25],
     "threshold_mode": ["abs", "rel"],
     "cooldown": [1, 3, 0, -1],
-    "min_lr": [0.0625, 0, 2.0, [0.125], [0.125, 0.0]],
+    "min_lr": [0.0625, 0, 2.0, [0.125], [0.125, 0.0], []],
     "eps": [0.0, 0.25, 1e-3],
 }
 _ALWAYS_SET = ("step_size", "patience", "mode", "threshold_mode")

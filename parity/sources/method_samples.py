@@ -1,6 +1,6 @@
 """Scripts that call a module's methods ahead of its `forward`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch
 
 from parity.sources.calls import Call, Sample, call
 from parity.surface.pairing import Pairing
-from parity.tensors import map_leaves
+from parity.tensors import map_leaves, tensors_in
 
 Method = tuple[str, Call]
 
@@ -52,8 +52,24 @@ def own_methods(pairing: Pairing, base: Sample) -> Iterator[Method]:
                 yield "from_pretrained", call(weight, **{"freeze": False, name: other})
 
 
-def scripts(pairing: Pairing, base: Sample) -> Iterator[Sample]:
-    """In float32, on the API's first sample."""
+def _with_given_tensors(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
+    """A module that is made from a tensor should leave the caller's own as it was."""
+    made = [(base.construction, ()) for base in bases if _holds_tensor(base.construction)][:1]
+    pretrained = [method for method in own_methods(pairing, bases[0]) if _holds_tensor(method[1])]
+    made += [(bases[0].construction, (m,)) for m in pretrained[:2] if m[0] == "from_pretrained"]
+    given = "given_tensors", Call()
+    for construction, start in made:
+        for change in ((), (("freeze", Call()), ("to", call(torch.float64)))):
+            yield Sample(None, cast(construction, torch.float32), (*start, *change, given))
+
+
+def _holds_tensor(given: Call | None) -> bool:
+    return bool(given and list(tensors_in((given.args, dict(given.kwargs)))))
+
+
+def scripts(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
+    """In float32, and most of them on the API's first sample."""
+    base = bases[0]
     if not (pairing.constructor and base.call):
         return
     base = Sample(cast(base.call, torch.float32), cast(base.construction, torch.float32))
@@ -64,3 +80,4 @@ def scripts(pairing: Pairing, base: Sample) -> Iterator[Sample]:
     yield replace(base, script=doubled, call=cast(base.call, torch.float64))
     for method in own_methods(pairing, base):
         yield replace(base, script=(forward, method))
+    yield from _with_given_tensors(pairing, [base, *bases[1:]])

@@ -127,6 +127,7 @@ def _convolution_module(d: int, name: str) -> Iterable[Call]:
         yield call(_image(d), **sizes, stride=2)
         yield call(_image(d), **sizes, stride=2, output_size=[16, 13, 10][:d])
         yield call(_image(d), **sizes, stride=2, dilation=2, output_size=[18, 13, 10][:d])
+        yield call(_image(d)[0], **sizes, stride=2, output_size=[2, *[15, 13, 9][:d]])
     else:
         yield call(_image(d), **sizes, padding="same")
 
@@ -317,6 +318,10 @@ def _masks(queries: int, keys: int, attention: str, padding: str) -> Iterable[di
     yield {attention: _mask(queries, keys)}
     yield {padding: _mask(2, keys)}
     yield {padding: randn(2, keys)}
+    causal = torch.full((queries, keys), -torch.inf).triu(1)
+    yield {attention: causal}
+    # Padding on the left leaves the first query no key at all.
+    yield {attention: causal, padding: torch.arange(keys) < torch.tensor([[1], [0]])}
 
 
 @_for("MultiheadAttention|multiheadattentionforward")
@@ -379,6 +384,7 @@ def _transformer(name: str) -> Iterable[Call]:
         yield call(*inputs, **options, norm=nn.LayerNorm(4, eps=0.1))
         return
     yield call(*inputs, **options | {"activation": F.silu})
+    yield call(*inputs, **options | {"activation": nn.GELU()})
     yield call(*inputs, **options | {"dropout": 1.0})
     for default in ("dropout", "dim_feedforward", "num_encoder_layers", "num_decoder_layers"):
         if default in options:

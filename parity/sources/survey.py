@@ -78,7 +78,7 @@ def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
             *variations.option_variations(adapter.pairing, bases),
         ]
     with isolated(seed, torch.float32):
-        scripts = list(method_samples.scripts(adapter.pairing, bases[0]))
+        scripts = list(method_samples.scripts(adapter.pairing, bases))
     valid = own + upstream
     yield from ((sample, "valid") for sample in valid[:_IN_BOTH_DTYPES])
     yield from zip(valid[_IN_BOTH_DTYPES:], cycle(_ALTERNATING))

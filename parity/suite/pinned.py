@@ -18,6 +18,13 @@ from parity.sources.pins import Pins
 suite = Pins()
 
 # attention-equal-inputs
+y = torch.ones([1, 1, 1], dtype=torch.float64)
+suite.module(
+    "MultiheadAttention_8843",
+    python=partial(nn.MultiheadAttention, 1, 1),
+    inputs=[(y.float(), y, y)],
+    modes=["eval"],
+)
 x = torch.tensor([[[1.0113014, -1.324336, 1.5142106, -1.3930545]]])
 suite.function(
     "multi_head_attention_forward_3789",
@@ -427,6 +434,14 @@ suite.script(
 
 # lbfgs-line-search-budget
 suite.script(
+    "LBFGS_0352",
+    api="torch::optim::LBFGS",
+    make=parity.call(
+        [torch.ones([1], dtype=torch.float64)], line_search_fn="strong_wolfe", lr=torch.inf
+    ),
+    calls=[("step", parity.call(1, closure=True))],
+)
+suite.script(
     "LBFGS_7827",
     api="torch::optim::LBFGS",
     make=parity.call(
@@ -779,6 +794,13 @@ suite.script(
 # optimizer-reload-tied
 x = torch.ones([1], dtype=torch.float64)
 suite.script(
+    "SGD_6120",
+    api="torch::optim::SGD",
+    make=parity.call([x, x], momentum=0.5, dampening=0.5),
+    calls=["step", "reload", "step"],
+)
+x = torch.ones([1], dtype=torch.float64)
+suite.script(
     "Adagrad_0733",
     api="torch::optim::Adagrad",
     make=parity.call([x, x]),
@@ -842,7 +864,7 @@ suite.script(
 # orthogonal-empty
 suite.function("orthogonal__5899", python=nn.init.orthogonal_, inputs=[(torch.ones([0, 1]),)])
 
-# attention-short-projection
+# attention-short-projection, which reads stale memory and so does not crash every time
 x = torch.ones([1, 1, 1])
 suite.function(
     "multi_head_attention_forward_0815",
@@ -863,7 +885,8 @@ suite.function(
             out_proj_weight=torch.ones([1, 1]),
             out_proj_bias=torch.ones([1]),
         )
-    ],
+    ]
+    * 8,
 )
 
 # attention-negative-dropout
@@ -1151,6 +1174,18 @@ suite.module(
 )
 
 # adaptive-pool-rank
+suite.function(
+    "adaptive_avg_pool2d_4410", python=F.adaptive_avg_pool2d, inputs=[(torch.ones([1, 1]), 1)]
+)
+suite.function(
+    "adaptive_avg_pool3d_4410", python=F.adaptive_avg_pool3d, inputs=[(torch.ones([1, 1, 1]), 1)]
+)
+suite.module(
+    "AdaptiveAvgPool3d_4410",
+    python=partial(nn.AdaptiveAvgPool3d, 1),
+    inputs=[(torch.ones([1, 1, 1]),)],
+    modes=["eval"],
+)
 suite.module(
     "AdaptiveAvgPool2d_6264",
     python=partial(nn.AdaptiveAvgPool2d, 1),
@@ -1469,6 +1504,7 @@ suite.script(
 suite.script("Module_4396", api="torch::nn::Module", calls=[("load_item", parity.call(width=2))])
 
 # optimizer-empty-check
+suite.script("LBFGS_4021", api="torch::optim::LBFGS", make=parity.call([]), calls=["options"])
 suite.script("Adagrad_2289", api="torch::optim::Adagrad", make=parity.call([]), calls=[("step", 1)])
 suite.script("Adam_2289", api="torch::optim::Adam", make=parity.call([]), calls=[("step", 1)])
 suite.script("AdamW_2289", api="torch::optim::AdamW", make=parity.call([]), calls=[("step", 1)])
@@ -2131,6 +2167,73 @@ suite.function(
 )
 
 # attention-padding-overwrites
+x, mask = torch.tensor([[[1.0]], [[torch.nan]]]), torch.ones([2, 2])
+masks = {"src_key_padding_mask": torch.tensor([[False, True]])}
+suite.module(
+    "TransformerEncoderLayer_9506",
+    python=partial(nn.TransformerEncoderLayer, 1, 1),
+    inputs=[parity.call(x, mask, **masks)],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerEncoder_9506",
+    python=partial(nn.TransformerEncoder, nn.TransformerEncoderLayer(1, 1), 1),
+    inputs=[parity.call(x, mask, **masks)],
+    modes=["eval"],
+)
+suite.module(
+    "Transformer_9506",
+    python=partial(nn.Transformer, 1, 1, 1, 1),
+    inputs=[parity.call(x, x, mask, **masks)],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoderLayer_1208",
+    python=partial(nn.TransformerDecoderLayer, d_model=1, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([3, 1, 1]),
+            torch.tensor([[[torch.inf]]]),
+            tgt_mask=torch.ones([3, 3]),
+            tgt_key_padding_mask=torch.tensor([[False, False, True]]),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
+    "TransformerDecoder_2491",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[
+        parity.call(
+            torch.ones([2, 2, 4]),
+            torch.tensor(
+                [
+                    [
+                        [10000.0, torch.inf, torch.inf, 10000.0],
+                        [torch.inf, torch.inf, 10000.0, torch.inf],
+                    ]
+                ]
+            ),
+            tgt_mask=torch.ones([2, 2]),
+            tgt_key_padding_mask=torch.tensor([[True, False], [True, False]]),
+        )
+    ],
+    modes=["eval"],
+)
 x, keys = torch.ones([1, 1, 1]), torch.tensor([[[1.0]], [[torch.nan]]])
 padded = {"value": torch.ones([2, 1, 1]), "key_padding_mask": torch.tensor([[False, True]])}
 suite.module(
@@ -2165,4 +2268,210 @@ suite.function(
             key_padding_mask=torch.tensor([[False, False], [True, False]]),
         )
     ],
+)
+
+# decoder-copy-activation
+x = torch.linspace(-1, 2, 4).view([1, 1, 4])
+suite.module(
+    "TransformerDecoder_2210",
+    python=partial(
+        nn.TransformerDecoder, nn.TransformerDecoderLayer(4, 1, 2, activation=nn.GELU()), 1
+    ),
+    inputs=[(x, x)],
+    modes=["eval"],
+)
+suite.script(
+    "TransformerDecoderLayer_2210",
+    api="torch::nn::TransformerDecoderLayer",
+    make=parity.call(4, 1, 2, dropout=0.0, activation=nn.GELU()),
+    calls=["clone", ("forward", x, x)],
+)
+
+# module-load-dtype
+suite.script(
+    "Module_7228",
+    api="torch::nn::Module",
+    calls=[
+        ("add_module", parity.call(key="b", item=1)),
+        ("save",),
+        ("to", parity.call(dtype=torch.float64)),
+        ("load",),
+    ],
+)
+
+# module-load-ties
+suite.script(
+    "Module_5032",
+    api="torch::nn::Module",
+    calls=[
+        ("add_module", parity.call(key="b", item=1)),
+        ("add_module", parity.call(key="a", item=1)),
+        ("save",),
+        ("replace_module", parity.call(key="b", item=2)),
+        ("load",),
+    ],
+)
+
+# module-shared-children
+suite.script(
+    "Module_1402",
+    api="torch::nn::Module",
+    calls=[
+        ("add_module", parity.call(key="b", item=8)),
+        ("add_module", parity.call(key="1", item=8)),
+        ("apply",),
+    ],
+)
+
+# module-clone-plain-child
+suite.script(
+    "Module_4595",
+    api="torch::nn::Module",
+    calls=[("clone_subclass", parity.call(child="Module"))],
+)
+
+# module-save-keyword
+suite.script(
+    "Module_1653",
+    api="torch::nn::Module",
+    calls=[("add_module", parity.call(key="in", item=1)), ("save",), ("load",)],
+)
+
+# module-load-keys-check
+suite.script(
+    "Module_2026",
+    api="torch::nn::Module",
+    calls=[
+        ("add_module", parity.call(key="b", item=1)),
+        ("save",),
+        ("remove_module", parity.call(key="b")),
+        ("load",),
+    ],
+)
+
+# container-clone-own-tensors
+suite.script(
+    "Sequential_4791",
+    api="torch::nn::Sequential",
+    calls=[("register_buffer", parity.call(key="a", item=1, dtype=torch.int64)), ("clone",)],
+)
+suite.script(
+    "ModuleList_0057",
+    api="torch::nn::ModuleList",
+    calls=[("register_parameter", parity.call(key="d", item=0)), ("clone",)],
+)
+suite.script(
+    "ModuleDict_3917",
+    api="torch::nn::ModuleDict",
+    calls=[("register_parameter", parity.call(key="d", item=1)), ("clone",)],
+)
+
+# optimizer-load-dtype
+suite.script(
+    "LBFGS_5405",
+    api="torch::optim::LBFGS",
+    make=parity.call([torch.ones([1], dtype=torch.float64)], history_size=1),
+    calls=[("step", parity.call(1, closure=True)), ("reload", torch.float32)],
+)
+suite.script(
+    "AdamW_7113",
+    api="torch::optim::AdamW",
+    make=parity.call([torch.ones([1], dtype=torch.float64)]),
+    calls=[("step", 1), ("reload", torch.float32)],
+)
+suite.script(
+    "Adam_7510",
+    api="torch::optim::Adam",
+    make=parity.call([torch.ones([1], dtype=torch.float64)]),
+    calls=[("step", 1), ("reload", torch.float32)],
+)
+suite.script(
+    "Adagrad_2056",
+    api="torch::optim::Adagrad",
+    make=parity.call([torch.ones([1], dtype=torch.float64)]),
+    calls=[("step", 1), ("reload", torch.float32)],
+)
+
+# optimizer-load-keeps-state
+suite.script(
+    "AdamW_3251",
+    api="torch::optim::AdamW",
+    make=parity.call([torch.ones([2], dtype=torch.float64)]),
+    calls=[("save",), ("step", 2), ("step", 2), ("load",), ("step", 1)],
+)
+
+# plateau-min-start
+suite.script(
+    "ReduceLROnPlateauScheduler_1525",
+    api="torch::optim::ReduceLROnPlateauScheduler",
+    make=parity.call([0.5], threshold=1.0),
+    calls=[("rates_reached", [-8.0, -8.0, -8.0, -8.0, -8.0, -8.0, -8.0, -8.0, -8.0, -8.0, -8.0])],
+)
+
+# embedding-bag-padding-row
+suite.script(
+    "EmbeddingBag_4345",
+    api="torch::nn::EmbeddingBag",
+    make=parity.call(num_embeddings=1, embedding_dim=1),
+    calls=[
+        ("from_pretrained", parity.call(torch.ones([2, 1]), padding_idx=1)),
+        ("reset_parameters",),
+    ],
+)
+
+# linear-bias-dtype-check
+suite.function(
+    "linear_3307",
+    python=F.linear,
+    inputs=[(torch.ones([1]), torch.ones([2, 1]), torch.ones([1, 2]))],
+)
+
+# embedding-pretrained-integers
+suite.script(
+    "Embedding_7731",
+    api="torch::nn::Embedding",
+    make=parity.call(1, 1),
+    calls=[("from_pretrained", torch.ones([1, 1], dtype=torch.int64))],
+)
+
+# affine-grid-empty
+suite.function(
+    "affine_grid_5120",
+    python=F.affine_grid,
+    inputs=[parity.call(torch.ones([0, 2, 3]), [0, 1, 1, 2], align_corners=True)],
+)
+
+# interpolate-negative-scale
+suite.function(
+    "interpolate_6004",
+    python=F.interpolate,
+    inputs=[parity.call(torch.ones([1, 1, 4]), scale_factor=-0.1, mode="area")],
+)
+
+# attention-mask-shape-check
+x = torch.ones([1, 1, 1])
+suite.module(
+    "MultiheadAttention_8842",
+    python=partial(nn.MultiheadAttention, 1, 1),
+    inputs=[(x, x, x, torch.zeros([1, 1, 1], dtype=torch.bool))],
+    modes=["eval"],
+)
+
+# clip-norm-large-limit
+suite.function(
+    "clip_grad_norm__2718", python=nn.utils.clip_grad_norm_, inputs=[([torch.ones([1])], 1e40)]
+)
+
+# lbfgs-narrow-bracket
+suite.script(
+    "LBFGS_1414",
+    api="torch::optim::LBFGS",
+    make=parity.call(
+        [torch.tensor([0.5 + 1e-10], dtype=torch.float64)],
+        lr=3.0,
+        tolerance_grad=0.0,
+        tolerance_change=0.0,
+        line_search_fn="strong_wolfe",
+    ),
+    calls=[("step", parity.call(1, closure=True))],
 )

@@ -1,7 +1,7 @@
 """Reads the installed headers of torch::nn and torch::optim."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -104,13 +104,13 @@ class Frontend:
             raise self._absent(api_label(name, is_module, namespace))
         return found
 
-    def optimizer(self, name: str) -> tuple[Options, list[str]]:
-        """Its options, and the fields of its state."""
+    def optimizer(self, name: str) -> tuple[Options, Mapping[str, str]]:
+        """Its options, and the type of each field of its state."""
         options = self._options("torch::optim::", f"{name}Options")
         state = self._options("torch::optim::", f"{name}ParamState")
         if not (options and state):
             raise self._absent(f"torch::optim::{name}")
-        return options, list(state.fields)
+        return options, state.fields
 
     def scheduler(self, name: str) -> tuple[Signature, dict[str, list[str]]]:
         """Its constructor, and the enumerators of its enums."""

@@ -3,6 +3,7 @@
 
 #include <parity/compound.h>
 
+#include <map>
 #include <memory>
 
 namespace parity {
@@ -21,6 +22,7 @@ struct ModuleView {
 struct Subject {
   std::shared_ptr<void> object;
   std::shared_ptr<ModuleView> module;
+  std::map<std::string, at::Tensor> given;  // the caller's tensors that the module was made from
 };
 
 class Call {
@@ -34,6 +36,7 @@ class Call {
   bool constructing() const;
   bool has(const char* name) const;
   at::Tensor tensor(const char* name) const;
+  void remember_tensors() const;
   const Value& value(const char* name) const { return values_.at(name); }
 
   template <class T>

@@ -35,6 +35,7 @@ class TorchModuleView final : public ModuleView {
 inline Value keep(Call& call, std::shared_ptr<torch::nn::Module> module) {
   call.subject.module = std::make_shared<TorchModuleView>(*module);
   call.subject.object = std::move(module);
+  call.remember_tensors();
   return Value();
 }
 

@@ -40,20 +40,37 @@ inline Value zero_grad(torch::nn::Module& module, bool set_to_none) {
   return gradients;
 }
 
-template <class Saved, class Spoil>
-void reload(Saved& saved, Spoil spoil_and_get) {
-  std::stringstream stream;
-  torch::serialize::OutputArchive output;
-  saved.save(output);
-  output.save_to(stream);
-  torch::serialize::InputArchive input;
-  input.load_from(stream);
-  spoil_and_get().load(input);
+// Of a module or an optimizer.
+std::string checkpoint_of(const auto& saved) {
+  std::ostringstream stream;
+  torch::serialize::OutputArchive archive;
+  saved.save(archive);
+  archive.save_to(stream);
+  return stream.str();
+}
+
+void load(auto& loading, const std::string& checkpoint) {
+  if (checkpoint.empty()) throw std::runtime_error("nothing was saved");
+  torch::serialize::InputArchive archive;
+  archive.load_from(checkpoint.data(), checkpoint.size());
+  loading.load(archive);
+}
+
+inline Value given_tensors(const Subject& subject) {
+  Value seen = Value::map();
+  for (const auto& [name, tensor] : subject.given) {
+    Value facts = Value::map();
+    facts.insert("values", to_value(tensor.detach()));
+    facts.insert("requires_grad", to_value(tensor.requires_grad()));
+    seen.insert(name, std::move(facts));
+  }
+  return seen;
 }
 
 inline Value module_method(Call& call) {
   auto module = std::static_pointer_cast<torch::nn::Module>(call.subject.object);
   if (call.is("zero_grad")) return zero_grad(*module, call.get<bool>("set_to_none"));
+  if (call.is("given_tensors")) return given_tensors(call.subject);
   if (call.is("clone")) {
     const auto original = std::exchange(module, module->clone());
     spoil(*original);
@@ -65,7 +82,9 @@ inline Value module_method(Call& call) {
   } else if (call.is("freeze")) {
     for (const at::Tensor& parameter : module->parameters()) parameter.set_requires_grad(false);
   } else if (call.is("reload")) {
-    reload(*module, [&]() -> auto& { return spoil(*module), *module; });
+    const std::string checkpoint = checkpoint_of(*module);
+    spoil(*module);
+    load(*module, checkpoint);
   } else {
     throw Fault{"a module has no such method"};
   }

@@ -18,6 +18,15 @@ inline at::Tensor flat(const Value& value, const at::Tensor& like) {
   return at::cat(parts);
 }
 
+// Numbers and zeros aside, which the two sides hold differently.
+inline bool is_all_in(at::ScalarType dtype, const Value& state) {
+  if (state.is(Value::Kind::Tensor)) {
+    const at::Tensor& tensor = state.tensor;
+    return tensor.scalar_type() == dtype || !tensor.dim() || !tensor.any().item<bool>();
+  }
+  return std::ranges::all_of(state.items, [&](const Value& part) { return is_all_in(dtype, part); });
+}
+
 // Whether a run that has diverged gives an infinity or NaN depends on the order of operations.
 inline Value settled(const at::Tensor& tensor) {
   return to_value(tensor.detach().where(tensor.isfinite(), NAN));
@@ -30,6 +39,7 @@ struct Training {
   Value (*state_to)(const State&);
   std::vector<at::Tensor> parameters = {};  // each once
   std::unique_ptr<Optimizer> optimizer = {};
+  std::string checkpoint = {};
 
   torch::optim::OptimizerParamGroup group(Call& call, const Value& given) {
     auto tensors = from_value<std::vector<at::Tensor>>(given.at("params"));
@@ -44,7 +54,7 @@ struct Training {
     return {tensors, std::make_unique<Options>(options_from(inner))};
   }
 
-  at::Tensor evaluate(int64_t unused, bool sparse) {
+  at::Tensor evaluate(int64_t unused, bool sparse, bool views) {
     optimizer->zero_grad();
     at::Tensor loss = at::zeros({}, at::kDouble);
     for (size_t index = 0; index < parameters.size(); ++index) {
@@ -53,20 +63,24 @@ struct Training {
     }
     if (loss.requires_grad()) loss.backward();
     for (const at::Tensor& parameter : parameters) {
-      if (sparse && parameter.grad().defined())
-        parameter.mutable_grad() = parameter.grad().to_sparse(1);
+      at::Tensor& gradient = parameter.mutable_grad();
+      if (gradient.defined() && (sparse || views))
+        gradient = sparse ? gradient.to_sparse(1) : gradient.view_as(parameter);
     }
     return loss.detach();
+  }
+
+  Value state_of(const at::Tensor& parameter) {
+    const auto found = optimizer->state().find(parameter.unsafeGetTensorImpl());
+    if (found == optimizer->state().end()) return Value();
+    return state_to(static_cast<State&>(*found->second));
   }
 
   Value observe() {
     Value values = Value::list(), states = Value::list(), seen = Value::map();
     for (const at::Tensor& parameter : parameters) {
       values.append(settled(parameter));
-      const auto found = optimizer->state().find(parameter.unsafeGetTensorImpl());
-      const Value fields = found == optimizer->state().end()
-                               ? Value()
-                               : state_to(static_cast<State&>(*found->second));
+      const Value fields = state_of(parameter);
       Value state = Value::map();
       for (size_t index = 0; index < fields.items.size(); index += 2) {
         const at::Tensor vector = flat(fields.items[index + 1], parameter.detach()).detach();
@@ -81,7 +95,8 @@ struct Training {
 
   Value step(Call& call) {
     const auto closure = [&] {
-      return evaluate(call.get<int64_t>("unused"), call.get<bool>("sparse"));
+      return evaluate(call.get<int64_t>("unused"), call.get<bool>("sparse"),
+                      call.get<bool>("views"));
     };
     Value steps = Value::list();
     for (auto count = call.get<int64_t>("count"); count > 0; --count) {
@@ -93,14 +108,41 @@ struct Training {
     return steps;
   }
 
-  void start_afresh() {
+  Value unnoticed_step() {
+    std::vector<std::pair<at::Tensor, int64_t>> before;
+    for (const at::Tensor& parameter : parameters)
+      before.emplace_back(parameter.detach().clone(), parameter._version());
+    optimizer->step([&] { return evaluate(-1, false, false); });
+    Value unnoticed = Value::list();
+    for (const at::Tensor& parameter : parameters) {
+      const auto& [old, version] = before[unnoticed.items.size()];
+      const bool has_changed = at::is_nonzero((parameter - old).abs().gt(0).any());
+      unnoticed.append(to_value(has_changed && parameter._version() == version));
+    }
+    return unnoticed;
+  }
+
+  Value reload(std::optional<at::ScalarType> dtype) {
+    checkpoint = checkpoint_of(*optimizer);
+    for (const at::Tensor& parameter : dtype ? parameters : std::vector<at::Tensor>()) {
+      parameter.set_data(parameter.detach().to(*dtype));
+      parameter.mutable_grad().reset();
+    }
     std::vector<torch::optim::OptimizerParamGroup> groups;
     for (const auto& old : optimizer->param_groups()) groups.emplace_back(old.params());
     optimizer = std::make_unique<Optimizer>(groups, static_cast<Options&>(optimizer->defaults()));
+    load(*optimizer, checkpoint);
+    if (!dtype) return Value();
+    bool has_followed = true;
+    for (const at::Tensor& parameter : parameters)
+      has_followed &= is_all_in(*dtype, state_of(parameter));
+    return to_value(has_followed);
   }
 
   Value run(Call& call) {
     if (call.is("step")) return step(call);
+    if (call.is("unnoticed_step")) return unnoticed_step();
+    if (call.is("reload")) return reload(call.get<std::optional<at::ScalarType>>("dtype"));
     Value list = Value::list();
     if (call.is("zero_grad")) {
       optimizer->zero_grad(call.get<bool>("set_to_none"));
@@ -110,8 +152,8 @@ struct Training {
     if (call.is("add_param_group")) optimizer->add_param_group(group(call, call.value("group")));
     if (call.is("set_lr"))
       optimizer->param_groups().back().options().set_lr(call.get<double>("lr"));
-    if (call.is("reload"))
-      reload(*optimizer, [&]() -> auto& { return start_afresh(), *optimizer; });
+    if (call.is("save")) checkpoint = checkpoint_of(*optimizer);
+    if (call.is("load")) load(*optimizer, checkpoint);
     if (!call.is("options")) return Value();
     for (auto& each : optimizer->param_groups())
       list.append(options_to(static_cast<Options&>(each.options())));

@@ -37,20 +37,24 @@ struct Ranks {
 
   Value properties(size_t epochs, size_t batch_size) {
     std::set<size_t> reached;
+    std::map<size_t, size_t> epochs_repeated;
     std::set<std::vector<Batches>> orders;
     std::vector<std::vector<size_t>> batch_sizes;
     std::vector<size_t> distinct;
     for (size_t number = 0; number < epochs; ++number) {
       const auto ranks = epoch(number, batch_size);
-      std::set<size_t> seen;
+      std::set<size_t> seen, repeated;
       batch_sizes.clear();
       for (const Batches& batches : ranks) {
         batch_sizes.emplace_back();
         for (const auto& batch : batches) {
           batch_sizes.back().push_back(batch.size());
-          seen.insert(batch.begin(), batch.end());
+          for (const size_t index : batch) {
+            if (!seen.insert(index).second) repeated.insert(index);
+          }
         }
       }
+      for (const size_t index : repeated) ++epochs_repeated[index];
       distinct.push_back(seen.size());
       reached.insert(seen.begin(), seen.end());
       orders.insert(ranks);
@@ -60,6 +64,9 @@ struct Ranks {
     found.insert("in_range", to_value(reached.empty() || *reached.rbegin() < size));
     found.insert("distinct_in_an_epoch", to_value(std::set(distinct.begin(), distinct.end())));
     found.insert("reached_in_all_epochs", to_value(reached.size()));
+    size_t always = 0;
+    for (const auto& [index, count] : epochs_repeated) always += count == epochs;
+    found.insert("repeated_in_every_epoch", to_value(always));
     found.insert("order_changes", to_value(orders.size() > 1));
     return found;
   }

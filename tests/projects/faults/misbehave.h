@@ -22,6 +22,8 @@ inline torch::Tensor misbehave(const std::string& how, torch::Tensor x) {
   while (how == "loop" && !zero) {
   }
   while (how == "allocate") std::memset(new char[1 << 24], 1, 1 << 24);
+  static bool is_damaged = false;
+  if (std::exchange(is_damaged, how == "damage")) return x * 2;
   if (how == "throw") throw std::runtime_error("no thanks");
   if (how == "print") std::cout << "chatter \xff" << std::string(300000, '.') << "done";
   if (how == "print") TORCH_WARN("careful");

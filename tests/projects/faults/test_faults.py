@@ -29,6 +29,12 @@ for how in [
 ]:
     suite.add(relu(how, "misbehave(e0, i0)", scaled, extra_args=(how,)))
 
+x = torch.ones(3)
+suite.function(
+    "damage", python=lambda _, x: x, cpp="misbehave", inputs=[("segfault", x), ("damage", x)]
+)
+suite.add(relu("after_damage", "misbehave(e0, i0)", scaled, extra_args=("fine",)))
+
 suite.add(relu("typo", "i0.sinn()"))
 suite.add(relu("open_bracket", "i0 * std::vector<int>{1.size()"))
 suite.add(relu("unknown_name", "i7"))
