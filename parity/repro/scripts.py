@@ -33,7 +33,9 @@ def _cpp_group(program: Program, api: Optimizer, group: Mapping[str, Any]) -> st
     return f"torch::optim::OptimizerParamGroup({tensors}, {options})"
 
 
-def _steps(program: Program, parameters: list[str], values: Mapping[str, Any]) -> None:
+def _steps(
+    program: Program, parameters: list[str], values: Mapping[str, Any], shows_loss: bool = False
+) -> None:
     used = [(n, name) for n, name in enumerate(parameters) if n != values["unused"]]
     loss = " + ".join(
         f"(({name} - 0.5).abs().square() + 1).sqrt().sum() * {n + 1}" for n, name in used
@@ -44,6 +46,9 @@ def _steps(program: Program, parameters: list[str], values: Mapping[str, Any]) -
     python += [f"{name}.grad = {name}.grad.{form.format(name)}" for name in names]
     cpp = [f"auto loss = {loss or 'torch::zeros({}, torch::requires_grad())'};", "loss.backward();"]
     cpp += [f"{name}.mutable_grad() = {name}.grad().{form.format(name)};" for name in names]
+    if shows_loss:
+        python.append("show('loss', loss.double())")
+        cpp.append('show("loss", loss.to(torch::kFloat64));')
     step = "optimizer{1}step(evaluate)" if values["closure"] else "evaluate(){}optimizer{}step({})"
     program.add(
         "\n    ".join(["def evaluate():", "optimizer.zero_grad()", *python, "return loss"])
@@ -111,7 +116,7 @@ def optimizer_program(witness: Witness, api: Optimizer) -> Program:
     for step in steps:
         values = step.cpp_values
         if step.method == "step":
-            _steps(program, list(parameters), values)
+            _steps(program, list(parameters), values, "func_evals" in witness.difference.where)
         elif step.method == "add_param_group":
             declare(group := step.named_arguments()["group"])
             program.add(

@@ -55,6 +55,7 @@ class Witness:
         size = sum(tensor.numel() for tensor in tensors_in(values)) + len(values) + 4 * len(steps)
         return (
             _KINDS.index(cause.kind if cause else None),
+            bool(cause and cause.kind == "silent" and self.difference.aspect == "refusal"),
             self.causes,
             _ASPECTS.index(self.difference.aspect) + ("['state']" in self.difference.where),
             bool(re.search(r"nan|inf|\de-", self.difference.detail.partition(" (atol")[0])),

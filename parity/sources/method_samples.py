@@ -54,13 +54,13 @@ def own_methods(pairing: Pairing, base: Sample) -> Iterator[Method]:
 
 def _with_given_tensors(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
     """A module that is made from a tensor should leave the caller's own as it was."""
-    made = [(base.construction, ()) for base in bases if _holds_tensor(base.construction)][:1]
-    pretrained = [method for method in own_methods(pairing, bases[0]) if _holds_tensor(method[1])]
-    made += [(bases[0].construction, (m,)) for m in pretrained[:2] if m[0] == "from_pretrained"]
-    given = "given_tensors", Call()
-    for construction, start in made:
+    built = [cast(base.construction, torch.float32) for base in bases]
+    starts = [Sample(None, given) for given in built if _holds_tensor(given)][:1]
+    pretrained = [m for m in own_methods(pairing, bases[0]) if m[0] == "from_pretrained"]
+    starts += [Sample(None, built[0], (method,)) for method in pretrained[:2]]
+    for start in starts:
         for change in ((), (("freeze", Call()), ("to", call(torch.float64)))):
-            yield Sample(None, cast(construction, torch.float32), (*start, *change, given))
+            yield replace(start, script=(*start.script, *change, ("given_tensors", Call())))
 
 
 def _holds_tensor(given: Call | None) -> bool:
@@ -80,4 +80,4 @@ def scripts(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
     yield replace(base, script=doubled, call=cast(base.call, torch.float64))
     for method in own_methods(pairing, base):
         yield replace(base, script=(forward, method))
-    yield from _with_given_tensors(pairing, [base, *bases[1:]])
+    yield from _with_given_tensors(pairing, bases)

@@ -2289,6 +2289,11 @@ suite.script(
 
 # module-load-dtype
 suite.script(
+    "Module_7229",
+    api="torch::nn::Module",
+    calls=[("add_module", "b", 1), ("to", torch.float64), "save", ("to", torch.float32), "load"],
+)
+suite.script(
     "Module_7228",
     api="torch::nn::Module",
     calls=[
