@@ -59,7 +59,7 @@ def scale_of(largest: float) -> float:
     return min(1, max(10 * largest, _SMALLEST_SCALE))
 
 
-def _largest(snapshot: Snapshot) -> float:
+def largest_in(snapshot: Snapshot) -> float:
     sizes = (abs(widened(part)) for part in snapshot.parts())
     return float(max(size.max(initial=0, where=np.isfinite(size)) for size in sizes))
 
@@ -83,7 +83,7 @@ def are_close(actual: Array, expected: Array, rtol: float, atol: float) -> Array
 @np.errstate(all="ignore")
 def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks, scales: bool) -> str | None:
     dtype, count, start, worst = python.dtype, 0, 0, []
-    scale = scale_of(_largest(python)) if scales else 1
+    scale = scale_of(largest_in(python)) if scales else 1
     tolerances = _tolerances(dtype, checks, scale) if dtype in TOLERANCES else None
     for expected, actual in zip(python.parts(), cpp.parts(), strict=True):
         if tolerances:

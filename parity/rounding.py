@@ -20,6 +20,8 @@ LARGEST_ROUNDING = 1e-2
 _LEAST_GRADIENT_ROUNDING = 1e-5
 # Rounding seldom makes one side this many times worse in a given place; a fault does in many.
 _FAR_WORSE, _FEWEST_PLACES = 100, 16
+# Of a call's largest value. A jitter that crosses a kink or breaks a tie changes far more.
+_LARGEST_CANCELLATION = 1e-9
 
 
 def _wide_parts(*snapshots: Snapshot) -> Iterator[Iterator[Array]]:
@@ -117,3 +119,18 @@ def is_ill_conditioned(
         if not (overflows | are_close(theirs, truth, 0, bound)).all():
             return False
     return python.dtype != exact.dtype and bool(is_ruined)
+
+
+@np.errstate(all="ignore")
+def is_cancellation(python: Any, cpp: Any, jittered: Any, role: str, largest: float) -> bool:
+    """Whether a float64 gradient is only what rounding has left of large terms that cancel.
+
+    `largest` is the largest value that the call gave.
+    """
+    if role != "gradient" or python.dtype != torch.float64:
+        return False
+    noise, _ = _noise(python, jittered) or (0, 0)
+    return 0 < noise <= _LARGEST_CANCELLATION * largest and all(
+        are_close(theirs, ours, TOLERANCES[python.dtype][0], ROUNDING_MARGIN * noise).all()
+        for ours, theirs in _wide_parts(python, cpp)
+    )

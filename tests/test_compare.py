@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from parity.case import Case, Checks, Step, Trial
 from parity.compare import TOLERANCES, compare_construction, compare_step
 from parity.observation import Observation
-from parity.rounding import is_ill_conditioned, is_rounding
+from parity.rounding import is_cancellation, is_ill_conditioned, is_rounding
 from parity.run.accelerator import exact_kernels
 from parity.run.fork import observe_in_fork
 from parity.run.noise import excuse_noise
@@ -140,3 +140,12 @@ def test_an_overflow_excuses_only_its_own_place(cpp, is_excused):
     python, theirs = (Snapshot.of(torch.tensor(side).half()) for side in ([torch.inf, 1, 2], cpp))
     exact = Snapshot.of(torch.tensor([1e6, 1, 2], dtype=torch.float64))
     assert is_ill_conditioned(python, theirs, exact, "output", torch.float16) == is_excused
+
+
+@pytest.mark.parametrize(
+    ("cpp", "jittered", "is_excused"),
+    [(-6e-6, 4e-6, True), (1e-3, 4e-6, False), (-6e-6, -2e-6, False), (0.5, 1.0, False)],
+)
+def test_cancellation_is_excused_but_no_fault_or_kink(cpp, jittered, is_excused):
+    sides = (snapshot([value], torch.float64) for value in (-2e-6, cpp, jittered))
+    assert is_cancellation(*sides, "gradient", largest=1e7) == is_excused

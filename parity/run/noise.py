@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from parity.case import Case, Trial
-from parity.compare import TOLERANCES, Mismatch, value_at
+from parity.compare import TOLERANCES, Mismatch, largest_in, value_at
 from parity.observation import Observation
-from parity.rounding import is_ill_conditioned, is_rounding
+from parity.rounding import is_cancellation, is_ill_conditioned, is_rounding
 from parity.run.trial import Outcome, output_of, python_alone
 from parity.snapshot import Snapshot
-from parity.tensors import tensors_in
+from parity.tensors import leaves_in, tensors_in
 
 # Takes one value from Python, from C++ and from the second run, and the value's role.
 IsNoise = Callable[[Any, Any, Any, Any], bool]
@@ -68,6 +68,11 @@ def _coarsest(trial: Trial) -> torch.dtype | None:
     return max(dtypes & TOLERANCES.keys(), key=lambda dtype: TOLERANCES[dtype], default=None)
 
 
+def _largest_value(outcomes: list[Outcome]) -> float:
+    values = [(o.python.output, o.python.input_grad, o.python.param_grad) for o in outcomes]
+    return max(map(largest_in, leaves_in(values, Snapshot)), default=0)
+
+
 def excuse_rounding(
     trial: Trial, outcomes: list[Outcome], float64_run: Iterable[Observation]
 ) -> None:
@@ -85,6 +90,10 @@ def excuse_noise(case: Case, trial: Trial, outcomes: list[Outcome], device: str)
     if trial.is_risky:
         note = "a value was not compared: in low precision, Python's own is far from a float64 run"
         _drop(outcomes, second_run, partial(is_ill_conditioned, coarsest=_coarsest(trial)), note)
+        note = "a gradient was not compared: it is what rounding leaves of terms that cancel"
+        _drop(
+            outcomes, second_run, partial(is_cancellation, largest=_largest_value(outcomes)), note
+        )
         note = "a value was not compared: Python reads it from uninitialised memory"
         with _new_memory_marked():
             _drop(outcomes, python_alone(case, trial, device), _is_uninitialised, note)

@@ -2033,6 +2033,18 @@ suite.module(
 
 # attention-empty-check
 suite.module(
+    "TransformerDecoderLayer_9871",
+    python=partial(nn.TransformerDecoderLayer, d_model=2, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([0, 2, 2]),
+            torch.ones([1, 2, 2]),
+            tgt_key_padding_mask=torch.ones([2, 0], dtype=torch.bool),
+        )
+    ],
+    modes=["eval"],
+)
+suite.module(
     "Transformer_9285",
     python=partial(nn.Transformer, d_model=2, nhead=1),
     inputs=[
@@ -2479,4 +2491,31 @@ suite.script(
         line_search_fn="strong_wolfe",
     ),
     calls=[("step", parity.call(1, closure=True))],
+)
+
+# embedding-float-norm
+suite.module(
+    "Embedding_9518",
+    python=partial(
+        nn.Embedding,
+        num_embeddings=1,
+        embedding_dim=2,
+        max_norm=0.5,
+        dtype=torch.float64,
+        norm_type=1e40,
+    ),
+    inputs=[(torch.zeros([1, 1], dtype=torch.int64),)],
+    modes=["eval"],
+)
+suite.function(
+    "embedding_0245",
+    python=F.embedding,
+    inputs=[
+        parity.call(
+            torch.zeros([1, 1], dtype=torch.int64),
+            weight=torch.linspace(-1, 2, 2, dtype=torch.float64).view([1, 2]),
+            max_norm=0.5,
+            norm_type=1e40,
+        )
+    ],
 )
