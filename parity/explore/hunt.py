@@ -29,7 +29,6 @@ from parity.sources.nn_api import Adapter
 from parity.sources.survey import as_drawn
 
 _WAVES, _SECONDS_A_WAVE, _TRIES_A_DRAW = 4, 20, 4
-_LEAST_VALID_SHARE = 0.65
 _SHRINKS_OF_A_SYMPTOM = 2  # in one job
 
 
@@ -95,7 +94,7 @@ class Hunter:
         self._settled: set[str] = set()  # symptoms whose message tells their cause
 
     def _drawn(
-        self, seed: int, count: int, valid: Sequence[Draw], is_tame: bool, seen: set[str]
+        self, seed: int, count: int, valid: Sequence[Draw], valid_share: float, seen: set[str]
     ) -> list[Draw]:
         """Passes over those that were `seen`, and so gives fewer if the API has few."""
         draws: list[Draw] = []
@@ -115,7 +114,7 @@ class Hunter:
                 return items[(index + before) % len(items)]
 
             if self._mutator:
-                drawn = self._mutator.draw(choose, valid, is_tame)
+                drawn = self._mutator.draw(choose, valid, valid_share)
             else:
                 assert isinstance(self.api, Scripted)
                 drawn = Draw(self.api.draw(choose))
@@ -201,8 +200,8 @@ class Hunter:
         seen: set[str] = set()
         for wave in range(_WAVES):
             count, seed = (job.draws + wave) // _WAVES, seed_of(f"{job.seed} {wave}")
-            is_tame = findings.valid < _LEAST_VALID_SHARE * findings.draws
-            draws = self._drawn(seed, count, valid, is_tame, seen) if count else []
+            share = findings.valid / findings.draws if findings.draws else 1
+            draws = self._drawn(seed, count, valid, share, seen) if count else []
             verdicts = self._judged(worker, [draw.sample for draw in draws], seed)
             for number, (draw, verdict) in enumerate(zip(draws, verdicts, strict=True)):
                 tally = verdict.tally

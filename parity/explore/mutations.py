@@ -25,6 +25,8 @@ Mutation = Callable[[Sample], Sample]
 Change = Callable[[torch.Tensor], torch.Tensor]
 
 _MOST_BASES, _MOST_ELEMENTS, _WIDEST = 30, 3000, 64
+# Shares of valid calls. A tame draw makes only changes that Python has accepted before.
+_TAME_BELOW, _HARMLESS_BELOW = 0.65, 0.58
 _ALL_DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.complex128, torch.int64]
 _ONE_DTYPES = [torch.float32, torch.bool, torch.int64, torch.int32, torch.uint8, torch.float64]
 _SPECIAL = [0.0, math.nan, math.inf, -math.inf, 1.0, -1.0, 1e4, -1e4, 1e-30]
@@ -44,6 +46,10 @@ def _sprinkled(value: float, tensor: torch.Tensor) -> torch.Tensor:
 
 def _first_row(value: float, tensor: torch.Tensor) -> torch.Tensor:
     return tensor.index_fill(0, torch.tensor(0), value)
+
+
+def _transposed(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.transpose(0, -1).contiguous().transpose(0, -1)
 
 
 def _strided(tensor: torch.Tensor) -> torch.Tensor:
@@ -71,7 +77,7 @@ def _tensor_change(choose: Choose, sample: Sample) -> Change:
         ],
         [lambda t, size=size: resized(t, dim, size) for size in (0, 1, 1, 2, 5)],  # type: ignore[misc]
         [
-            lambda t: t.transpose(0, -1).contiguous().transpose(0, -1),
+            _transposed,
             _strided,
             lambda t: t[:1].expand(t.shape),
         ],
@@ -243,8 +249,24 @@ class Mutator:
         scope = choose(["first", "batched", "one", "alike", "one", "all"])
         return partial(_change_tensors, _tensor_change(choose, sample), scope, choose(places))
 
-    def draw(self, choose: Choose, valid: Sequence[Draw], is_tame: bool) -> Draw:
-        """Builds on the draws that Python accepted; if `is_tame`, only with changes that it did."""
+    def _harmless(self, choose: Choose, valid: Sequence[Draw]) -> Draw:
+        """Other values or another layout, which Python seldom refuses."""
+        draw = (
+            choose(valid) if valid and choose([True, False]) else Draw(choose(choose(self._groups)))
+        )
+        factor = choose([0.9, 0.5, 0.25, 0.1, 1e-3, 1e-9])
+        layout = choose([torch.clone, _strided, _transposed])
+
+        def change(tensor: torch.Tensor) -> torch.Tensor:
+            return layout(tensor * factor if tensor.is_floating_point() else tensor)  # type: ignore[no-any-return]
+
+        return replace(draw, sample=with_tensors(draw.sample, tensors_of(draw.sample)[:1], change))
+
+    def draw(self, choose: Choose, valid: Sequence[Draw], valid_share: float) -> Draw:
+        """Builds on the draws that Python accepted. The fewer those are, the less it dares."""
+        if valid_share < _HARMLESS_BELOW and choose([True, True, True, False]):
+            return self._harmless(choose, valid)
+        is_tame = valid_share < _TAME_BELOW
         proven = [mutation for draw in valid for mutation in draw.mutations]
         is_fresh = not valid or choose(
             [True, False, False] if not is_tame else [False] * 3 + [True]

@@ -135,6 +135,8 @@ class TrialRun:
         seen = next(answers) if built.python.raised else self._python_step(0, may_crash=True)
         if isinstance(seen, WorkerLost):
             built.cpp, built.lost = None, seen
+        elif seen and seen.absent is not None:  # so it is not known whether C++ would refuse
+            built.cpp, built.mismatches = seen, []
         elif seen and seen.error is not None:
             built.mismatches = []
 

@@ -2495,6 +2495,32 @@ suite.script(
 
 # embedding-float-norm
 suite.module(
+    "EmbeddingBag_4630",
+    python=partial(
+        nn.EmbeddingBag,
+        num_embeddings=1,
+        embedding_dim=2,
+        dtype=torch.float64,
+        norm_type=1e40,
+        max_norm=2.0,
+    ),
+    inputs=[(torch.zeros([1, 1], dtype=torch.int64),)],
+    modes=["eval"],
+)
+
+suite.function(
+    "embedding_bag_0245",
+    python=F.embedding_bag,
+    inputs=[
+        parity.call(
+            torch.zeros([1, 1], dtype=torch.int64),
+            torch.full([1, 2], 2.0, dtype=torch.float64),
+            max_norm=0.5,
+            norm_type=1e40,
+        )
+    ],
+)
+suite.module(
     "Embedding_9518",
     python=partial(
         nn.Embedding,
