@@ -87,6 +87,7 @@ def test_some_agreement_proves_nothing(checks, name):
         ("no_such_api", "absent", "C++ has no F::hardswish"),
         ("no_such_option", "absent", "bias: C++ has no such option"),
         ("no_such_value", "absent", "dim: C++ takes an integer, not None"),
+        ("unsayable_call", "error", "No call ran on both sides"),
         ("no_inputs", "error", "`inputs` is empty"),
         ("no_calls", "error", "`inputs` is empty"),
         ("cannot_cross", "error", "cannot be passed to C++"),

@@ -149,3 +149,13 @@ def test_an_overflow_excuses_only_its_own_place(cpp, is_excused):
 def test_cancellation_is_excused_but_no_fault_or_kink(cpp, jittered, is_excused):
     sides = (snapshot([value], torch.float64) for value in (-2e-6, cpp, jittered))
     assert is_cancellation(*sides, "gradient", largest=1e7) == is_excused
+
+
+def test_uninitialised_integers_are_excused_even_if_they_held_the_mark():
+    step = Step((1,), kwargs={"dtype": torch.int64}, arg_names=("size",))
+    trial = Trial(torch.empty, (step,), torch.float32, is_risky=True)
+    sides = [Observation(snapshot([value], torch.int64)) for value in (2**63 - 1, 5)]
+    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
+    with isolated(0, torch.float32):
+        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+    assert not outcome.mismatches

@@ -32,13 +32,14 @@ def _new_memory_marked() -> Iterator[None]:
         torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
 
 
-def _is_uninitialised(python: Any, _: Any, filled: Any, role: str) -> bool:
+def _is_uninitialised(python: Any, cpp: Any, filled: Any, role: str) -> bool:
     if not isinstance(filled, Snapshot) or filled.header != python.header:
         return False
     now, before = filled.tensor(), python.tensor()
     if now.is_floating_point() or now.is_complex() or now.dtype == torch.bool:
         return bool((now.isnan() & ~before.isnan()).any())
-    return bool(((now == torch.iinfo(now.dtype).max) & (now != before)).any())
+    # The first run may have found the mark too, in memory that an earlier check left behind.
+    return bool(((now == torch.iinfo(now.dtype).max) & (now != cpp.tensor())).any())
 
 
 def _is_excused(mismatch: Mismatch, sides: Iterable[Observation], is_noise: IsNoise) -> bool:

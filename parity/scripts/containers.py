@@ -31,10 +31,10 @@ CALLS = {
 _CHANGES_OF_A_TARGET = {"to", "sgd_step", "replace_module", "remove_module", "append", "pop", "set"}
 _POOLS: dict[str, list[Any]] = {
     "item": [1, 2, 3, 5, 6, 8, 0],
-    "key": [*"abcd" * 4, "", "a.b", "0", "1", "train", "in"],
+    "key": [*"abcd" * 9, "", "a.b", "0", "1", "train", "in"],
     "index": [0, 1, 0, 1, 2, 5],
     "mode": [False, True],
-    "dtype": [torch.float32, torch.float64, torch.float32, torch.int64],
+    "dtype": [*[torch.float32, torch.float64] * 4, torch.int64],
     "width": [1, 1, 2],
     "then_draw": [False, True],
     "child": ["Linear", "Module"],

@@ -224,7 +224,7 @@ class Optimizer(Scripted):
         grouped = [{"params": [first], **self._drawn_options(choose)}, {"params": [second]}]
         params = choose(
             [
-                *layouts[:2] * 3,
+                *layouts[:2] * (8 if self._needs_closure else 4),
                 *layouts,
                 grouped[:1],
                 *[grouped] * (1 if self._needs_closure else 5),
@@ -246,10 +246,9 @@ class Optimizer(Scripted):
                 **self._drawn_options(choose),
             }
             changes = [("set_lr", call(0.05)), ("reload", Call()), ("options", Call())]
-            changes += [
-                ("zero_grad", call(choose([True, False]))),
-                ("add_param_group", call(group)),
-            ]
+            changes += [("zero_grad", call(choose([True, False])))]
+            changes *= 3 if self._needs_closure else 1  # LBFGS takes no second group
+            changes += [("add_param_group", call(group))]
             script += [choose(changes), step()]
         if choose([False] * 4 + [True]):
             script.insert(choose(range(len(script))), ("save", Call()))

@@ -1964,6 +1964,26 @@ suite.module(
 )
 
 # attention-batch-check
+suite.module(
+    "TransformerDecoder_8964",
+    python=partial(
+        nn.TransformerDecoder,
+        decoder_layer=nn.TransformerDecoderLayer(
+            d_model=4,
+            nhead=2,
+            dim_feedforward=6,
+            dropout=0.0,
+            activation="gelu",
+            layer_norm_eps=1e-05,
+            batch_first=False,
+            norm_first=False,
+            bias=True,
+        ),
+        num_layers=1,
+    ),
+    inputs=[(torch.ones([1, 1, 4]), torch.ones([1, 2, 4]))],
+    modes=["eval"],
+)
 suite.function(
     "multi_head_attention_forward_1697",
     python=F.multi_head_attention_forward,
@@ -2032,6 +2052,38 @@ suite.module(
 )
 
 # attention-empty-check
+suite.module(
+    "TransformerEncoderLayer_7441",
+    python=partial(nn.TransformerEncoderLayer, d_model=2, nhead=1),
+    inputs=[
+        parity.call(
+            torch.ones([0, 2, 2]), src_key_padding_mask=torch.ones([2, 0], dtype=torch.bool)
+        )
+    ],
+    modes=["eval"],
+)
+
+x, padding = torch.ones([0, 2, 2]), torch.ones([2, 0], dtype=torch.bool)
+suite.module(
+    "TransformerEncoder_7441",
+    python=partial(nn.TransformerEncoder, nn.TransformerEncoderLayer(2, 1), 1),
+    inputs=[parity.call(x, src_key_padding_mask=padding)],
+    modes=["eval"],
+)
+suite.module(
+    "MultiheadAttention_7441",
+    python=partial(nn.MultiheadAttention, 2, 1),
+    inputs=[(x, x, x, padding, False)],
+    modes=["eval"],
+)
+weights = [torch.ones(shape) for shape in ([6, 2], [6], [2, 2], [2])]
+suite.function(
+    "multi_head_attention_forward_7441",
+    python=F.multi_head_attention_forward,
+    inputs=[
+        (x, x, x, 2, 1, *weights[:2], None, None, False, 0.0, *weights[2:], False, padding, False)
+    ],
+)
 suite.module(
     "TransformerDecoderLayer_9871",
     python=partial(nn.TransformerDecoderLayer, d_model=2, nhead=1),
@@ -2385,6 +2437,12 @@ suite.script(
 
 # optimizer-load-dtype
 suite.script(
+    "SGD_1443",
+    api="torch::optim::SGD",
+    make=parity.call([{"params": [torch.ones([1], dtype=torch.float64)], "momentum": 1.0}]),
+    calls=[("step", 1), ("reload", torch.float32)],
+)
+suite.script(
     "LBFGS_5405",
     api="torch::optim::LBFGS",
     make=parity.call([torch.ones([1], dtype=torch.float64)], history_size=1),
@@ -2410,6 +2468,12 @@ suite.script(
 )
 
 # optimizer-load-keeps-state
+suite.script(
+    "SGD_9844",
+    api="torch::optim::SGD",
+    make=parity.call([torch.ones([1], dtype=torch.float64)], momentum=0.1),
+    calls=[("save",), ("step", 1), ("load",), ("step", 1)],
+)
 suite.script(
     "AdamW_3251",
     api="torch::optim::AdamW",

@@ -107,6 +107,11 @@ suite.module(
     python=partial(nn.TripletMarginWithDistanceLoss, distance_function=nn.PairwiseDistance(p=1)),
     inputs=[(x[0], x[1], x[0].flip(0))],
 )
+suite.module(
+    "unsayable_call",
+    python=partial(nn.ConvTranspose1d, 1, 1, 1, padding_mode="reflect"),
+    inputs=[parity.call(torch.ones(1, 1, 1), output_size=1)],
+)
 suite.module("no_calls", python=nn.ReLU, inputs=[])
 suite.function("wrong_axis", python=F.dropout2d, inputs=[(x.repeat(4, 4, 1).transpose(1, 2),)])
 suite.add(
