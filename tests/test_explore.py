@@ -16,6 +16,7 @@ from parity.explore.crew import run_jobs
 from parity.explore.edits import fingerprint, tensors_of
 from parity.explore.hunt import Findings, Job
 from parity.explore.paste import IMPORTS, case_text, sample_in
+from parity.explore.preconditions import is_defined
 from parity.explore.search import labels_of
 from parity.explore.shrink import shrink
 from parity.snapshot import Snapshot
@@ -104,6 +105,13 @@ def test_an_api_is_named_in_either_language(name, labels):
 def test_a_misspelt_api_gets_a_suggestion():
     with pytest.raises(ParityError, match="Is it torch::nn::Conv2d"):
         labels_of(["Conv2"])
+
+
+@pytest.mark.parametrize(("last", "is_drawn"), [(3, True), (2, False)])
+def test_no_draw_leaves_an_index_without_a_bag(last, is_drawn):
+    given = call(torch.zeros(3).long(), offsets=torch.tensor([0, last]))
+    assert is_defined("EmbeddingBag", Sample(given, call(include_last_offset=True))) == is_drawn
+    assert is_defined("EmbeddingBag", Sample(given, call()))
 
 
 def test_a_sample_shrinks_to_what_matters():

@@ -48,7 +48,10 @@ void load_weights(const ModuleView& module, const Value& weights) {
       const Value* given = weights.find(name);
       if (!given || given->tensor.sizes() != own.sizes()) return;
       // An option may have brought an expanded tensor, which cannot be written to.
-      if (at::has_internal_overlap(own) == at::MemOverlap::Yes) own.set_data(own.clone());
+      if (at::has_internal_overlap(own) == at::MemOverlap::Yes) {
+        if (own.allclose(given->tensor.to(own.options()), 0, 0, /*equal_nan=*/true)) return;
+        own.set_data(own.clone());
+      }
       own.copy_(given->tensor);
     });
   }

@@ -13,6 +13,7 @@ import torch
 
 from parity.case import Trial
 from parity.explore.edits import leaves_of, resized, tensors_of, with_dtype, with_size, with_tensors
+from parity.explore.preconditions import is_defined
 from parity.explore.values import draw_value
 from parity.sources.calls import BadSignature, Call, Choose, Sample, call
 from parity.sources.method_samples import cast, own_methods
@@ -150,14 +151,6 @@ def _then(method: str, given: Call, sample: Sample) -> Sample:
     return replace(sample, script=(*sample.script, (method, given)), call=forward)
 
 
-def _is_defined(api: str, sample: Sample) -> bool:
-    """The CTC kernel, which both sides share, writes wherever a label points."""
-    if "ctc" not in api.lower() or not sample.call:
-        return True
-    scores, labels = sample.call.args[:2]
-    return bool(((labels >= 0) & (labels < scores.shape[-1])).all())
-
-
 def _by_keyword(binder: Binder | None, given: Call | None) -> Call | None:
     """Options that have a default go by keyword, so that each can be left out."""
     if not (binder and given):
@@ -277,6 +270,6 @@ class Mutator:
             mutation = self._mutation(choose, draw.sample) if is_new else choose(proven)
             # A change may not suit this sample: it has no such dimension, or no tensor at all.
             with suppress(IndexError, RuntimeError, ZeroDivisionError, OverflowError, TypeError):
-                if _is_defined(self._adapter.api.name, sample := mutation(draw.sample)):
+                if is_defined(self._adapter.api.name, sample := mutation(draw.sample)):
                     draw = Draw(sample, (*draw.mutations, mutation))
         return draw

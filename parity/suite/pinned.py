@@ -2609,3 +2609,17 @@ suite.function(
         )
     ],
 )
+
+# no difference: an expanded weight must stay expanded on both sides
+suite.script(
+    "EmbeddingBag_9259",
+    api="torch::nn::EmbeddingBag",
+    make=parity.call(
+        num_embeddings=5,
+        embedding_dim=3,
+        _weight=torch.tensor(
+            [[-0.2597593129477772, 1.1038430698166515, -1.4235678822392623]], dtype=torch.float64
+        ).expand([5, 3]),
+    ),
+    calls=[("reset_parameters",)],
+)
