@@ -26,7 +26,7 @@ _SCRATCH = {"al"}  # LBFGS keeps a buffer among its state
 _MANY_STEPS = 25
 _POOLS: dict[str, list[Any]] = {
     "bool": [True, False],
-    "double": [0.1, 0.5, 0.9, 0.0, 1e-3, 0.3, 1.0, 0.01, 0.7, 1e-8, -0.1, 2.0, math.inf],
+    "double": [0.1, 0.5, 0.9, 0.0, 1e-3, 0.3, 1.0, 0.01, 0.7, -0.1, 2.0, math.inf],
     "std::tuple<double, double>": [
         (0.5, 0.6),
         (0.0, 0.0),
@@ -212,6 +212,7 @@ class Optimizer(Scripted):
     def _drawn_options(self, choose: Choose) -> dict[str, Any]:
         fields = self.options.fields
         pools = {name: [*_POOLS[kind], *[self.defaults[name]] * 3] for name, kind in fields.items()}
+        pools["lr"].append(1e-8)  # as a decay it would only make terms cancel
         options = some(choose, pools)
         return options | (
             {"momentum": 0.9} if options.get("nesterov") and choose([1, 1, 0]) else {}

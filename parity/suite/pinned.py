@@ -2469,6 +2469,12 @@ suite.script(
 
 # optimizer-load-keeps-state
 suite.script(
+    "Adam_4512",
+    api="torch::optim::Adam",
+    make=parity.call([torch.ones([2], dtype=torch.float64)]),
+    calls=[("save",), ("step", 2), ("step", 2), ("load",), ("step", 1)],
+)
+suite.script(
     "SGD_9844",
     api="torch::optim::SGD",
     make=parity.call([torch.ones([1], dtype=torch.float64)], momentum=0.1),
@@ -2622,4 +2628,12 @@ suite.script(
         ).expand([5, 3]),
     ),
     calls=[("reset_parameters",)],
+)
+
+# optimizer-gradient-views
+suite.script(
+    "AdamW_0979",
+    api="torch::optim::AdamW",
+    make=parity.call([torch.ones([1], dtype=torch.float64)]),
+    calls=[("step", parity.call(2, views=True))],
 )
