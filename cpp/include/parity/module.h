@@ -13,10 +13,9 @@ class TorchModuleView final : public ModuleView {
   Value buffers() const override { return named(module_.named_buffers()); }
   Value training() const override {
     Value flags = Value::map();
-    module_.apply(torch::nn::Module::ConstNamedModuleApplyFunction(
-        [&](const std::string& name, const torch::nn::Module& module) {
-          flags.insert(name, Value::of_bool(module.is_training()));
-        }));
+    std::as_const(module_).apply([&](const std::string& name, const torch::nn::Module& module) {
+      flags.insert(name, Value::of_bool(module.is_training()));
+    });
     return flags;
   }
   void train(bool on) override { module_.train(on); }
