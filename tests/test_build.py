@@ -16,10 +16,14 @@ import pytest
 from tiny_build import TinyBuild
 
 from parity.case import Project
+from parity.codegen.unit import render_unit
 from parity.compiler import machine
 from parity.compiler.cache import Cache
+from parity.compiler.plan import runtime_jobs
 from parity.compiler.progress import Progress
-from parity.errors import ToolchainError
+from parity.compiler.toolchain import Toolchain
+from parity.errors import AbsentInCpp, ToolchainError
+from parity.sources.catalogue import catalogue
 
 
 @pytest.fixture
@@ -226,3 +230,16 @@ def test_progress_redraws_only_in_a_terminal(is_terminal):
         is_terminal,
         not is_terminal,
     )
+
+
+def test_the_runtime_and_every_adapter_are_valid_for_clang_too():
+    if not (clang := shutil.which("clang++-19") or shutil.which("clang++")):
+        pytest.skip("clang is not installed")
+    toolchain, entries = Toolchain.from_environment(), []
+    for make in catalogue().values():
+        with suppress(AbsentInCpp):
+            entries.append(make().entry)
+    texts = [render_unit(Project(), entries).text, runtime_jobs(toolchain)[0].text]
+    command = [clang, *toolchain.flags, "-fsyntax-only", "-xc++", "-"]
+    done = subprocess.run(command, input="\n".join(texts), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[:3000]

@@ -15,6 +15,7 @@ import torch
 
 from parity.case import Declaration, Declarations
 from parity.compiler.cache import Cache
+from parity.compiler.machine import cores
 from parity.compiler.progress import Progress
 from parity.compiler.toolchain import Toolchain
 from parity.errors import CaseError, ParityError
@@ -25,7 +26,10 @@ from parity.pytest_run.reporting import RECORD
 from parity.report.terminal import describe
 from parity.report.tracker_file import Tracker, read_tracker
 from parity.result import Result
+from parity.run.second_lane import SecondLane
 from parity.run.session import Session
+
+_WORTH_A_SECOND_LANE = 100  # cases with generated adapters
 
 
 def _failing(declared: Declaration, message: str) -> Declaration:
@@ -81,6 +85,7 @@ class Checker:
         self._seen: set[tuple[pytest.Collector, Declarations]] = set()
         self._api_cases: Counter[tuple[str, str]] = Counter()
         self._session: Session | None = None
+        self._lane: SecondLane[ParityItem, tuple[Result, str]] | None = None
         self._known: list[KnownDifference] = []
         self._tracker: Tracker | None = None
 
@@ -145,12 +150,26 @@ class Checker:
             if not option.collectonly:
                 require_available(self._devices)
                 self._session.build(Progress(sys.stderr))
+                if self._is_worth_a_second_lane(items):
+                    self._session.threads = 1  # a thread pool does not survive a fork
+                    self._lane = SecondLane(items, self._run)
         except ParityError as error:
             if not hasattr(self._config, "workerinput"):
                 raise pytest.UsageError(str(error)) from error
             # An xdist worker cannot end the run itself; the controller prints this once.
             session.shouldstop = str(error)
             self.close()
+
+    def _is_worth_a_second_lane(self, items: list[ParityItem]) -> bool:
+        """The Python side bounds a long run. Only our own cases are known to bear a fork."""
+        sources = Counter(item.declared.source for item in items)
+        return (
+            sources["derived"] >= _WORTH_A_SECOND_LANE
+            and not sources["user"]
+            and cores() > 1
+            and not torch.accelerator.is_available()
+            and not hasattr(self._config, "workerinput")
+        )
 
     def _print(self, text: str) -> None:
         if not hasattr(self._config, "workerinput"):
@@ -177,12 +196,13 @@ class Checker:
         self._session = Session(Toolchain.from_environment(), Cache.from_environment(), timeout)
         self._session.load(item.declared for item in items)
 
-    def check(self, item: ParityItem) -> tuple[Result, Verdict]:
-        if not self._session:
-            pytest.skip("the run is stopping")
-        declared = item.declared
+    def _expectation(self, declared: Declaration) -> Expectation:
         row = self._tracker.rows.get(declared.api) if self._tracker and declared.is_dict else None
-        expectation = Expectation(declared, self._known, bool(row and not row.implementation))
+        return Expectation(declared, self._known, bool(row and not row.implementation))
+
+    def _run(self, item: ParityItem) -> tuple[Result, str]:
+        assert self._session
+        declared = item.declared
         blank = Result(
             item.name,
             declared.api,
@@ -192,7 +212,13 @@ class Checker:
             test=item.nodeid,
             api_cases=self._api_cases[declared.api, item.device],
         )
-        result, output = self._session.check(declared, blank, expectation.explain)
+        return self._session.check(declared, blank, self._expectation(declared).explain)
+
+    def check(self, item: ParityItem) -> tuple[Result, Verdict]:
+        if not self._session:
+            pytest.skip("the run is stopping")
+        result, output = self._lane.answer(item) if self._lane else self._run(item)
+        expectation = self._expectation(item.declared)
         item.add_report_section("call", "C++ output", output)
         verdict = expectation.verdict(result)
         notes = (*result.notes, *expectation.gone(result))
@@ -206,6 +232,9 @@ class Checker:
         return result, verdict
 
     def close(self) -> None:
+        if self._lane:
+            self._lane.close()
+            self._lane = None
         if self._session:
             self._session.close()
             self._session = None

@@ -57,6 +57,7 @@ class Session:
         self._toolchain = toolchain
         self._cache = cache
         self._timeout = timeout
+        self.threads = threads_per_side()
         self._cases: dict[Declaration, Case | Exception] = {}
         self._entries: dict[Project, dict[str, Entry]] = defaultdict(dict)
         self._extensions: dict[Project, Extension] = {}
@@ -106,7 +107,9 @@ class Session:
         if (project, device) not in self._workers:
             library = self._extensions[project].library
             assert library
-            self._workers[project, device] = Worker(library, self._toolchain.torch_lib, device)
+            self._workers[project, device] = Worker(
+                library, self._toolchain.torch_lib, device, self.threads
+            )
         return self._workers[project, device]
 
     def check(
@@ -121,7 +124,7 @@ class Session:
 
         worker, threads = self._worker(case.project, blank.device), torch.get_num_threads()
         worker.allow(self._timeout)
-        torch.set_num_threads(threads_per_side())
+        torch.set_num_threads(self.threads)
         kernels = nullcontext() if blank.device == "cpu" else exact_kernels()
         try:
             with (
