@@ -130,7 +130,13 @@ def is_cancellation(python: Any, cpp: Any, jittered: Any, role: str, largest: fl
     if role != "gradient" or python.dtype != torch.float64:
         return False
     noise, _ = _noise(python, jittered) or (0, 0)
+    rtol, atol = TOLERANCES[python.dtype]
     return 0 < noise <= _LARGEST_CANCELLATION * largest and all(
-        are_close(theirs, ours, TOLERANCES[python.dtype][0], ROUNDING_MARGIN * noise).all()
-        for ours, theirs in _wide_parts(python, cpp)
+        # A value that the jitter left alone, and that stands clear of the noise, is no such rest.
+        (
+            are_close(theirs, ours, rtol, atol)
+            | are_close(theirs, ours, rtol, ROUNDING_MARGIN * noise)
+            & ((abs(other - ours) > rtol * abs(ours)) | (abs(ours) < noise / ROUNDING_MARGIN))
+        ).all()
+        for ours, theirs, other in _wide_parts(python, cpp, jittered)
     )

@@ -62,7 +62,7 @@ def test_a_wrong_command_line_gets_one_line(arguments, capsys):
     [
         (["explore", "relu", "--json=/dev/null/r.json"], "r.json cannot be written"),
         (["explore", "relu", "--json=."], "it is a folder"),
-        (["explore", "relu", "RMSNorm"], "C++ has no RMSNorm,"),
+        (["explore", "RMSNorm"], "C++ has no RMSNorm,"),
         (["tracker", "--file=/dev/null/t.md"], "t.md cannot be written"),
     ],
 )
@@ -74,6 +74,14 @@ def test_a_long_command_refuses_before_it_starts(arguments, message, runner):
     assert done.returncode == 2
     [line] = done.stderr.splitlines()
     assert message in line
+
+
+def test_explore_names_an_absent_api_and_goes_on(runner):
+    command = [sys.executable, "-m", "parity", "explore", "relu", "RMSNorm"]
+    done = subprocess.run(
+        command, env=runner.environment | {"CXX": "false"}, capture_output=True, text=True
+    )
+    assert done.stderr.startswith("explore: left out, since C++ lacks it: RMSNorm\n")
 
 
 def test_run_hands_its_arguments_to_pytest_and_ignores_the_folders_settings(

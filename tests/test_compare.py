@@ -159,3 +159,20 @@ def test_uninitialised_integers_are_excused_even_if_they_held_the_mark():
     with isolated(0, torch.float32):
         excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
     assert not outcome.mismatches
+
+
+def test_cancellation_in_one_place_excuses_no_steady_value():
+    sides = (snapshot(side, torch.float64) for side in ([0, 1, 1], [1, -3, 5], [1, 1, 1]))
+    assert not is_cancellation(*sides, "gradient", largest=1e10)
+
+
+@pytest.mark.parametrize(("dtype", "cpp"), [(torch.uint8, [0, 1]), (torch.int64, [0, 9])])
+def test_a_true_largest_integer_is_not_taken_for_the_mark(dtype, cpp):
+    python = [torch.iinfo(dtype).max, 1]
+    step = Step()
+    trial = Trial(lambda: torch.tensor(python, dtype=dtype), (step,), torch.float32, is_risky=True)
+    sides = [Observation(snapshot(side, dtype)) for side in (python, cpp)]
+    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
+    with isolated(0, torch.float32):
+        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+    assert outcome.mismatches

@@ -19,7 +19,8 @@ def kill_family(parent: psutil.Process) -> None:
 
 def kill_tree(process: "subprocess.Popen[Any]") -> None:
     if process.poll() is None:
-        kill_family(psutil.Process(process.pid))
+        with suppress(psutil.NoSuchProcess):  # another thread may have waited for it since
+            kill_family(psutil.Process(process.pid))
         process.wait()
 
 

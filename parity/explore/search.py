@@ -69,7 +69,7 @@ def labels_of(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen or catalogue()))
 
 
-def _hunters(names: Sequence[str]) -> dict[str, Hunter]:
+def _hunters(names: Sequence[str], log: TextIO) -> dict[str, Hunter]:
     known = bundled_known()
     hunters: dict[str, Hunter] = {}
     for label in labels_of(names):
@@ -79,7 +79,9 @@ def _hunters(names: Sequence[str]) -> dict[str, Hunter]:
                 catalogue()[label](), Expectation(declared, known, False).explain
             )
     if absent := [name for name in names if not hunters.keys() & labels_of([name])]:
-        raise ParityError(f"C++ has no {', '.join(absent)}, so there is nothing to compare.")
+        if not hunters:
+            raise ParityError(f"C++ has no {', '.join(absent)}, so there is nothing to compare.")
+        print(f"explore: left out, since C++ lacks it: {', '.join(absent)}", file=log)
     return hunters
 
 
@@ -181,7 +183,7 @@ def explore(
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     with long_lived():
-        hunters = _hunters(names)
+        hunters = _hunters(names, log)
     entries = {
         entry for hunter in hunters.values() for entry in (hunter.case.entry, *hunter.case.helpers)
     }

@@ -75,9 +75,11 @@ def _unnoticed_step(program: Program, parameters: list[str]) -> None:
 
 
 def _checkpoint(program: Program, api: Optimizer, parameters: list[str], step: Step) -> None:
+    saved = "latest" if step.method == "reload" else "saved"
     if step.method != "load":
         program.add(
-            "saved = copy.deepcopy(optimizer.state_dict())", 'torch::save(*optimizer, "saved.pt");'
+            f"{saved} = copy.deepcopy(optimizer.state_dict())",
+            f'torch::save(*optimizer, "{saved}.pt");',
         )
     dtype = step.cpp_values.get("dtype")
     for name in parameters if dtype else ():
@@ -86,7 +88,9 @@ def _checkpoint(program: Program, api: Optimizer, parameters: list[str], step: S
             f"{name}.set_data({name}.data().to({cpp_scalar(dtype)}));",
         )
     if step.method != "save":
-        program.add("optimizer.load_state_dict(saved)", 'torch::load(*optimizer, "saved.pt");')
+        program.add(
+            f"optimizer.load_state_dict({saved})", f'torch::load(*optimizer, "{saved}.pt");'
+        )
     if dtype:
         field = next(
             name for name, kind in api.state.items() if re.fullmatch(r"[\w:]*Tensor", kind)

@@ -38,8 +38,10 @@ def _is_uninitialised(python: Any, cpp: Any, filled: Any, role: str) -> bool:
     now, before = filled.tensor(), python.tensor()
     if now.is_floating_point() or now.is_complex() or now.dtype == torch.bool:
         return bool((now.isnan() & ~before.isnan()).any())
+    is_marked = now == torch.iinfo(now.dtype).max
     # The first run may have found the mark too, in memory that an earlier check left behind.
-    return bool(((now == torch.iinfo(now.dtype).max) & (now != cpp.tensor())).any())
+    was_left = now.dtype == torch.int64 and is_marked[before != cpp.tensor()].all()
+    return bool(was_left or (is_marked & (now != before)).any())
 
 
 def _is_excused(mismatch: Mismatch, sides: Iterable[Observation], is_noise: IsNoise) -> bool:
@@ -69,8 +71,8 @@ def _coarsest(trial: Trial) -> torch.dtype | None:
     return max(dtypes & TOLERANCES.keys(), key=lambda dtype: TOLERANCES[dtype], default=None)
 
 
-def _largest_value(outcomes: list[Outcome]) -> float:
-    values = [(o.python.output, o.python.input_grad, o.python.param_grad) for o in outcomes]
+def _largest_value(seen: Observation) -> float:
+    values = seen.output, seen.input_grad, seen.param_grad
     return max(map(largest_in, leaves_in(values, Snapshot)), default=0)
 
 
@@ -92,9 +94,9 @@ def excuse_noise(case: Case, trial: Trial, outcomes: list[Outcome], device: str)
         note = "a value was not compared: in low precision, Python's own is far from a float64 run"
         _drop(outcomes, second_run, partial(is_ill_conditioned, coarsest=_coarsest(trial)), note)
         note = "a gradient was not compared: it is what rounding leaves of terms that cancel"
-        _drop(
-            outcomes, second_run, partial(is_cancellation, largest=_largest_value(outcomes)), note
-        )
+        for outcome, second in zip(outcomes, second_run, strict=False):
+            is_noise = partial(is_cancellation, largest=_largest_value(outcome.python))
+            _drop([outcome], [second], is_noise, note)
         note = "a value was not compared: Python reads it from uninitialised memory"
         with _new_memory_marked():
             _drop(outcomes, python_alone(case, trial, device), _is_uninitialised, note)

@@ -50,7 +50,7 @@ class SecondLane(Generic[Task, Answer]):
         position = self._positions[task]
         if self._taken[position] and not self._connection.closed:
             self._taken[:] = [True] * len(self._tasks)  # which stops the fork
-            with self._connection, suppress(EOFError):
+            with self._connection, suppress(EOFError, OSError):
                 self._answers = self._connection.recv()
         self._taken[position] = True
         return self._answers.pop(position) if position in self._answers else self._work(task)

@@ -145,13 +145,13 @@ class Training:
 
         With a dtype they are converted first, and it tells whether their state has followed.
         """
-        self.save()
+        saved = copy.deepcopy(self._optimizer.state_dict())
         for parameter in self._parameters.values() if dtype else ():
             parameter.data, parameter.grad = parameter.data.to(dtype), None
         self._optimizer = self._make(
             [{"params": g["params"]} for g in self._optimizer.param_groups]
         )
-        self.load()
+        self._optimizer.load_state_dict(saved)
         held = tensors_in(list(self._optimizer.state.values()))
         return all(t.dtype == dtype for t in held if t.dim() and t.any()) if dtype else None
 

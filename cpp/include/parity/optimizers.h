@@ -123,7 +123,7 @@ struct Training {
   }
 
   Value reload(std::optional<at::ScalarType> dtype) {
-    checkpoint = checkpoint_of(*optimizer);
+    const std::string saved = checkpoint_of(*optimizer);
     for (const at::Tensor& parameter : dtype ? parameters : std::vector<at::Tensor>()) {
       parameter.set_data(parameter.detach().to(*dtype));
       parameter.mutable_grad().reset();
@@ -131,7 +131,7 @@ struct Training {
     std::vector<torch::optim::OptimizerParamGroup> groups;
     for (const auto& old : optimizer->param_groups()) groups.emplace_back(old.params());
     optimizer = std::make_unique<Optimizer>(groups, static_cast<Options&>(optimizer->defaults()));
-    load(*optimizer, checkpoint);
+    load(*optimizer, saved);
     if (!dtype) return Value();
     bool has_followed = true;
     for (const at::Tensor& parameter : parameters)
