@@ -1620,6 +1620,11 @@ suite.script(
 
 # xavier-empty-check
 suite.function(
+    "xavier_uniform__3955",
+    python=nn.init.xavier_uniform_,
+    inputs=[(torch.ones([1, 1, 0], dtype=torch.complex128),)],
+)
+suite.function(
     "xavier_normal__3734", python=nn.init.xavier_normal_, inputs=[(torch.ones([1, 1, 0, 1]),)]
 )
 
