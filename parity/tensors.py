@@ -87,3 +87,8 @@ def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
     if names := field_names(value):
         return with_fields(value, {n: map_leaves(getattr(value, n), convert) for n in names})
     return convert(value)
+
+
+def transposed(tensor: torch.Tensor) -> torch.Tensor:
+    """The same values, with the first and last dimensions swapped in memory."""
+    return tensor.transpose(0, -1).contiguous().transpose(0, -1)

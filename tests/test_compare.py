@@ -23,6 +23,14 @@ def snapshot(values, dtype=torch.float32):
     return Snapshot.of(torch.tensor(values, dtype=dtype))
 
 
+def excused(trial, sides):
+    [step] = trial.steps
+    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
+    with isolated(0, torch.float32):
+        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+    return outcome
+
+
 def details(python, cpp, **checks):
     found = compare_step(Observation(python), Observation(cpp), [], Checks(**checks))
     return [(mismatch.where, mismatch.detail) for mismatch in found]
@@ -113,9 +121,7 @@ def test_only_uninitialised_memory_is_excused(python, is_excused):
     step = Step((2,), arg_names=("size",))
     trial = Trial(python, (step,), torch.float32, is_risky=True)
     sides = Observation(snapshot([0.0, 0.0])), Observation(snapshot([1.0, 1.0]))
-    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
-    with isolated(0, torch.float32):
-        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+    outcome = excused(trial, sides)
     assert (not outcome.mismatches) == is_excused
 
 
@@ -155,9 +161,7 @@ def test_uninitialised_integers_are_excused_even_if_they_held_the_mark():
     step = Step((1,), kwargs={"dtype": torch.int64}, arg_names=("size",))
     trial = Trial(torch.empty, (step,), torch.float32, is_risky=True)
     sides = [Observation(snapshot([value], torch.int64)) for value in (2**63 - 1, 5)]
-    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
-    with isolated(0, torch.float32):
-        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+    outcome = excused(trial, sides)
     assert not outcome.mismatches
 
 
@@ -172,7 +176,5 @@ def test_a_true_largest_integer_is_not_taken_for_the_mark(dtype, cpp):
     step = Step()
     trial = Trial(lambda: torch.tensor(python, dtype=dtype), (step,), torch.float32, is_risky=True)
     sides = [Observation(snapshot(side, dtype)) for side in (python, cpp)]
-    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
-    with isolated(0, torch.float32):
-        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+    outcome = excused(trial, sides)
     assert outcome.mismatches

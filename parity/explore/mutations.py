@@ -21,6 +21,7 @@ from parity.sources.nn_api import Adapter
 from parity.sources.survey import base_samples
 from parity.sources.variations import Option, options_in
 from parity.surface.pairing import Binder
+from parity.tensors import transposed
 
 Mutation = Callable[[Sample], Sample]
 Change = Callable[[torch.Tensor], torch.Tensor]
@@ -49,10 +50,6 @@ def _first_row(value: float, tensor: torch.Tensor) -> torch.Tensor:
     return tensor.index_fill(0, torch.tensor(0), value)
 
 
-def _transposed(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.transpose(0, -1).contiguous().transpose(0, -1)
-
-
 def _strided(tensor: torch.Tensor) -> torch.Tensor:
     return torch.stack([tensor, tensor], -1)[..., 0]
 
@@ -78,7 +75,7 @@ def _tensor_change(choose: Choose, sample: Sample) -> Change:
         ],
         [lambda t, size=size: resized(t, dim, size) for size in (0, 1, 1, 2, 5)],  # type: ignore[misc]
         [
-            _transposed,
+            transposed,
             _strided,
             lambda t: t[:1].expand(t.shape),
         ],
@@ -248,7 +245,7 @@ class Mutator:
             choose(valid) if valid and choose([True, False]) else Draw(choose(choose(self._groups)))
         )
         factor = choose([0.9, 0.5, 0.25, 0.1, 1e-3, 1e-9])
-        layout = choose([torch.clone, _strided, _transposed])
+        layout = choose([torch.clone, _strided, transposed])
 
         def change(tensor: torch.Tensor) -> torch.Tensor:
             return layout(tensor * factor if tensor.is_floating_point() else tensor)  # type: ignore[no-any-return]

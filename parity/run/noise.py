@@ -95,8 +95,9 @@ def excuse_noise(case: Case, trial: Trial, outcomes: list[Outcome], device: str)
         _drop(outcomes, second_run, partial(is_ill_conditioned, coarsest=_coarsest(trial)), note)
         note = "a gradient was not compared: it is what rounding leaves of terms that cancel"
         for outcome, second in zip(outcomes, second_run, strict=False):
-            is_noise = partial(is_cancellation, largest=_largest_value(outcome.python))
-            _drop([outcome], [second], is_noise, note)
+            if outcome.mismatches:
+                is_noise = partial(is_cancellation, largest=_largest_value(outcome.python))
+                _drop([outcome], [second], is_noise, note)
         note = "a value was not compared: Python reads it from uninitialised memory"
         with _new_memory_marked():
             _drop(outcomes, python_alone(case, trial, device), _is_uninitialised, note)

@@ -54,10 +54,11 @@ def own_methods(pairing: Pairing, base: Sample) -> Iterator[Method]:
 
 def _with_given_tensors(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
     """A module that is made from a tensor should leave the caller's own as it was."""
-    built = [cast(base.construction, torch.float32) for base in bases]
-    starts = [Sample(None, given) for given in built if _holds_tensor(given)][:1]
+    holding = [base.construction for base in bases if _holds_tensor(base.construction)]
+    starts = [Sample(None, cast(given, torch.float32)) for given in holding[:1]]
+    plain = cast(bases[0].construction, torch.float32)
     pretrained = [m for m in own_methods(pairing, bases[0]) if m[0] == "from_pretrained"]
-    starts += [Sample(None, built[0], (method,)) for method in pretrained[:2]]
+    starts += [Sample(None, plain, (method,)) for method in pretrained[:2]]
     for start in starts:
         for change in ((), (("freeze", Call()), ("to", call(torch.float64)))):
             yield replace(start, script=(*start.script, *change, ("given_tensors", Call())))

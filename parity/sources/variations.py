@@ -11,7 +11,7 @@ import torch
 from parity.sources.calls import Call, Sample
 from parity.surface import spelling
 from parity.surface.pairing import Binder, Pairing
-from parity.tensors import map_leaves, tensors_in
+from parity.tensors import map_leaves, tensors_in, transposed
 
 _ENUMERATORS = {"NearestExact": "nearest-exact", "LeakyReLU": "leaky_relu"}
 _PAST_FLOAT32 = 1e40
@@ -144,7 +144,7 @@ def input_variations(sample: Sample) -> Iterator[Sample]:
     yield changing(batched, lambda tensor: tensor[None])
     yield changing(batched, lambda tensor: tensor[:1])
     yield changing(batched, lambda tensor: tensor[:0])
-    yield changing(tensors, lambda tensor: tensor.transpose(0, -1).contiguous().transpose(0, -1))
+    yield changing(tensors, transposed)
     yield changing([first], lambda tensor: _starting_with([0.0, 1e4, -1e4], tensor))
     if first.is_floating_point():  # small enough for any eps to decide the result
         yield changing([first], lambda tensor: tensor * 1e-10)
