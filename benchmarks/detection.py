@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.faults import HEADER_FAULTS, MODULE_FAULTS, HeaderFault
-from parity.compiler.toolchain import Toolchain
+from parity.system.toolchain import Toolchain
 
 ROOT = Path(__file__).parents[1]
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults import MODULE_FAULTS
-from parity.case import Entry
+from parity.apis.nn import adapter
 from parity.codegen.adapters import adapter_entry
-from parity.compiler.toolchain import Toolchain
-from parity.sources import nn_api
+from parity.model.case import Entry
 from parity.surface.api import CppApi
+from parity.system.toolchain import Toolchain
 
 _SUBCLASS = """
   using Base = torch::nn::{module}Impl;
@@ -35,4 +35,4 @@ if headers := os.environ.get("FAULTY_HEADERS"):
     _toolchain = replace(Toolchain.from_environment(), torch_include=Path(headers))
     Toolchain.from_environment = lambda: _toolchain
 else:
-    nn_api.adapter_entry = _wrapping_entry
+    adapter.adapter_entry = _wrapping_entry

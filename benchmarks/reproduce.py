@@ -15,11 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 from pathlib import Path
 
-from parity.compiler.machine import parallel_compiles
-from parity.compiler.toolchain import Toolchain
-from parity.known import bundled_known
+from parity.judge.known import bundled_known
 from parity.repro.folder import write_reproducer
 from parity.repro.witness import find_witness
+from parity.system.machine import parallel_compiles
+from parity.system.toolchain import Toolchain
 
 CMAKE = str(Path(sys.executable).with_name("cmake"))
 # Above float32's last digit, so that printing or rounding alone never counts.

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from parity.sources.suite import Suite, call, wrap_functional
+    from parity.declare.suite import Suite, call, wrap_functional
 
 __all__ = ["Suite", "call", "wrap_functional"]
 
@@ -12,5 +12,5 @@ __all__ = ["Suite", "call", "wrap_functional"]
 def __getattr__(name: str) -> Any:
     # Lazy, so that the pytest plugin and `--help` do not import torch.
     if name in __all__:
-        return getattr(import_module("parity.sources.suite"), name)
+        return getattr(import_module("parity.declare.suite"), name)
     raise AttributeError(f"module 'parity' has no attribute {name!r}")

@@ -13,10 +13,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from parity.errors import CannotJudge, ParityError
+from parity.model.errors import CannotJudge, ParityError
 
 if TYPE_CHECKING:
-    from parity.result import Run
+    from parity.model.result import Run
 
 _EXPLORE_SECONDS = 60
 
@@ -52,10 +52,10 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _tracker(options: argparse.Namespace) -> int:
-    from parity.report.files import read_text, replace_text, require_writable
     from parity.report.results_file import read_results
     from parity.report.tracker import is_other_platform, update_tracker
     from parity.report.tracker_file import Tracker, read_tracker, render_tracker
+    from parity.system.files import read_text, replace_text, require_writable
 
     path: Path = options.file
     if not (options.check or options.results):
@@ -110,8 +110,8 @@ def _tracker(options: argparse.Namespace) -> int:
 def _explore(options: argparse.Namespace) -> int:
     from parity.explore.search import explore
     from parity.explore.summary import summary
-    from parity.report.files import require_writable
     from parity.report.results_file import write_results
+    from parity.system.files import require_writable
 
     if options.json:
         require_writable(options.json)
@@ -141,9 +141,9 @@ def _repro(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> int:
-    from parity.report.files import replace_text
     from parity.report.html import render_page
     from parity.report.results_file import read_results
+    from parity.system.files import replace_text
 
     if options.html.suffix.lower() == ".json" or options.html.is_dir():
         raise ParityError(f"--html takes the name of a page to write, not {options.html}.")
@@ -180,7 +180,7 @@ def _above_zero(kind: Callable[[str], float]) -> Callable[[str], float]:
 
 def _cache(options: argparse.Namespace) -> int:
     from parity.compiler.cache import Cache
-    from parity.compiler.machine import MEGABYTE
+    from parity.system.machine import MEGABYTE
 
     cache = Cache.from_environment()
     try:

@@ -9,13 +9,8 @@ from pathlib import Path
 
 from parity.compiler.cache import Cache
 from parity.compiler.diagnostics import last_lines
-from parity.compiler.machine import (
-    MEGABYTE,
-    MEMORY_PER_COMPILE,
-    available_memory,
-    parallel_compiles,
-)
-from parity.errors import ToolchainError
+from parity.model.errors import ToolchainError
+from parity.system.machine import MEGABYTE, MEMORY_PER_COMPILE, available_memory, parallel_compiles
 
 Finding = tuple[bool, str]
 
@@ -24,7 +19,7 @@ _DISK_NEEDED = 1500 * MEGABYTE  # a precompiled header of g++, and the objects
 
 
 def _toolchain() -> Iterator[Finding]:
-    from parity.compiler.toolchain import INSTALL_COMPILER, Toolchain
+    from parity.system.toolchain import INSTALL_COMPILER, Toolchain
 
     toolchain = Toolchain.from_environment()
     yield True, f"torch {toolchain.torch_version.split()[0]} in {toolchain.torch_lib.parent}"

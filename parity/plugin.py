@@ -50,7 +50,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_pycollect_makeitem(collector: pytest.Collector, obj: object) -> list[Any] | None:
     # No suite can exist before its class has been imported.
-    model = sys.modules.get("parity.case")
+    model = sys.modules.get("parity.model.case")
     if not (model and issubclass(type(obj), model.Declarations)):
         return None
     from parity.pytest_run.items import Checker

@@ -9,16 +9,16 @@ import torch.nn.functional as F
 from expecttest import assert_expected_inline
 from torch import nn
 
-from parity.case import Checks, Inexpressible
+from parity.apis.nn.adapter import user_case
 from parity.codegen.adapters import adapter_entry
-from parity.compiler.toolchain import Toolchain
-from parity.errors import AbsentInCpp, CaseError
+from parity.model.calls import call
+from parity.model.case import Checks, Inexpressible
+from parity.model.errors import AbsentInCpp, CaseError
 from parity.run.coverage import OptionCoverage
 from parity.run.trial import Outcome, python_alone
-from parity.seeding import isolated
-from parity.sources.calls import call
-from parity.sources.nn_api import user_case
 from parity.surface.headers import Frontend
+from parity.system.toolchain import Toolchain
+from parity.values.seeding import isolated
 
 x = torch.linspace(-1, 1, 16).view(1, 2, 2, 4)
 

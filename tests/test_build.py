@@ -15,15 +15,15 @@ import psutil
 import pytest
 from tiny_build import TinyBuild
 
-from parity.case import Project
+from parity.apis.catalogue import catalogue
 from parity.codegen.unit import render_unit
-from parity.compiler import machine
 from parity.compiler.cache import Cache
 from parity.compiler.plan import runtime_jobs
 from parity.compiler.progress import Progress
-from parity.compiler.toolchain import Toolchain
-from parity.errors import AbsentInCpp, ToolchainError
-from parity.sources.catalogue import catalogue
+from parity.model.case import Project
+from parity.model.errors import AbsentInCpp, ToolchainError
+from parity.system import machine
+from parity.system.toolchain import Toolchain
 
 
 @pytest.fixture

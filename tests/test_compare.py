@@ -6,17 +6,17 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from parity.case import Case, Checks, Step, Trial
-from parity.compare import TOLERANCES, compare_construction, compare_step
-from parity.observation import Observation
-from parity.rounding import is_cancellation, is_ill_conditioned, is_rounding
-from parity.run.accelerator import exact_kernels
+from parity.judge.compare import TOLERANCES, compare_construction, compare_step
+from parity.judge.rounding import is_cancellation, is_ill_conditioned, is_rounding
+from parity.model.case import Case, Checks, Step, Trial
+from parity.model.observation import Observation
 from parity.run.fork import observe_in_fork
 from parity.run.noise import excuse_noise
 from parity.run.trial import Outcome
-from parity.run.wire import Packed
-from parity.seeding import isolated
-from parity.snapshot import Snapshot
+from parity.sides.accelerator import exact_kernels
+from parity.values.seeding import isolated
+from parity.values.snapshot import Snapshot
+from parity.values.wire import Packed
 
 
 def snapshot(values, dtype=torch.float32):

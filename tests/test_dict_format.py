@@ -7,7 +7,7 @@ from expecttest import assert_expected_inline
 
 import parity
 from parity.codegen.unit import render_unit
-from parity.errors import CaseError
+from parity.model.errors import CaseError
 
 RELU = {"fullname": "a", "constructor": parity.wrap_functional(F.relu), "input_size": (2,)}
 CALL = {"cpp_function_call": "F::relu(i0)"}

@@ -3,9 +3,9 @@
 import pytest
 
 from parity.cli import main
+from parity.model.result import Cause, Difference, Result, Run
 from parity.report.changes import changes_between
 from parity.report.results_file import write_results
-from parity.result import Cause, Difference, Result, Run
 
 
 def differing(*causes, call="f(x)"):

@@ -4,9 +4,9 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from parity.case import Checks
-from parity.errors import AbsentInCpp
-from parity.sources.catalogue import catalogue
+from parity.apis.catalogue import catalogue
+from parity.model.case import Checks
+from parity.model.errors import AbsentInCpp
 
 
 def missing_options_table():

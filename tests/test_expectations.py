@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from parity.case import Declaration
-from parity.errors import FileFormatError
-from parity.expectations import Expectation
-from parity.known import BUNDLED, NEWEST_TORCH, assumed_torch, bundled_known, read_known
+from parity.apis.catalogue import catalogue
+from parity.judge.expectations import Expectation
+from parity.judge.known import BUNDLED, NEWEST_TORCH, assumed_torch, bundled_known, read_known
+from parity.model.case import Declaration
+from parity.model.errors import FileFormatError
+from parity.model.result import Difference, Result, Run
 from parity.report.terminal import assumption
-from parity.result import Difference, Result, Run
-from parity.sources.catalogue import catalogue
 
 ENTRY = """format = 1
 [[difference]]

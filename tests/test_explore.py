@@ -11,7 +11,7 @@ from random import Random
 import pytest
 import torch
 
-from parity.errors import ParityError
+from parity.apis.catalogue import find_checkable
 from parity.explore.crew import run_jobs
 from parity.explore.edits import fingerprint, tensors_of
 from parity.explore.hunt import Findings, Job
@@ -19,9 +19,9 @@ from parity.explore.paste import IMPORTS, case_text, sample_in
 from parity.explore.preconditions import is_defined
 from parity.explore.search import labels_of
 from parity.explore.shrink import shrink
-from parity.snapshot import Snapshot
-from parity.sources.calls import Sample, call
-from parity.sources.catalogue import find_checkable
+from parity.model.calls import Sample, call
+from parity.model.errors import ParityError
+from parity.values.snapshot import Snapshot
 
 APIS = ["F::hardtanh", "F::relu", "F::dropout2d", "nn.NLLLoss", "StepLR"]
 # With nothing known, libtorch's own differences stand in for planted ones.

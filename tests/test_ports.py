@@ -6,7 +6,7 @@ import pytest
 from expecttest import assert_expected_inline
 
 from parity.codegen.ports import function_entry, object_entry
-from parity.errors import CaseError
+from parity.model.errors import CaseError
 from parity.report.results_file import result_from
 
 

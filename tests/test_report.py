@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import sync_playwright
 
+from parity.model.result import Cause, Difference, Layer, Result, Run
 from parity.report.html import render_page
 from parity.report.results_file import result_from
-from parity.result import Cause, Difference, Layer, Result, Run
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!-- ${data} & é"
 FLAGS = [

@@ -4,8 +4,8 @@ import torch
 from torch.optim import SGD
 from torch.optim.lr_scheduler import StepLR
 
-from parity.scripts.optimizers import Training
-from parity.scripts.schedulers import Schedule
+from parity.apis.optim.optimizers import Training
+from parity.apis.optim.schedulers import Schedule
 
 
 def test_a_wrong_period_shows_though_the_rates_are_right():

@@ -7,10 +7,10 @@ import pytest
 from expecttest import assert_expected_inline
 
 from parity.cli import main
-from parity.errors import FileFormatError
+from parity.model.errors import FileFormatError
+from parity.model.result import Cause, Difference, Result, Run
 from parity.report.results_file import read_results, write_results
 from parity.report.tracker_file import Row, read_tracker, render_tracker
-from parity.result import Cause, Difference, Result, Run
 
 TRACKER = Path("parity-tracker.md")
 COMMITTED = Path(__file__).parents[1] / TRACKER

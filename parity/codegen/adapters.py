@@ -1,7 +1,7 @@
 """One entry for each torch.nn API, which takes its option values at run time."""
 
-from parity.case import Entry
 from parity.codegen.template import entry
+from parity.model.case import Entry
 from parity.surface.api import CppApi, Options, Parameter, Signature
 from parity.surface.spelling import TAKES_GRADIENTS
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from parity.case import Entry
 from parity.codegen.template import enclosed, entry
+from parity.model.case import Entry
 
 
 def _declare(variables: Mapping[str, str], expression: str) -> list[str]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from parity.case import Entry
 from parity.codegen.template import enclosed, entry
-from parity.errors import CaseError
+from parity.model.case import Entry
+from parity.model.errors import CaseError
 
 _NAME = re.compile(r"(::)?\w+(::\w+)*")
 _SPECIAL_METHODS = {"__call__": "operator()", "__getitem__": "operator[]", "__len__": "size"}

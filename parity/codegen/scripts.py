@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from parity.case import Entry
 from parity.codegen.adapters import argument, option_statements
 from parity.codegen.template import entry
+from parity.model.case import Entry
 from parity.surface.api import Options, Parameter, Signature
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from string import Template
 
-from parity.case import Entry
+from parity.model.case import Entry
 
 _SYMBOL_MARK = "\0"
 _BLOCK = re.compile(r"( *)\$\{(\w+)\}\n")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from parity.case import Entry, Project
 from parity.codegen.template import fill
+from parity.model.case import Entry, Project
 
 _SOURCE_SUFFIXES = {".cpp", ".cc", ".cxx", ".c++", ".cp"}
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from functools import partial
 
-from parity.case import Entry, Project
 from parity.codegen.unit import Unit
 from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.diagnostics import Blame, blame_compile
 from parity.compiler.linker import Linker
-from parity.compiler.machine import parallel_compiles
 from parity.compiler.objects import CompileFailed, Job, ObjectCompiler, raise_if_disk_full
 from parity.compiler.plan import Extension, Plan, runtime_jobs
-from parity.compiler.processes import Processes
 from parity.compiler.progress import Progress
-from parity.compiler.toolchain import INSTALL_COMPILER, Toolchain
-from parity.errors import ToolchainError
+from parity.model.case import Entry, Project
+from parity.model.errors import ToolchainError
+from parity.system.machine import parallel_compiles
+from parity.system.processes import Processes
+from parity.system.toolchain import INSTALL_COMPILER, Toolchain
 
 # With g++, precompiling costs as much as two files, and saves two thirds of each later one.
 _FILES_PER_CORE_THAT_PAY_FOR_PRECOMPILING = 3

@@ -16,8 +16,8 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from parity.compiler.machine import MEGABYTE, positive_setting
-from parity.errors import ToolchainError
+from parity.model.errors import ToolchainError
+from parity.system.machine import MEGABYTE, positive_setting
 
 _DEFAULT_LIMIT_MB = 4096
 _SYMBOLS, _FINGERPRINTS = "symbols.json", "fingerprints.json"

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import ninja
 
-from parity.case import Project
 from parity.codegen.unit import render_table
 from parity.compiler import link_child
 from parity.compiler.diagnostics import Blame, blame_link, last_lines, undefined_symbols
-from parity.compiler.processes import Processes
-from parity.compiler.toolchain import Toolchain
-from parity.errors import ToolchainError
+from parity.model.case import Project
+from parity.model.errors import ToolchainError
+from parity.system.processes import Processes
+from parity.system.toolchain import Toolchain
 
 # Nothing but the module is exported, so an edited inline function never loses to libtorch's copy.
 _EXPORTS = "{ global: PyInit_*; local: *; };"

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from parity.case import Project
 from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.diagnostics import UNIT_FILE
-from parity.compiler.processes import Processes
-from parity.compiler.toolchain import Toolchain
-from parity.errors import ToolchainError
+from parity.model.case import Project
+from parity.model.errors import ToolchainError
+from parity.system.processes import Processes
+from parity.system.toolchain import Toolchain
 
 _PRELUDE = "parity/prelude.h"
 # Template instantiation makes much garbage; collecting it less often saves a sixth of the time.

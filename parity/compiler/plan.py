@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 import torch
 
-from parity.case import Entry, Project
 from parity.codegen.unit import Unit, included_files, render_unit, separate_sources
 from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.diagnostics import Blame
 from parity.compiler.objects import Job
-from parity.compiler.toolchain import Toolchain
+from parity.model.case import Entry, Project
+from parity.system.toolchain import Toolchain
 
 # In characters of generated code. Every file pays for torch's headers again, so a second file
 # is worth it only above the first size; the second keeps a compile under 2.5 GB.

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from parity.snapshot import Snapshot
-from parity.sources.calls import Call, Sample
+from parity.model.calls import Call, Sample
+from parity.values.snapshot import Snapshot
 
 
 def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:

@@ -12,21 +12,23 @@ from functools import cache
 import hypothesis
 from hypothesis import strategies
 
-from parity.case import Checks, Trial
-from parity.errors import WorkerLost
+from parity.apis.checkable import BadSignature, Checkable
+from parity.apis.nn.adapter import Adapter
+from parity.apis.scripted import Scripted
+from parity.apis.survey import as_drawn
+from parity.declare.inputs import search_settings
 from parity.explore.edits import calls_of, fingerprint
 from parity.explore.mutations import Draw, Mutator
 from parity.explore.paste import case_text, sample_in
 from parity.explore.shrink import shrink
-from parity.result import Difference
+from parity.model.calls import Sample
+from parity.model.case import Checks, Trial
+from parity.model.errors import WorkerLost
+from parity.model.result import Difference
+from parity.report.tally import Explain, Tally
 from parity.run.pipeline import run_trials
-from parity.run.tally import Explain, Tally
-from parity.run.worker import Worker
-from parity.scripts.scripted import Scripted
-from parity.seeding import seed_of
-from parity.sources.calls import BadSignature, Checkable, Sample, search_settings
-from parity.sources.nn_api import Adapter
-from parity.sources.survey import as_drawn
+from parity.sides.worker import Worker
+from parity.values.seeding import seed_of
 
 _WAVES, _SECONDS_A_WAVE, _TRIES_A_DRAW = 4, 20, 4
 _SHRINKS_OF_A_SYMPTOM = 2  # in one job

@@ -11,17 +11,18 @@ from typing import Any
 
 import torch
 
-from parity.case import Trial
+from parity.apis.checkable import BadSignature
+from parity.apis.nn.adapter import Adapter
+from parity.apis.nn.method_samples import cast, own_methods
+from parity.apis.nn.variations import Option, options_in
+from parity.apis.survey import base_samples
 from parity.explore.edits import leaves_of, resized, tensors_of, with_dtype, with_size, with_tensors
 from parity.explore.preconditions import is_defined
 from parity.explore.values import draw_value
-from parity.sources.calls import BadSignature, Call, Choose, Sample, call
-from parity.sources.method_samples import cast, own_methods
-from parity.sources.nn_api import Adapter
-from parity.sources.survey import base_samples
-from parity.sources.variations import Option, options_in
+from parity.model.calls import Call, Choose, Sample, call
+from parity.model.case import Trial
 from parity.surface.pairing import Binder
-from parity.tensors import transposed
+from parity.values.tensors import transposed
 
 Mutation = Callable[[Sample], Sample]
 Change = Callable[[torch.Tensor], torch.Tensor]

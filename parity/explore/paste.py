@@ -13,12 +13,13 @@ import torch.nn.functional as F
 from torch import nn
 
 import parity
-from parity.case import Nested
+from parity.apis.checkable import Checkable
+from parity.apis.nn.adapter import Adapter, options_of, unwrap
+from parity.apis.pins import Pins
 from parity.explore.shrink import ramp
-from parity.sources.calls import Call, Checkable, Sample
-from parity.sources.nn_api import Adapter, options_of, unwrap
-from parity.sources.pins import Pins
-from parity.tensors import field_names, tensors_in
+from parity.model.calls import Call, Sample
+from parity.model.case import Nested
+from parity.values.tensors import field_names, tensors_in
 
 IMPORTS = """from functools import partial
 

@@ -1,7 +1,7 @@
 """What a draw must keep to, because a kernel that both sides share trusts it."""
 
 from parity.explore.edits import calls_of
-from parity.sources.calls import Call, Sample
+from parity.model.calls import Call, Sample
 
 
 def _labels_are_in_range(given: Call) -> bool:

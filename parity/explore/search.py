@@ -19,22 +19,22 @@ from typing import TextIO
 import torch
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from parity.case import Declaration, Project
+from parity.apis.catalogue import catalogue, test_name
 from parity.compiler.build import build
 from parity.compiler.cache import Cache
-from parity.compiler.machine import cores
 from parity.compiler.progress import Progress
-from parity.compiler.toolchain import Toolchain
-from parity.errors import AbsentInCpp, ParityError
-from parity.expectations import Expectation
 from parity.explore.crew import run_jobs
 from parity.explore.hunt import Find, Findings, Hunter, Job
-from parity.heap import long_lived
-from parity.known import assumed_torch, bundled_known
-from parity.result import Result, Run, Status
-from parity.run.worker import Worker
-from parity.seeding import isolated, seed_of
-from parity.sources.catalogue import catalogue, test_name
+from parity.judge.expectations import Expectation
+from parity.judge.known import assumed_torch, bundled_known
+from parity.model.case import Declaration, Project
+from parity.model.errors import AbsentInCpp, ParityError
+from parity.model.result import Result, Run, Status
+from parity.sides.worker import Worker
+from parity.system.heap import long_lived
+from parity.system.machine import cores
+from parity.system.toolchain import Toolchain
+from parity.values.seeding import isolated, seed_of
 
 _SMALLEST_JOB, _LARGEST_UNIT = 12, 20  # draws; a unit is one of an API's weight
 _DRAWS_A_SECOND = 100  # of one core, to size the jobs of a short search

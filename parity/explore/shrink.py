@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from parity.explore.edits import calls_of, resized, tensors_of, with_dtype, with_size, with_tensors
-from parity.sources.calls import Call, Sample
+from parity.model.calls import Call, Sample
 
 _MOST_TRIES = 300
 Edit = Callable[[], Sample]

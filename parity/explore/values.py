@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from parity.sources.calls import Choose, Sample
-from parity.sources.variations import Option, enumerators_in
+from parity.apis.nn.variations import Option, enumerators_in
+from parity.model.calls import Choose, Sample
 
 _SIZES = [1, 2, 3, 1, 2, 4, 0, 5, -1]
 _INTEGERS = [1, 2, 3, 0, -1, 4, 5, -2, 8]

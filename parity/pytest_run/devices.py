@@ -2,7 +2,7 @@
 
 import torch
 
-from parity.errors import ParityError
+from parity.model.errors import ParityError
 
 
 def _accelerator() -> list[str]:

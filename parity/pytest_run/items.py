@@ -13,21 +13,21 @@ from typing import Any, NoReturn
 import pytest
 import torch
 
-from parity.case import Declaration, Declarations
 from parity.compiler.cache import Cache
-from parity.compiler.machine import cores
 from parity.compiler.progress import Progress
-from parity.compiler.toolchain import Toolchain
-from parity.errors import CaseError, ParityError
-from parity.expectations import Expectation, Verdict
-from parity.known import KnownDifference, assumed_torch, bundled_known
+from parity.judge.expectations import Expectation, Verdict
+from parity.judge.known import KnownDifference, assumed_torch, bundled_known
+from parity.model.case import Declaration, Declarations
+from parity.model.errors import CaseError, ParityError
+from parity.model.result import Result
 from parity.pytest_run.devices import chosen_devices, require_available
 from parity.pytest_run.reporting import RECORD
 from parity.report.terminal import describe
 from parity.report.tracker_file import Tracker, read_tracker
-from parity.result import Result
 from parity.run.second_lane import SecondLane
-from parity.run.session import Session
+from parity.session.session import Session
+from parity.system.machine import cores
+from parity.system.toolchain import Toolchain
 
 _WORTH_A_SECOND_LANE = 100  # cases with generated adapters
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from parity.result import Run
+    from parity.model.result import Run
 
 # What a parity test leaves for its report, as plain data that xdist can send.
 RECORD: pytest.StashKey[dict[str, Any]] = pytest.StashKey()
@@ -24,8 +24,8 @@ class Reporter:
 
     def pytest_sessionstart(self) -> None:
         if self._is_writer and (path := self._config.getoption("parity_json")):
-            from parity.errors import ParityError
-            from parity.report.files import require_writable
+            from parity.model.errors import ParityError
+            from parity.system.files import require_writable
 
             try:
                 require_writable(self._config.invocation_params.dir / path)
@@ -51,9 +51,9 @@ class Reporter:
             return
         from importlib.metadata import version
 
-        from parity.errors import ParityError
+        from parity.model.errors import ParityError
+        from parity.model.result import Run
         from parity.report.results_file import result_from, write_results
-        from parity.result import Run
 
         results = sorted(
             (result_from(record["result"]) for record in self._records), key=lambda r: r.test

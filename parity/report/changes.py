@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from parity.result import FAILURES, UNUSABLE, Difference, Result, Run
+from parity.model.result import FAILURES, UNUSABLE, Difference, Result, Run
 
 _SHOWN = 3  # differences of one case
 

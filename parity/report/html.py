@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from string import Template
 
-from parity.result import Run, latest_results
+from parity.model.result import Run, latest_results
 
 _PAGE = Path(__file__).with_name("page")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from parity.result import Layer
+from parity.model.result import Layer
 
 _WHOLE_UP_TO = 60  # lines
 _WORDS = {

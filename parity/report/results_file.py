@@ -5,9 +5,9 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, get_args
 
-from parity.errors import FileFormatError
-from parity.report.files import read_text, replace_text
-from parity.result import Cause, Difference, Kind, Layer, Result, Run, Status
+from parity.model.errors import FileFormatError
+from parity.model.result import Cause, Difference, Kind, Layer, Result, Run, Status
+from parity.system.files import read_text, replace_text
 
 FORMAT = 1
 

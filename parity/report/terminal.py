@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
+from parity.model.result import GONE, Difference, Result, Run
 from parity.report.layer_tree import layer_tree
-from parity.result import GONE, Difference, Result, Run
 
 _SHOWN_CALLS, _SHOWN_GRADIENTS = 5, 8
 _HEADLINES = {

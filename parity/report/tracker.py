@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from parity.errors import CannotJudge
+from parity.model.errors import CannotJudge
+from parity.model.result import FAILURES, UNUSABLE, Result, Run, latest_results
 from parity.report.tracker_file import Note, Row, Tracker, escape
-from parity.result import FAILURES, UNUSABLE, Result, Run, latest_results
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
 _UNPROVEN = Note("unchecked", "No sample proved anything.")

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from parity.errors import FileFormatError
-from parity.report.files import read_text
+from parity.model.errors import FileFormatError
+from parity.system.files import read_text
 
 # In the order in which they are listed, the worst first.
 HEADINGS = {

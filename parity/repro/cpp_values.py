@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from parity.case import Nested
+from parity.apis.nn.adapter import Adapter, enumerator, unwrap
+from parity.model.case import Nested
 from parity.repro.program import Program, braces, cpp_scalar
-from parity.sources.nn_api import Adapter, enumerator, unwrap
 from parity.surface.api import Options, Signature
 
 

@@ -9,20 +9,20 @@ from pathlib import Path
 
 import torch
 
+from parity.apis.catalogue import find_checkable
+from parity.apis.data.samplers import Sampler
+from parity.apis.nn.adapter import Adapter
+from parity.apis.optim.optimizers import Optimizer
+from parity.apis.optim.schedulers import Scheduler
 from parity.codegen.template import fill
-from parity.compiler.toolchain import Toolchain
-from parity.errors import ParityError
+from parity.model.errors import ParityError
 from parity.report.terminal import call_rows
 from parity.repro.containers import container_program
 from parity.repro.nn_calls import nn_program
 from parity.repro.program import Program
 from parity.repro.scripts import optimizer_program, sampler_program, scheduler_program
 from parity.repro.witness import Witness
-from parity.scripts.optimizers import Optimizer
-from parity.scripts.samplers import Sampler
-from parity.scripts.schedulers import Scheduler
-from parity.sources.catalogue import find_checkable
-from parity.sources.nn_api import Adapter
+from parity.system.toolchain import Toolchain
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _IMPORTS = {

@@ -8,19 +8,19 @@ from typing import Any
 
 import torch
 
-from parity.case import Checks, Step
+from parity.apis.nn.adapter import Adapter
+from parity.model.calls import Call
+from parity.model.case import Checks, Step
 from parity.repro.cpp_values import cpp_arguments, cpp_options
 from parity.repro.program import Program, braces, cpp_dtype, cpp_scalar
 from parity.repro.witness import Witness
-from parity.run.reference import Reference
 from parity.run.trial import step_seed
-from parity.run.wire import Arguments
-from parity.seeding import isolated
-from parity.snapshot import Snapshot
-from parity.sources.calls import Call
-from parity.sources.nn_api import Adapter
+from parity.sides.reference import Reference
 from parity.surface.spelling import TAKES_GRADIENTS
-from parity.tensors import tensors_in
+from parity.values.seeding import isolated
+from parity.values.snapshot import Snapshot
+from parity.values.tensors import tensors_in
+from parity.values.wire import Arguments
 
 # Each takes the C++ text of its one argument, if it has one.
 _MODULE_METHODS = {

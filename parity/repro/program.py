@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from parity.case import Trial
 from parity.explore.paste import Writer, tensor_text
-from parity.snapshot import dtype_name
+from parity.model.case import Trial
+from parity.values.snapshot import dtype_name
 
 _TAKEN = ("module", "output", "original", "parameters", "inputs", "file")
 _MOST_INLINE = 24  # elements of a tensor

@@ -6,14 +6,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from parity.case import Step
+from parity.apis.optim.optimizers import Optimizer, groups_of
+from parity.apis.optim.schedulers import Scheduler
+from parity.model.calls import Call
+from parity.model.case import Step
 from parity.repro.cpp_values import cpp_options, cpp_value
 from parity.repro.program import Program, braces, cpp_scalar
 from parity.repro.witness import Witness
-from parity.scripts.optimizers import Optimizer, groups_of
-from parity.scripts.schedulers import Scheduler
-from parity.sources.calls import Call
-from parity.tensors import tensors_in
+from parity.values.tensors import tensors_in
 
 
 def _script(witness: Witness) -> tuple[Program, Step, tuple[Step, ...]]:

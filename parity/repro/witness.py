@@ -15,21 +15,21 @@ from typing import TextIO
 
 import torch
 
-from parity.case import Case, Declaration, Declarations, Trial
 from parity.compiler.build import build
 from parity.compiler.cache import Cache
 from parity.compiler.progress import Progress
-from parity.compiler.toolchain import Toolchain
-from parity.errors import ParityError
-from parity.expectations import Expectation
-from parity.known import KnownDifference, bundled_known
-from parity.result import Difference
+from parity.judge.expectations import Expectation
+from parity.judge.known import KnownDifference, bundled_known
+from parity.model.case import Case, Declaration, Declarations, Trial
+from parity.model.errors import ParityError
+from parity.model.result import Difference
+from parity.report.tally import Tally
 from parity.run.pipeline import run_trials
-from parity.run.tally import Tally
 from parity.run.trial import Outcome
-from parity.run.worker import Worker
-from parity.seeding import isolated, seed_of
-from parity.tensors import tensors_in
+from parity.sides.worker import Worker
+from parity.system.toolchain import Toolchain
+from parity.values.seeding import isolated, seed_of
+from parity.values.tensors import tensors_in
 
 _SECONDS = 120
 _KINDS = [None, "silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]

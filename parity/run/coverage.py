@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from parity.case import Case, Trial
-from parity.compare import compare_construction, compare_step
+from parity.judge.compare import compare_construction, compare_step
+from parity.model.case import Case, Trial
 from parity.run.trial import Outcome, python_alone
-from parity.run.wire import Arguments
-from parity.snapshot import Snapshot
+from parity.values.snapshot import Snapshot
+from parity.values.wire import Arguments
 
 
 def _is_written_to(name: str, arguments: Arguments, outcome: Outcome) -> bool:

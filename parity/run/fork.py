@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 
 import torch
 
-from parity.observation import Observation
+from parity.model.observation import Observation
 
 _SECONDS = 20
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from parity.case import Case, Trial
+from parity.model.case import Case, Trial
 from parity.run.trial import Outcome, python_alone
 
 _ABOUT_GRADIENTS = re.compile(r"grad|differentia|derivative|leaf", re.IGNORECASE)

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from parity.case import Case, Trial
-from parity.compare import TOLERANCES, Mismatch, largest_in, value_at
-from parity.observation import Observation
-from parity.rounding import is_cancellation, is_ill_conditioned, is_rounding
+from parity.judge.compare import TOLERANCES, Mismatch, largest_in, value_at
+from parity.judge.rounding import is_cancellation, is_ill_conditioned, is_rounding
+from parity.model.case import Case, Trial
+from parity.model.observation import Observation
 from parity.run.trial import Outcome, output_of, python_alone
-from parity.snapshot import Snapshot
-from parity.tensors import leaves_in, tensors_in
+from parity.values.snapshot import Snapshot
+from parity.values.tensors import leaves_in, tensors_in
 
 # Takes one value from Python, from C++ and from the second run, and the value's role.
 IsNoise = Callable[[Any, Any, Any, Any], bool]

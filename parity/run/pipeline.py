@@ -11,13 +11,13 @@ from dataclasses import replace
 
 import torch
 
-from parity.case import Case, Trial
-from parity.errors import WorkerLost
+from parity.model.case import Case, Trial
+from parity.model.errors import WorkerLost
 from parity.run.gradients import with_possible_gradients
 from parity.run.noise import excuse_noise
 from parity.run.sweep import SweepRun
 from parity.run.trial import Outcome, TrialRun
-from parity.run.worker import Worker
+from parity.sides.worker import Worker
 
 _BATCH_REQUESTS, _BATCH_BYTES = 32, 1 << 20
 

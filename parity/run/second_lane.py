@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 import psutil
 
-from parity.compiler.processes import kill_family
+from parity.system.processes import kill_family
 
 Task = TypeVar("Task", bound=Hashable)
 Answer = TypeVar("Answer")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from parity.case import Case, Step, Trial
-from parity.compare import compare_step
-from parity.errors import WorkerLost
-from parity.observation import Observation
-from parity.run.reference import Reference
+from parity.judge.compare import compare_step
+from parity.model.case import Case, Step, Trial
+from parity.model.errors import WorkerLost
+from parity.model.observation import Observation
 from parity.run.trial import Outcome
-from parity.run.wire import Arguments, decode_response
+from parity.sides.reference import Reference
+from parity.values.wire import Arguments, decode_response
 
 
 class SweepRun:

@@ -8,15 +8,15 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from parity.case import Case, Step, Trial
-from parity.compare import Mismatch, compare_construction, compare_step
-from parity.errors import WorkerLost
-from parity.observation import Observation
-from parity.ports.autograd import where_both_differentiate
-from parity.result import Layer
+from parity.judge.compare import Mismatch, compare_construction, compare_step
+from parity.judge.gradients import where_both_differentiate
+from parity.model.case import Case, Step, Trial
+from parity.model.errors import WorkerLost
+from parity.model.observation import Observation
+from parity.model.result import Layer
 from parity.run.fork import observe_in_fork
-from parity.run.reference import Reference
-from parity.run.wire import Arguments, decode_response
+from parity.sides.reference import Reference
+from parity.values.wire import Arguments, decode_response
 
 Answer = Observation | WorkerLost
 

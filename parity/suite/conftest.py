@@ -1,4 +1,4 @@
-from parity.heap import long_lived
+from parity.system.heap import long_lived
 
 with long_lived():
     import torch  # noqa: F401

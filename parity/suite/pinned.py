@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import parity
-from parity.sources.pins import Pins
+from parity.apis.pins import Pins
 
 suite = Pins()
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from parity.sources.calls import Sample
-from parity.sources.survey import survey
+from parity.apis.survey import survey
+from parity.model.calls import Sample
 
 
 def pins(label: str) -> list[tuple[Sample, int]]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from parity.sources.upstream_dicts import upstream_dicts
+from parity.declare.upstream_dicts import upstream_dicts
 
 pytestmark = pytest.mark.dicts
 suite = upstream_dicts()

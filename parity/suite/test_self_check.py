@@ -1,5 +1,5 @@
 """Runs with any selection of the bundled suite, to show that the harness catches a fault."""
 
-from parity.sources.self_check import self_checks
+from parity.declare.self_check import self_checks
 
 suite = self_checks()

@@ -10,9 +10,9 @@ from cxxheaderparser.errors import CxxParseError
 from cxxheaderparser.simple import ClassScope, NamespaceScope, parse_string
 from cxxheaderparser.types import Function, NameSpecifier, PQName
 
-from parity.compiler.toolchain import Toolchain
-from parity.errors import AbsentInCpp, CaseError
+from parity.model.errors import AbsentInCpp, CaseError
 from parity.surface.api import CppApi, Options, Parameter, Signature, api_label
+from parity.system.toolchain import Toolchain
 
 # The parser has no preprocessor, so each macro becomes what it declares.
 _REWRITES = [

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
-from parity.errors import AbsentInCpp
+from parity.model.errors import AbsentInCpp
 from parity.surface import spelling
 from parity.surface.api import CppApi, Options, Parameter, Signature
 from parity.surface.python_api import PythonApi, forward_signature, signature_of

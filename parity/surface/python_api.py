@@ -11,7 +11,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import nn
 
-from parity.errors import CaseError
+from parity.model.errors import CaseError
 from parity.surface.api import api_label
 from parity.surface.spelling import NOT_FUNCTIONALS
 

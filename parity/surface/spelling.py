@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from parity.errors import AbsentInCpp
+from parity.model.errors import AbsentInCpp
 
 
 def _for_each_spatial_dimension(value: Any, input: Any) -> Any:

@@ -1,0 +1,1 @@
+"""torch.nn: modules, functionals and containers."""

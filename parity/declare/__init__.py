@@ -1,0 +1,1 @@
+"""`Suite` and the dict format. Loose input stops here."""

@@ -1,0 +1,269 @@
+"""The public way to declare cases."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from parity.apis.catalogue import find_checkable
+from parity.declare.dict_format import declare_dict, wrap_functional
+from parity.declare.inputs import as_calls
+from parity.declare.ports import PortCases
+from parity.model.calls import Call, Sample, as_call, as_script, call
+from parity.model.case import Case, Checks, Declaration, Declarations, Mode, Port, Project, Renamed
+from parity.model.errors import CaseError
+from parity.values.seeding import seed_of
+
+__all__ = ["Suite", "call", "wrap_functional"]
+
+PathLike = str | os.PathLike[str]
+Invariant = Callable[[Any], object]
+
+
+def _caller() -> tuple[Path, int]:
+    frame = inspect.currentframe()
+    while frame and frame.f_back and frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    assert frame
+    return Path(frame.f_code.co_filename).absolute(), frame.f_lineno
+
+
+def _several(value: Any) -> list[Any]:
+    """A lone string, path or function stands for a list of one."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _checked(modes: Sequence[Mode]) -> Sequence[Mode]:
+    if not (modes and {*modes} <= {*get_args(Mode)}):
+        raise CaseError(f"`modes` must be among {get_args(Mode)}, not {modes!r}.")
+    return modes
+
+
+def _validate(project: Project, checks: Checks) -> None:
+    libraries = [library for library in project.libraries if isinstance(library, Path)]
+    for path in (*project.files, *project.include_dirs, *libraries):
+        if not path.exists():
+            raise CaseError(f"{path} does not exist. A Suite's paths are relative to its module.")
+        if set(str(path)) & set('"\n'):
+            raise CaseError(
+                f"C++ cannot include {str(path)!r}. Rename it without quotes or line breaks."
+            )
+    for name, tolerance in (("rtol", checks.rtol), ("atol", checks.atol)):
+        if tolerance is not None and not (
+            isinstance(tolerance, int | float) and 0 <= tolerance < math.inf
+        ):
+            raise CaseError(f"`{name}` must be a finite number of at least 0, not {tolerance!r}.")
+
+
+class Suite(Declarations):
+    """Cases that pytest collects from the top level of a test module, one test for each device.
+
+    `cpp` lists headers and sources, and `cpp_source` is inline C++. Paths are relative to the
+    module. `libraries` are names for the linker, or paths of libraries that are already built.
+    """
+
+    def __init__(
+        self,
+        cpp: PathLike | Sequence[PathLike] = (),
+        cpp_source: str = "",
+        *,
+        include_dirs: PathLike | Sequence[PathLike] = (),
+        cflags: str | Sequence[str] = (),
+        libraries: PathLike | Sequence[PathLike] = (),
+    ) -> None:
+        super().__init__()
+        folder = self._folder = _caller()[0].parent
+
+        def located(path: PathLike) -> Path:
+            return (folder / path).resolve()
+
+        def library(name: PathLike) -> str | Path:
+            is_name = (
+                isinstance(name, str)
+                and "/" not in name
+                and not {".so", ".a"} & {*Path(name).suffixes}
+            )
+            return str(name) if is_name else located(name)
+
+        self._project = Project(
+            tuple(map(located, _several(cpp))),
+            cpp_source,
+            tuple(map(located, _several(include_dirs))),
+            tuple(_several(cflags)),
+            tuple(map(library, _several(libraries))),
+        )
+
+    def add(
+        self,
+        params: Mapping[str, Any],
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Adds one dict in PyTorch's format: a functional, a module or a criterion."""
+        if not isinstance(params, Mapping):
+            raise TypeError(f"Suite.add takes one dict, not a {type(params).__name__}.")
+        if not params.get("test_cpp_api_parity", True):
+            return
+        checks = Checks(
+            params.get("rtol") if rtol is None else rtol,
+            params.get("atol") if atol is None else atol,
+            tuple(_several(invariants)),
+        )
+        declared = declare_dict(params, *_caller(), self._project, checks)
+        self._declare(replace(declared, xfail=xfail or declared.xfail), self._project, checks)
+
+    def function(
+        self,
+        name: str,
+        *,
+        python: Callable[..., Any],
+        inputs: Iterable[Any],
+        cpp: str | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Checks `python` against `cpp`, a C++ function's name or a lambda, on each of `inputs`.
+
+        Without `cpp`, `python` is a function of torch.nn.functional, or a `partial` of one.
+        """
+        checks = Checks(rtol, atol, tuple(_several(invariants)))
+        if cpp is None:
+            self._declare_api(name, python, inputs, None, checks, xfail)
+        else:
+            port = Port("function", self._folder)
+            self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.function(inputs))
+
+    def module(
+        self,
+        name: str,
+        *,
+        python: Callable[..., Any],
+        inputs: Iterable[Any],
+        cpp: str | None = None,
+        modes: Mode | Sequence[Mode] | None = None,
+        weights: Literal["copy", "own"] = "copy",
+        rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None,
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Checks the module that `python()` makes against the one that the expression `cpp` makes.
+
+        Without `cpp`, `python` is a module class of torch.nn, or a `partial` of one.
+        """
+        checks = Checks(rtol, atol, tuple(_several(invariants)))
+        default: list[Mode] = ["eval", "train"] if cpp is None else ["eval"]
+        chosen = default if modes is None else _several(modes)
+        if cpp is None:
+            if weights != "copy" or rename is not None:
+                raise TypeError("`weights` and `rename` are for a port. Give `cpp` as well.")
+            self._declare_api(name, python, inputs, chosen, checks, xfail)
+        else:
+            port = Port("module", self._folder, weights, rename)
+            self._declare_port(
+                name, python, cpp, checks, port, xfail, lambda c: c.module(inputs, _checked(chosen))
+            )
+
+    def trace(
+        self,
+        name: str,
+        *,
+        python: Callable[[], Any],
+        cpp: str,
+        calls: Iterable[Any],
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Makes an object on each side, and runs `calls` on both, up to the first that differs.
+
+        Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
+        """
+        checks, port = Checks(rtol, atol, tuple(_several(invariants))), Port("trace", self._folder)
+        self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
+
+    def script(
+        self,
+        name: str,
+        *,
+        api: str,
+        make: Call = Call(),  # noqa: B008 (it is frozen)
+        calls: Iterable[Any],
+        rtol: float | None = None,
+        atol: float | None = None,
+        invariants: Invariant | Sequence[Invariant] = (),
+        xfail: str | None = None,
+    ) -> None:
+        """Makes one of PyTorch's own objects on each side, and runs `calls` on both.
+
+        `api` is spelled as in the tracker, and `make` holds the constructor's arguments.
+        """
+        checks = Checks(rtol, atol, tuple(_several(invariants)))
+
+        def load() -> Case:
+            checkable = find_checkable(api)
+            trial = checkable.trial_of(
+                Sample(None, as_call(make, 0), as_script(calls)), seed_of(name)
+            )
+            return checkable.case(lambda: [trial], checks)
+
+        self._declare(Declaration(name, api, *_caller(), load, xfail=xfail), Project(), checks)
+
+    def _declare_port(
+        self,
+        name: str,
+        python: Callable[..., Any],
+        cpp: str,
+        checks: Checks,
+        port: Port,
+        xfail: str | None,
+        make: Callable[[PortCases], Case],
+    ) -> None:
+        def load() -> Case:
+            if port.weights not in ("copy", "own"):
+                raise CaseError(f"`weights` must be 'copy' or 'own', not {port.weights!r}.")
+            if not (
+                port.rename is None or isinstance(port.rename, Mapping) or callable(port.rename)
+            ):
+                raise CaseError(f"`rename` must be a mapping or a function, not {port.rename!r}.")
+            return make(PortCases(name, python, cpp, checks, self._project, port))
+
+        self._declare(Declaration(name, name, *_caller(), load, xfail=xfail), self._project, checks)
+
+    def _declare_api(
+        self,
+        name: str,
+        python: Callable[..., Any],
+        inputs: Iterable[Any],
+        modes: Sequence[Mode] | None,
+        checks: Checks,
+        xfail: str | None,
+    ) -> None:
+        from parity.apis.nn import adapter  # slow to import, and dicts do without it
+
+        def load() -> Case:
+            checked = None if modes is None else _checked(modes)
+            return adapter.user_case(python, as_calls(inputs), checked, checks, seed_of(name))
+
+        api, _ = adapter.unwrap(python)
+        declared = Declaration(name, api.label if api else name, *_caller(), load, xfail=xfail)
+        self._declare(declared, Project(), checks)
+
+    def _declare(self, declared: Declaration, project: Project, checks: Checks) -> None:
+        def load() -> Case:
+            _validate(project, checks)
+            return declared.load()
+
+        self._declarations.append(replace(declared, load=load))

@@ -1,0 +1,37 @@
+"""PyTorch's own parity dicts, from the installed wheel."""
+
+import inspect
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from parity.declare.dict_format import declare_dict
+from parity.model.case import Checks, Declarations, Project
+from parity.system.heap import long_lived
+from parity.values.seeding import isolated
+
+
+def upstream_dicts() -> Declarations:
+    # Both the import and the call draw tensors, and the call reseeds torch.
+    with long_lived(), isolated(0, torch.float32):
+        from torch.testing._internal import common_nn
+
+        dicts = [
+            *common_nn.module_tests,
+            *common_nn.get_new_module_tests(),
+            *common_nn.criterion_tests,
+        ]
+    file = Path(inspect.getfile(common_nn))
+    source = file.read_text("utf-8")
+
+    def line_of(params: dict[str, object]) -> int:
+        names = (params.get(key) for key in ("fullname", "cpp_constructor_args", "module_name"))
+        position = next((found for n in names if n and (found := source.find(f"'{n}'")) >= 0), 0)
+        return source.count("\n", 0, position) + 1
+
+    return Declarations(
+        replace(declare_dict(params, file, line_of(params), Project(), Checks()), source="dicts")
+        for params in dicts
+        if params.get("test_cpp_api_parity", True)
+    )

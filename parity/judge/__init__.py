@@ -1,0 +1,1 @@
+"""Decides what differs, what is excused, and what was expected."""

@@ -1,0 +1,173 @@
+"""The known differences: a data file, validated when it is read."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+import simpleeval
+import torch
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from parity.model.errors import FileFormatError
+from parity.model.result import Aspect, Cause, Difference, Kind
+from parity.values.snapshot import dtype_name
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+BUNDLED = Path(__file__).parents[1] / "suite" / "known_differences.toml"
+NEWEST_TORCH = "2.14.1"  # on which the bundled entries were checked
+_REQUIRED = {"id": str, "apis": list, "aspects": list, "kind": str, "torch": str, "cause": str}
+_OPTIONAL = {"when": str, "detail": str, "where": str, "dicts": str}
+_MISFITS = TypeError, ValueError, LookupError, ArithmeticError, RuntimeError
+_parsed = cache(simpleeval.SimpleEval.parse)
+
+
+def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+    """What a `when` may call. With `given`, one entry serves APIs whose names differ."""
+
+    def given(*names: str) -> list[Any]:
+        return [arguments[name] for name in names if arguments.get(name) is not None]
+
+    def passed(methods: str, name: str) -> list[Any]:
+        calls = (values for method, values in arguments["script"] if re.fullmatch(methods, method))
+        return [values[name] for values in calls if name in values]
+
+    def groups() -> list[Mapping[str, Any]]:
+        first = arguments["params"]
+        first = first if first and isinstance(first[0], Mapping) else [{"params": first}]
+        return [*first, *passed("add_param_group", "group")]
+
+    return {
+        **{function.__name__: function for function in (len, min, max, set, any, all, abs, given)},
+        "calls": lambda: [method for method, _ in arguments["script"]],
+        "passed": passed,
+        "groups": groups,
+        "default": lambda name: arguments["defaults"][name],
+        "repeats": lambda items: len(set(items)) < len(items),
+        "each": lambda value: list(value) if isinstance(value, tuple | list) else [value],
+        "ranks": lambda *names: {tensor.ndim for tensor in given(*names)},
+        "dtypes": lambda *names: {dtype_name(tensor.dtype) for tensor in given(*names)},
+    }
+
+
+@dataclass(frozen=True)
+class KnownDifference:
+    cause: Cause
+    apis: tuple[str, ...]
+    aspects: tuple[str, ...]
+    torch: SpecifierSet
+    when: str = ""  # an expression over the arguments of the call
+    # Regular expressions over a difference's detail and place, and over the names of dicts.
+    detail: str = ""
+    where: str = ""
+    dicts: str = ""
+    any_form: bool = False  # it also shows as a crash, or as a refusal of either side
+
+    def applies_to(self, api: str, dict_name: str | None) -> bool:
+        if dict_name is None:
+            return api in self.apis and bool(self.when)
+        return api in self.apis and bool(self.dicts and re.fullmatch(self.dicts, dict_name))
+
+    def covers(self, difference: Difference, arguments: Mapping[str, Any] | None) -> bool:
+        """`arguments` is None for a dict, which is one sample already."""
+        return (
+            difference.aspect in self.aspects
+            and (self.any_form or self._fits_kind(difference))
+            and bool(re.search(self.detail, difference.detail))
+            and bool(re.search(self.where, difference.where))
+            and (arguments is None or self._holds(arguments))
+        )
+
+    def _fits_kind(self, difference: Difference) -> bool:
+        if self.cause.kind == "crash" or difference.is_fatal:
+            return self.cause.kind == "crash" and difference.is_fatal
+        return difference.python_raises == (self.cause.kind == "missing_check")
+
+    def _holds(self, arguments: Mapping[str, Any]) -> bool:
+        names = {**arguments, "inf": float("inf")}
+        evaluator = simpleeval.EvalWithCompoundTypes(names=names, functions=_functions(arguments))
+        try:
+            return bool(evaluator.eval(self.when, _parsed(self.when)))
+        except (simpleeval.InvalidExpression, *_MISFITS):
+            # It speaks of an argument or a shape that this call lacks. If it fits no call, it is
+            # reported.
+            return False
+
+
+def _parse(fields: Mapping[str, Any]) -> KnownDifference:
+    types = _REQUIRED | _OPTIONAL | {"any_form": bool}
+    if missing := [key for key in _REQUIRED if not fields.get(key)]:
+        raise ValueError(f"`{missing[0]}` is missing")
+    for key, value in fields.items():
+        if key not in types:
+            raise ValueError(f"`{key}` is not one of {', '.join(types)}")
+        if not isinstance(value, types[key]):
+            raise ValueError(f"`{key}` must be a {types[key].__name__}")
+    for given, allowed in (([fields["kind"]], Kind), (fields["aspects"], Aspect)):
+        if unknown := [word for word in given if word not in get_args(allowed)]:
+            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(get_args(allowed))}")
+    narrowing = {key: " ".join(fields[key].split()) for key in _OPTIONAL if key in fields}
+    if not (narrowing.get("when") or narrowing.get("dicts")):
+        raise ValueError("it would cover every sample; narrow it with `when` or `dicts`")
+    compile(narrowing.get("when", "True"), "when", "eval")
+    for key in ("detail", "where", "dicts"):
+        re.compile(narrowing.get(key, ""))
+    cause = Cause(fields["id"], fields["kind"], " ".join(fields["cause"].split()))
+    apis, aspects = tuple(fields["apis"]), tuple(fields["aspects"])
+    return KnownDifference(
+        cause,
+        apis,
+        aspects,
+        SpecifierSet(fields["torch"]),
+        any_form=fields.get("any_form", False),
+        **narrowing,
+    )
+
+
+def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
+    """The entries that hold for this version of torch."""
+    try:
+        document = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise FileFormatError(f"{path}: {error}") from error
+    tables = document.get("difference", [])
+    if (
+        document.get("format") != 1
+        or set(document) - {"format", "difference"}
+        or not isinstance(tables, list)
+    ):
+        raise FileFormatError(f"{path}: expected `format = 1`, then only [[difference]] tables.")
+    entries: dict[str, KnownDifference] = {}
+    for number, fields in enumerate(tables, start=1):
+        try:
+            entry = _parse(fields)
+            if entry.cause.id in entries:
+                raise ValueError("an earlier entry has this id")
+        except (ValueError, SyntaxError, re.error, InvalidSpecifier) as error:
+            raise FileFormatError(
+                f"{path}: entry {number} ({fields.get('id')}): {error}"
+            ) from error
+        entries[entry.cause.id] = entry
+    release = Version(torch_version).base_version
+    return [entry for entry in entries.values() if release in entry.torch]
+
+
+def assumed_torch() -> str:
+    """The version whose entries stand in for the installed one's; empty if none has to."""
+    return (
+        NEWEST_TORCH if Version(torch.__version__).release > Version(NEWEST_TORCH).release else ""
+    )
+
+
+def bundled_known() -> list[KnownDifference]:
+    return read_known(BUNDLED, assumed_torch() or torch.__version__)

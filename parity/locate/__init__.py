@@ -1,0 +1,1 @@
+"""Where a port goes wrong, and why."""

@@ -1,0 +1,1 @@
+"""The data that every other package shares: cases, observations, mismatches and results."""

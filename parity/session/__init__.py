@@ -1,0 +1,1 @@
+"""Takes declarations through loading, building and checking."""

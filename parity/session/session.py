@@ -1,0 +1,147 @@
+"""Loads the selected cases, builds them together, and then checks them one at a time."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from parity.codegen.unit import render_unit
+from parity.compiler.build import build
+from parity.compiler.cache import Cache
+from parity.compiler.plan import Extension
+from parity.compiler.progress import Progress
+from parity.model.case import Case, Declaration, Entry, Project
+from parity.model.errors import AbsentInCpp, ParityError, WorkerLost
+from parity.model.result import Difference, Result, Status
+from parity.report.tally import Explain
+from parity.session.check import check
+from parity.sides.accelerator import exact_kernels
+from parity.sides.worker import Worker, threads_per_side
+from parity.system.toolchain import Toolchain
+from parity.values.seeding import isolated, seed_of
+
+
+def _stopped_by(error: Exception, blank: Result) -> Result:
+    if isinstance(error, WorkerLost):
+        status: Status = "timeout" if error.timed_out else "crash"
+        return replace(
+            blank, status=status, differences=(Difference("output", "", str(error), is_fatal=True),)
+        )
+    status = "absent" if isinstance(error, AbsentInCpp) else "error"
+    if isinstance(error, ParityError):
+        return replace(blank, status=status, message=str(error))
+    frames = traceback.format_tb(error.__traceback__)[-2:]
+    message = f"{type(error).__name__}: {error}\n{''.join(frames)}".rstrip()
+    return replace(blank, status=status, message=message)
+
+
+@contextmanager
+def _in_folder(case: Case) -> Iterator[None]:
+    previous = Path.cwd()
+    os.chdir(case.port.folder if case.port else previous)
+    try:
+        yield
+    finally:
+        os.chdir(previous)
+
+
+class Session:
+    def __init__(self, toolchain: Toolchain, cache: Cache, timeout: float) -> None:
+        self._toolchain = toolchain
+        self._cache = cache
+        self._timeout = timeout
+        self.threads = threads_per_side()
+        self._cases: dict[Declaration, Case | Exception] = {}
+        self._entries: dict[Project, dict[str, Entry]] = defaultdict(dict)
+        self._extensions: dict[Project, Extension] = {}
+        self._workers: dict[tuple[Project, str], Worker] = {}
+        self._first_to_fail: dict[Project, str] = {}
+
+    def load(self, declarations: Iterable[Declaration]) -> None:
+        for declaration in dict.fromkeys(declarations):
+            try:
+                with isolated(seed_of(declaration.name), torch.get_default_dtype()):
+                    case = self._cases[declaration] = declaration.load()
+            except Exception as error:
+                self._cases[declaration] = error
+            else:
+                entries = (case.entry, *case.helpers)
+                self._entries[case.project] |= {entry.symbol: entry for entry in entries}
+
+    def source_text(self) -> str:
+        units = (
+            render_unit(project, entries.values()) for project, entries in self._entries.items()
+        )
+        return "\n".join(unit.text for unit in units)
+
+    def build(self, progress: Progress) -> None:
+        if self._entries:
+            wanted = {project: entries.values() for project, entries in self._entries.items()}
+            self._extensions = build(wanted, self._toolchain, self._cache, progress)
+
+    def _build_error(self, declaration: Declaration, case: Case) -> str:
+        extension = self._extensions[case.project]
+        for entry in (case.entry, *case.helpers):
+            if entry.symbol in extension.errors:
+                return extension.errors[entry.symbol]
+        if not extension.shared_error:
+            return ""
+        first = self._first_to_fail.setdefault(case.project, declaration.name)
+        if first == declaration.name:
+            return (
+                f"{extension.shared_error}\nThis code is shared, so no case of the suite was built."
+            )
+        return f"The suite's shared C++ does not build; see {first}."
+
+    def _worker(self, project: Project, device: str) -> Worker:
+        # Cases come suite by suite, so idle workers would only hold memory.
+        for key in [key for key in self._workers if key[0] not in (project, Project())]:
+            self._workers.pop(key).close()
+        if (project, device) not in self._workers:
+            library = self._extensions[project].library
+            assert library
+            self._workers[project, device] = Worker(
+                library, self._toolchain.torch_lib, device, self.threads
+            )
+        return self._workers[project, device]
+
+    def check(
+        self, declaration: Declaration, blank: Result, explain: Explain
+    ) -> tuple[Result, str]:
+        """The result on the device that `blank` names, and what C++ printed."""
+        case = self._cases[declaration]
+        if isinstance(case, Exception):
+            return _stopped_by(case, blank), ""
+        if message := self._build_error(declaration, case):
+            return replace(blank, status="build_error", message=message), ""
+
+        worker, threads = self._worker(case.project, blank.device), torch.get_num_threads()
+        worker.allow(self._timeout)
+        torch.set_num_threads(self.threads)
+        kernels = nullcontext() if blank.device == "cpu" else exact_kernels()
+        try:
+            with (
+                isolated(seed_of(declaration.name), torch.get_default_dtype()),
+                _in_folder(case),
+                kernels,
+            ):
+                result = check(case, worker, explain, blank)
+        except Exception as error:
+            result = _stopped_by(error, blank)
+        finally:
+            torch.set_num_threads(threads)
+        return result, worker.take_output()
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()
+        for extension in self._extensions.values():
+            if extension.library:
+                extension.library.close()

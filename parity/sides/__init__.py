@@ -1,0 +1,1 @@
+"""What runs a call: the Python original, and the C++ worker."""

@@ -1,0 +1,182 @@
+"""The process in which C++ runs. It is replaced whenever it dies."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import select
+import signal
+import tempfile
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import BinaryIO
+
+from parity.model.errors import CaseError, WorkerLost
+from parity.sides.accelerator import ASSERT_MARK
+from parity.sides.launcher import Launcher
+from parity.system.machine import MEGABYTE, available_memory, cores, positive_setting
+
+_WATCH_EVERY_MS = 50
+_MAX_LOG, _LOG_TAIL = 256 * MEGABYTE, 8000
+# Loading libtorch is not the case's fault, so a short timeout does not cut it off.
+_START_ALLOWANCE = 10
+
+
+def threads_per_side() -> int:
+    """The two sides run at the same time, and split their sums alike only with equal threads."""
+    return max(1, cores() // 2)
+
+
+class Worker:
+    def __init__(self, library: BinaryIO, torch_lib: Path, device: str, threads: int = 0) -> None:
+        self.device = device
+        self._threads = threads or threads_per_side()
+        self._torch_lib = torch_lib
+        self._library = library
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
+        self._answers = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._is_busy = False
+        self._launcher = self._launch()
+        self._channel: Connection | None = None
+        self._start_failure: WorkerLost | None = None
+        self._allowed = self._seconds_left = 0.0
+        limit = positive_setting("PARITY_WORKER_MB")
+        self._memory_limit = limit * MEGABYTE if limit else available_memory() // 2
+
+    def allow(self, seconds: float) -> None:
+        """Sets how long the C++ side of the next case may take in all."""
+        self._allowed = self._seconds_left = seconds
+
+    def _launch(self) -> Launcher:
+        files, settings = [self._answers, self._library], [str(self._torch_lib), self.device]
+        return Launcher(files, settings, self._log, self._threads)
+
+    def _start(self) -> None:
+        if self._start_failure:
+            raise self._start_failure
+        if not self._launcher.is_alive:
+            self._launcher.close()
+            self._launcher = self._launch()
+        self._channel = self._launcher.start()
+        self._poller = select.poll()
+        self._poller.register(self._channel, select.POLLIN)
+        seconds_left = self._seconds_left
+        self._seconds_left = self._allowed + _START_ALLOWANCE
+        try:
+            self._wait_until_idle()
+        except WorkerLost as lost:
+            if raised := [line for line in self._tail().splitlines() if "ImportError" in line]:
+                raise CaseError(f"The extension cannot be loaded: {raised[-1]}") from lost
+            message = f"{lost}, while the extension was loading (a static initialiser?)"
+            self._start_failure = WorkerLost(message, timed_out=lost.timed_out)
+            raise self._start_failure from lost
+        self._seconds_left = seconds_left
+
+    def submit(self, requests: list[bytes]) -> None:
+        if self._channel is None:
+            self._start()
+        assert self._channel
+        self._is_busy = True
+        with suppress(ConnectionError):  # `collect` says how it died
+            self._channel.send(requests)
+
+    def collect(self) -> list[bytes | WorkerLost]:
+        """One response for each request, up to the one at which the worker was lost."""
+        lost = []
+        try:
+            self._wait_until_idle()
+        except WorkerLost as error:
+            lost.append(error)
+        self._is_busy = False
+        responses = []
+        self._answers.seek(0)
+        with suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                responses.append(pickle.load(self._answers))
+        self._answers.seek(0)
+        self._answers.truncate()
+        return responses + lost
+
+    def ask(self, request: bytes) -> bytes | WorkerLost:
+        self.submit([request])
+        return self.collect()[0]
+
+    @property
+    def is_running(self) -> bool:
+        return self._channel is not None
+
+    def abandon(self) -> None:
+        """Drops the work in hand, so that the next case does not get its answers."""
+        if self._is_busy:
+            self.stop()
+            self._answers.truncate(0)
+            self._is_busy = False
+
+    def _wait_until_idle(self) -> None:
+        assert self._channel
+        deadline = time.monotonic() + self._seconds_left
+        try:
+            while not self._poller.poll(_WATCH_EVERY_MS):
+                self._watch(deadline)
+            self._seconds_left = deadline - time.monotonic()
+            self._channel.recv_bytes()
+            return
+        except (EOFError, OSError):
+            lost = self._death(self._launcher.status(wait=2))
+        except WorkerLost as stopped:
+            lost = stopped
+        self.stop()
+        raise lost
+
+    def _watch(self, deadline: float) -> None:
+        if self._launcher.status() is not None:
+            raise EOFError
+        if time.monotonic() > deadline:
+            message = f"C++ did not finish in {self._allowed:g} s (--parity-timeout)"
+            raise WorkerLost(message, timed_out=True)
+        if self._launcher.memory() > self._memory_limit:
+            limit = self._memory_limit // MEGABYTE
+            raise WorkerLost(f"C++ was stopped at {limit} MB of memory (PARITY_WORKER_MB)")
+        if os.fstat(self._log.fileno()).st_size > _MAX_LOG:
+            raise WorkerLost(f"C++ was stopped after printing {_MAX_LOG // MEGABYTE} MB")
+
+    def _death(self, status: int | None) -> WorkerLost:
+        if ASSERT_MARK in self._tail():
+            self._log.truncate(0)  # or it would be taken for the cause of the next crash too
+            return WorkerLost(f"C++ sets off a {ASSERT_MARK}", by_assert=True)
+        if status is None:
+            how = "closes the channel to Python"
+        elif status >= 0:
+            how = f"exits with status {status}"
+        else:
+            names = {number.value: number.name for number in signal.Signals}
+            how = f"crashes with {names.get(-status, f'signal {-status}')}"
+        last_line = self._tail().strip().rpartition("\n")[2]
+        last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings
+        return WorkerLost(f"C++ {how}" + (f"; its last output: {last_words}" if last_words else ""))
+
+    def _tail(self) -> str:
+        size = os.fstat(self._log.fileno()).st_size
+        tail = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL))
+        return "[...]\n" * (size > _LOG_TAIL) + tail.decode(errors="replace")
+
+    def take_output(self) -> str:
+        """The end of what C++ has printed since the last time."""
+        output = self._tail()
+        self._log.truncate(0)
+        return output
+
+    def stop(self) -> None:
+        if self._channel:
+            self._launcher.stop()
+            self._channel.close()
+            self._channel = None
+
+    def close(self) -> None:
+        self._launcher.close()
+        if self._channel:
+            self._channel.close()
+        self._log.close()
+        self._answers.close()

@@ -1,0 +1,99 @@
+"""Forks one server of an extension after another. Runs as a script, in a process of its own."""
+
+import ctypes
+import importlib.machinery
+import importlib.util
+import os
+import pickle
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from itertools import count
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+
+
+def _end_with(parent: int) -> None:
+    """An endless loop must not outlive a parent that was killed."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        sys.exit()
+
+
+def _load_torch(torch_lib: str, device: str) -> None:
+    """It starts no thread and opens no device, so a fork may follow."""
+    if device == "cpu":
+        ctypes.CDLL(f"{torch_lib}/libtorch_global_deps.so", ctypes.RTLD_GLOBAL)
+        ctypes.CDLL(f"{torch_lib}/libtorch_cpu.so")
+    else:
+        sys.path[0] = str(Path(__file__).parents[2])  # or this file's neighbours would hide modules
+        import torch  # noqa: F401 (which takes seconds, but is what loads an accelerator's backend)
+
+
+def _open_device(device: str, settings: ExitStack) -> Callable[[], None]:
+    """Returns what waits for the device, and raises after a device-side assert."""
+    if device == "cpu":
+        return lambda: None
+    import torch
+
+    from parity.sides.accelerator import exact_kernels
+
+    torch.empty(1, device=device)
+    settings.enter_context(exact_kernels())
+    return torch.accelerator.synchronize
+
+
+def _serve(channel: int, answers: int, library: str, device: str) -> None:
+    os.set_inheritable(channel, False)
+    settings = ExitStack()
+    wait_for_device = _open_device(device, settings)
+    loader = importlib.machinery.ExtensionFileLoader("parity_extension", f"/proc/self/fd/{library}")
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec
+    extension = importlib.util.module_from_spec(spec)
+    loader.exec_module(extension)
+
+    connection = Connection(channel)
+    # Answers go to a file, which never blocks, and which shows after a crash how far we came.
+    with settings, os.fdopen(answers, "ab") as file:
+        while True:
+            connection.send_bytes(b"idle")
+            for request in connection.recv():
+                answer = extension.serve(request)
+                wait_for_device()
+                pickle.dump(answer, file)
+                file.flush()
+
+
+def main(
+    parent: str, control: str, answers: str, library: str, torch_lib: str, device: str
+) -> None:
+    """For each channel that `control` brings, it reports a server's id, and later its status."""
+    _end_with(int(parent))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    orders, own_id = socket.socket(fileno=int(control)), os.getpid()
+    reports = Connection(os.dup(orders.fileno()))
+    for served in count():
+        _, [channel], _, _ = socket.recv_fds(orders, 1, 1)
+        # One crash is seldom the last. Until then, a second copy of torch would only cost memory.
+        if served == 1:
+            _load_torch(torch_lib, device)
+        if not (server := os.fork()):
+            _end_with(own_id)
+            orders.close()
+            reports.close()
+            _load_torch(torch_lib, device)
+            return _serve(channel, int(answers), library, device)
+        os.close(channel)
+        reports.send(server)
+        reports.send(os.waitstatus_to_exitcode(os.waitpid(server, 0)[1]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

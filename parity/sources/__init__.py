@@ -1,1 +1,0 @@
-"""Where cases come from. Only this package touches `torch.testing._internal`."""

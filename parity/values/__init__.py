@@ -1,0 +1,1 @@
+"""Tensors and other values: their snapshots, and how they cross to C++."""
