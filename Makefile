@@ -3,7 +3,7 @@ VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker test test-cpp lint format clean
+.PHONY: setup parity tracker unit test test-cpp lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -17,6 +17,9 @@ parity: setup
 
 tracker: setup
 	$(BIN)/torch-parity tracker $(ARGS)
+
+unit: setup
+	CXX=no-compiler $(BIN)/pytest tests/ -m "not slow" $(ARGS)
 
 test: setup test-cpp
 	$(BIN)/pytest tests/ $(ARGS)

@@ -34,7 +34,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="SECONDS",
         type=float,
         default=60,
-        help="for the C++ side of one case (default: 60)",
+        help="for the C++ side of one case, and for each call of its Python side (default: 60)",
     )
     add("--parity-print-cpp", action="store_true", help="print the generated C++")
     parser.addini("parity_tracker", "take the dicts' expectations from this tracker")
@@ -70,6 +70,17 @@ def pytest_collection_modifyitems(
     yield
     if checker:
         checker.restore_self_checks(items, self_checks)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if checker := item.config.stash.get(_CHECKER, None):
+        checker.before(item)
+
+
+def pytest_enter_pdb() -> None:
+    from parity.system.watchdog import watchdog
+
+    watchdog.switch_off()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -10,6 +10,14 @@ import pytest
 
 PROJECTS = Path(__file__).parent / "projects"
 collect_ignore = ["projects"]
+# The fixtures that need a compiler, a browser or a process of pytest.
+SLOW = {"runner", "tiny", "show"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW & set(getattr(item, "fixturenames", ())):
+            item.add_marker("slow")
 
 
 @dataclass

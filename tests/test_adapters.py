@@ -14,8 +14,9 @@ from parity.codegen.adapters import adapter_entry
 from parity.model.calls import call
 from parity.model.case import Checks, Inexpressible
 from parity.model.errors import AbsentInCpp, CaseError
+from parity.model.observation import Outcome
 from parity.run.coverage import OptionCoverage
-from parity.run.trial import Outcome, python_alone
+from parity.run.replay import python_alone
 from parity.surface.headers import Frontend
 from parity.system.toolchain import Toolchain
 from parity.values.seeding import isolated

@@ -128,7 +128,7 @@ def test_a_failure_says_what_where_how_much_and_what_next(checks):
         r"F::softmax differs on cpu, float32\n"
         r"  Python +F\.softmax\(float32\[3, 4\], dim=1\)\n"
         r"  C\+\+ +F::softmax\(i0, 0\)\n"
-        r"  output +12 of 12 values differ; worst at \[\d, \d\]: Python \S+, C\+\+ \S+ \(atol 1e-05, rtol 1.3e-06\)\n"
+        r"  output +12 of 12 values differ; worst at \[\d, \d\]: Python \S+, C\+\+ \S+ \(\S+ rounding budgets\)\n"
         r"  input_grad +i0: .*\n"
         r"  declared +test_torch_nn_functional_wrong_dim at test_checks.py:\d+\n"
         r"  rerun +pytest test_checks.py::test_torch_nn_functional_wrong_dim\n",

@@ -1,5 +1,4 @@
 import math
-import os
 
 import pytest
 import torch
@@ -7,12 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parity.judge.compare import TOLERANCES, compare_construction, compare_step
-from parity.judge.rounding import is_cancellation, is_ill_conditioned, is_rounding
+from parity.judge.uninitialised import excuse_uninitialised
 from parity.model.case import Case, Checks, Step, Trial
-from parity.model.observation import Observation
-from parity.run.fork import observe_in_fork
-from parity.run.noise import excuse_noise
-from parity.run.trial import Outcome
+from parity.model.observation import Observation, Outcome
+from parity.report.wording import detail
+from parity.run.replay import Replayer
 from parity.sides.accelerator import exact_kernels
 from parity.values.seeding import isolated
 from parity.values.snapshot import Snapshot
@@ -25,15 +23,15 @@ def snapshot(values, dtype=torch.float32):
 
 def excused(trial, sides):
     [step] = trial.steps
-    outcome = Outcome(step, *sides, mismatches=list(compare_step(*sides, [], Checks())))
+    outcome = Outcome(step, *sides, 0, mismatches=list(compare_step(*sides, [], Checks())))
     with isolated(0, torch.float32):
-        excuse_noise(Case(None, None, None), trial, [outcome], "cpu")
+        excuse_uninitialised({0: outcome}, Replayer(Case(None, None, None), trial, "cpu"))
     return outcome
 
 
 def details(python, cpp, **checks):
     found = compare_step(Observation(python), Observation(cpp), [], Checks(**checks))
-    return [(mismatch.where, mismatch.detail) for mismatch in found]
+    return [(mismatch.where, detail(mismatch)) for mismatch in found]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -43,7 +41,7 @@ def details(python, cpp, **checks):
     st.sampled_from([0, 3e-8, 3e-7, 3e-6, 3e-5, 1e-2, math.nan, -math.inf]),
     st.booleans(),
 )
-def test_the_verdict_is_that_of_assert_close(dtype, value, error, is_relative):
+def test_with_a_tolerance_the_verdict_is_that_of_assert_close(dtype, value, error, is_relative):
     python = torch.tensor([value], dtype=dtype)
     cpp = torch.tensor([value + error * (value if is_relative else 1)], dtype=dtype)
     try:
@@ -51,12 +49,15 @@ def test_the_verdict_is_that_of_assert_close(dtype, value, error, is_relative):
         agrees = True
     except AssertionError:
         agrees = False
-    assert agrees == (not details(Snapshot.of(python), Snapshot.of(cpp)))
+    assert agrees == (not details(Snapshot.of(python), Snapshot.of(cpp), rtol=TOLERANCES[dtype][0]))
 
 
 def test_integers_compare_exactly_whatever_the_tolerance():
     python, cpp = (snapshot([2**60, 2**60 + step], torch.int64) for step in (0, 1))
     expected = f"1 of 2 values differ; worst at [1]: Python {2**60}, C++ {2**60 + 1}"
+    expected += (
+        "\nhint: integers compare exactly, so `rtol` and `atol` do not apply; return floats instead"
+    )
     assert details(python, cpp, atol=10, rtol=1) == [("", expected)]
     assert details(10**18, 10**18 + 1, atol=10)
 
@@ -64,7 +65,12 @@ def test_integers_compare_exactly_whatever_the_tolerance():
 def test_every_differing_value_is_listed_by_its_path():
     python = [snapshot(1.0, torch.bfloat16), {"a": 1.0, "b": None}, snapshot([1.0])]
     cpp = [snapshot(2.0, torch.bfloat16), {"a": 1.5}, Snapshot.of(torch.ones(1).to_sparse())]
-    assert [where for where, _ in details(python, cpp)] == ["[0]", "[1]['a']", "[1]['b']", "[2]"]
+    assert [where for where, _ in details(python, cpp, atol=0)] == [
+        "[0]",
+        "[1]['a']",
+        "[1]['b']",
+        "[2]",
+    ]
 
 
 def test_no_gradient_equals_zeros_and_nothing_else():
@@ -84,21 +90,7 @@ def test_the_order_of_parameters_is_compared():
     one = snapshot([1.0])
     python, cpp = (Observation(parameters=dict.fromkeys(names, one)) for names in ("ab", "ba"))
     [mismatch] = compare_construction(python, cpp, Checks(initial_weights=True))
-    assert mismatch.aspect == "names" and "order" in mismatch.detail
-
-
-@pytest.mark.parametrize(
-    ("python", "cpp", "forgiven"),
-    [
-        ([1.0001, -1e9], [0.9998, -1e9], True),
-        ([1.0001, -1e9], [1.01, -1e9], False),
-        ([1.0, -1e9], [1.0001, -1e9], False),  # the huge value's rounding excuses no small one
-        ([1.0001, -1e9], [math.nan, -1e9], False),
-    ],
-)
-def test_rounding_is_forgiven_only_as_far_as_python_shows_it(python, cpp, forgiven):
-    exact = snapshot([1.0, -1e9 + 20], torch.float64)
-    assert is_rounding(snapshot(python), snapshot(cpp), exact) == forgiven
+    assert mismatch.aspect == "names" and "order" in detail(mismatch)
 
 
 @pytest.mark.parametrize("view", [torch.t, lambda t: t[1:, ::2], lambda t: t[:1].expand(3, 4)])
@@ -111,15 +103,10 @@ def test_a_copy_keeps_its_strides(view):
     )
 
 
-def test_a_python_step_that_crashes_spares_this_process():
-    assert observe_in_fork(os.abort) is None
-    assert observe_in_fork(lambda: Observation(3)).output == 3
-
-
 @pytest.mark.parametrize(("python", "is_excused"), [(torch.empty, True), (torch.zeros, False)])
 def test_only_uninitialised_memory_is_excused(python, is_excused):
     step = Step((2,), arg_names=("size",))
-    trial = Trial(python, (step,), torch.float32, is_risky=True)
+    trial = Trial(python, (step,), torch.float32)
     sides = Observation(snapshot([0.0, 0.0])), Observation(snapshot([1.0, 1.0]))
     outcome = excused(trial, sides)
     assert (not outcome.mismatches) == is_excused
@@ -139,42 +126,19 @@ def test_an_accelerators_settings_are_fixed_for_a_case_and_then_restored():
         torch.set_float32_matmul_precision("highest")
 
 
-@pytest.mark.parametrize(
-    ("cpp", "is_excused"), [([torch.nan, 1, 2], True), ([torch.inf, -50, 7], False)]
-)
-def test_an_overflow_excuses_only_its_own_place(cpp, is_excused):
-    python, theirs = (Snapshot.of(torch.tensor(side).half()) for side in ([torch.inf, 1, 2], cpp))
-    exact = Snapshot.of(torch.tensor([1e6, 1, 2], dtype=torch.float64))
-    assert is_ill_conditioned(python, theirs, exact, "output", torch.float16) == is_excused
-
-
-@pytest.mark.parametrize(
-    ("cpp", "jittered", "is_excused"),
-    [(-6e-6, 4e-6, True), (1e-3, 4e-6, False), (-6e-6, -2e-6, False), (0.5, 1.0, False)],
-)
-def test_cancellation_is_excused_but_no_fault_or_kink(cpp, jittered, is_excused):
-    sides = (snapshot([value], torch.float64) for value in (-2e-6, cpp, jittered))
-    assert is_cancellation(*sides, "gradient", largest=1e7) == is_excused
-
-
 def test_uninitialised_integers_are_excused_even_if_they_held_the_mark():
     step = Step((1,), kwargs={"dtype": torch.int64}, arg_names=("size",))
-    trial = Trial(torch.empty, (step,), torch.float32, is_risky=True)
+    trial = Trial(torch.empty, (step,), torch.float32)
     sides = [Observation(snapshot([value], torch.int64)) for value in (2**63 - 1, 5)]
     outcome = excused(trial, sides)
     assert not outcome.mismatches
-
-
-def test_cancellation_in_one_place_excuses_no_steady_value():
-    sides = (snapshot(side, torch.float64) for side in ([0, 1, 1], [1, -3, 5], [1, 1, 1]))
-    assert not is_cancellation(*sides, "gradient", largest=1e10)
 
 
 @pytest.mark.parametrize(("dtype", "cpp"), [(torch.uint8, [0, 1]), (torch.int64, [0, 9])])
 def test_a_true_largest_integer_is_not_taken_for_the_mark(dtype, cpp):
     python = [torch.iinfo(dtype).max, 1]
     step = Step()
-    trial = Trial(lambda: torch.tensor(python, dtype=dtype), (step,), torch.float32, is_risky=True)
+    trial = Trial(lambda: torch.tensor(python, dtype=dtype), (step,), torch.float32)
     sides = [Observation(snapshot(side, dtype)) for side in (python, cpp)]
     outcome = excused(trial, sides)
     assert outcome.mismatches

@@ -1,20 +1,15 @@
 """The search: its parts alone, and the command on a few APIs."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
-from contextlib import nullcontext
 from random import Random
 
 import pytest
 import torch
 
 from parity.apis.catalogue import find_checkable
-from parity.explore.crew import run_jobs
 from parity.explore.edits import fingerprint, tensors_of
-from parity.explore.hunt import Findings, Job
 from parity.explore.paste import IMPORTS, case_text, sample_in
 from parity.explore.preconditions import is_defined
 from parity.explore.search import labels_of
@@ -149,16 +144,3 @@ def test_a_printed_tensor_keeps_its_values_layout_and_identity():
     assert read.call.args[0] is read.call.args[1]
     for ours, theirs in zip(tensors_of(given), tensors_of(read), strict=True):
         assert (Snapshot.of(ours), ours.stride()) == (Snapshot.of(theirs), theirs.stride())
-
-
-def test_a_process_that_a_kernel_crashes_is_replaced():
-    def run(job):
-        return os.kill(os.getpid(), signal.SIGSEGV) if job.seed == 1 else Findings(draws=job.seed)
-
-    ended = run_jobs(lambda: nullcontext(run), (Job("", seed, 1) for seed in range(4)), 2)
-    assert {number: found and found.draws for number, _, found in ended} == {
-        0: 0,
-        1: None,
-        2: 2,
-        3: 3,
-    }

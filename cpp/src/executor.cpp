@@ -11,9 +11,11 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstring>
 #include <iostream>
 
 #include "arguments.h"
+#include "draws.h"
 #include "module_state.h"
 #include "recorder.h"
 
@@ -24,6 +26,7 @@ namespace {
 Subject subject;
 std::vector<std::shared_ptr<void>> step_storage;
 std::map<const void*, at::Tensor> assigned;
+Value written = Value::map();  // by the position of each argument
 
 // A sweep answers no more points once their tensors are this large.
 constexpr size_t kSweepBytes = 1 << 24;
@@ -48,6 +51,20 @@ void backward(const Value& output, uint64_t seed) {
   if (!roots.empty()) torch::autograd::backward(roots, cotangents, /*retain_graph=*/true);
 }
 
+// It depends on the machine, so it is a crash: as a refusal, it would agree with Python's.
+[[noreturn]] void out_of_memory(const char* message) {
+  std::cerr << "out of memory: " << std::string_view(message, std::strcspn(message, "\n")) << "\n";
+  std::abort();
+}
+
+// The CPU's allocator throws a plain c10::Error, and TorchScript wraps any error in another.
+Value refusal(const char* message) {
+  for (const char* sign : {"DefaultCPUAllocator:", "out of memory", "std::bad_alloc"}) {
+    if (const char* found = std::strstr(message, sign)) out_of_memory(found);
+  }
+  return Value::of_string(message);
+}
+
 // Runs `action`, and returns the message of what it threw, or None.
 template <class Action>
 Value refusal_of(Action action) {
@@ -58,13 +75,14 @@ Value refusal_of(Action action) {
     throw;
   } catch (const Inexpressible&) {
     throw;
-  } catch (const std::bad_alloc&) {
-    std::fputs("std::bad_alloc: out of memory\n", stderr);
-    std::abort();
+  } catch (const std::bad_alloc& error) {
+    out_of_memory(error.what());
+  } catch (const c10::OutOfMemoryError& error) {
+    out_of_memory(error.what_without_backtrace());
   } catch (const c10::Error& error) {
-    return Value::of_string(error.what_without_backtrace());
+    return refusal(error.what_without_backtrace());
   } catch (const std::exception& error) {
-    return Value::of_string(error.what());
+    return refusal(error.what());
   } catch (...) {
     return Value::of_string("something that is not a std::exception");
   }
@@ -93,13 +111,6 @@ class CleanState {
   c10::impl::ForceDispatchKeyGuard dispatch_keys_{c10::impl::tls_local_dispatch_key_set()};
 };
 
-std::vector<at::Tensor> generator_states(at::Device device) {
-  const auto state = [](at::Device of) {
-    return at::globalContext().defaultGenerator(of).get_state();
-  };
-  return {state(at::kCPU), state(device)};
-}
-
 void seed_generators(uint64_t seed, at::Device device) {
   at::Generator cpu = at::detail::getDefaultCPUGenerator();
   cpu.set_current_seed(seed);
@@ -108,21 +119,29 @@ void seed_generators(uint64_t seed, at::Device device) {
   accelerator.set_current_seed(seed);
 }
 
-Value call_once(EntryFunction entry, std::string_view method, const Value& values) {
+Value call_once(EntryFunction entry, std::string_view method, const Value& values,
+                std::optional<Draws>& draws) {
   Call call(subject, method, values);
   Value output;
+  written = Value::map();
   Value error = refusal_of([&] { output = entry(call); });
-  return error.is(Value::Kind::None) ? single("output", std::move(output))
-                                     : single("error", std::move(error));
+  Value observation = error.is(Value::Kind::None) ? single("output", std::move(output))
+                                                  : single("error", std::move(error));
+  if (!written.items.empty()) observation.insert("written", std::exchange(written, Value::map()));
+  if (draws) draws->report(observation);
+  return observation;
 }
 
-// Many calls without tensors in one request. Its output is the observation of each.
-Value sweep(EntryFunction entry, const Value& points) {
+// Many calls without tensors in one request, each as [seed, values]. Its output is the observation
+// of each.
+Value sweep(EntryFunction entry, const Value& points, at::Device device,
+            std::optional<Draws>& draws) {
   Value observations = Value::list();
   size_t bytes = 0;
   for (const Value& point : points.items) {
     try {
-      observations.append(call_once(entry, "", point));
+      seed_generators(static_cast<uint64_t>(point.items.at(0).integer), device);
+      observations.append(call_once(entry, "", point.items.at(1), draws));
     } catch (const Inexpressible& problem) {
       observations.append(single("absent", Value::of_string(problem.message)));
     }
@@ -137,15 +156,21 @@ Value sweep(EntryFunction entry, const Value& points) {
 // What Python asks about a port between its steps.
 Value run_command(std::string_view command, const Value& weights) {
   Value observation = Value::map();
+  const auto module = [] {
+    if (!subject.module) throw Fault{"the object under test is no module"};
+    return subject.module;
+  };
   if (command == "release") {
     subject = Subject();
-  } else if (subject.module && command == "describe") {
-    observation.insert("output", describe_module(*subject.module));
-  } else if (subject.module && command.starts_with("read")) {
-    if (command != "read_buffers") observation.insert("parameters", subject.module->parameters());
-    observation.insert("buffers", subject.module->buffers());
-  } else if (subject.module && command == "load") {
-    load_weights(*subject.module, weights);
+  } else if (command == "describe") {
+    if (subject.module) observation.insert("output", describe_module(*subject.module));
+  } else if (command == "read" || command == "read_buffers") {
+    if (command == "read") observation.insert("parameters", module()->parameters());
+    observation.insert("buffers", module()->buffers());
+  } else if (command == "load") {
+    load_weights(*module(), weights);
+  } else {
+    throw Fault{"there is no command " + std::string(command)};
   }
   return observation;
 }
@@ -170,7 +195,6 @@ Value run_step(Value& request) {
   const std::string& method = settings.at("method").text;
   const at::Device device(settings.at("device").text);
   const auto seed = static_cast<uint64_t>(settings.at("seed").integer);
-  const bool watch_draws = settings.at("watch_draws").to_bool();
   const bool is_construction = method == Call::kConstruct, is_port = settings.has("folder");
   const CleanState clean(settings.at("default_dtype").to_dtype());
   if (is_port && chdir(settings.at("folder").text.c_str()))
@@ -188,20 +212,17 @@ Value run_step(Value& request) {
   std::optional<Changes> changes;
   if (subject.module && is_port) changes.emplace(*subject.module);
   seed_generators(seed, device);
-  std::vector<at::Tensor> before;
-  if (watch_draws) before = generator_states(device);
+  std::optional<Draws> draws;
+  if (settings.at("watch_draws").to_bool()) draws.emplace(device);
 
   std::optional<Recorder> recorder;
   if (const Value* element_counts = settings.find("record")) recorder.emplace(*element_counts);
-  Value observation =
-      settings.has("sweep") ? sweep(entry, values.at("points")) : call_once(entry, method, values);
+  Value observation = settings.has("sweep") ? sweep(entry, values, device, draws)
+                                            : call_once(entry, method, values, draws);
   if (recorder) observation.insert("operators", std::move(recorder->records));
   recorder.reset();
+  draws.reset();
   if (observation.has("error")) return observation;
-  const auto after = watch_draws ? generator_states(device) : before;
-  if (watch_draws && !(before[0].equal(after[0]) && before[1].equal(after[1]))) {
-    observation.insert("drew", Value::of_bool(true));
-  }
 
   if (is_construction) {
     if (subject.module && !device.is_cpu()) subject.module->to(device);
@@ -230,6 +251,11 @@ Value run_step(Value& request) {
 
 void note_assignment(const at::Tensor& given, const at::Tensor& now) {
   assigned[given.unsafeGetTensorImpl()] = now;
+}
+
+void note_written(size_t position, Value now) {
+  written.append(Value::of_int(position));
+  written.append(std::move(now));
 }
 
 void hold_for_step(std::shared_ptr<void> storage) { step_storage.push_back(std::move(storage)); }

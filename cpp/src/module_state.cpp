@@ -28,7 +28,8 @@ Value layout_of(const at::Tensor& tensor) {
   const void* identity = tensor.unsafeGetTensorImpl();
   return to_value(
       std::tuple(tensor.scalar_type(), tensor.sizes(), reinterpret_cast<uintptr_t>(identity),
-                 reinterpret_cast<uintptr_t>(has_data ? tensor.const_data_ptr() : identity)));
+                 reinterpret_cast<uintptr_t>(has_data ? tensor.const_data_ptr() : identity),
+                 tensor.requires_grad()));
 }
 
 }  // namespace

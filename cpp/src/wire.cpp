@@ -15,6 +15,7 @@ constexpr uint8_t kSpooledExtension = 3;
 constexpr uint8_t kSingleExtension = 4;
 constexpr uint8_t kTupleKeyExtension = 5;
 constexpr uint8_t kNamedTupleExtension = 6;
+constexpr uint8_t kStructExtension = 7;
 constexpr size_t kLargestInMessage = 1 << 18;
 
 class Reader {
@@ -187,7 +188,11 @@ void encode(const Value& value, std::string& message, std::string_view spool) {
       put(message, 0xdd, value.items.size(), 4);
       break;
     case Value::Kind::Map:
-      put(message, 0xdf, value.items.size() / 2, 4);
+      put(message, 0xdf, value.items.size() / 2 + value.is_struct, 4);
+      if (value.is_struct) {  // one more entry, whose key marks it
+        put_extension(message, kStructExtension, {});
+        put(message, 0xc0);
+      }
       for (size_t index = 0; index < value.items.size(); index += 2) {
         put_key(message, value.items[index]);
         encode(value.items[index + 1], message, spool);

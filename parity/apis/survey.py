@@ -99,9 +99,9 @@ def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
     if role == "as_given":
         yield trial
     elif role == "refused":
-        yield replace(trial, default_dtype=torch.float32, is_risky=True)
+        yield replace(trial, default_dtype=torch.float32).with_bad_inputs()
     elif role == "varied":
-        yield replace(trial, default_dtype=torch.float64, is_risky=True, steps=brief)
+        yield replace(trial, default_dtype=torch.float64, steps=brief).with_bad_inputs()
     elif role == "float64":
         yield replace(trial, default_dtype=torch.float64)
     elif role == "float32" or any(
@@ -129,7 +129,7 @@ def _adapter_trials(adapter: Adapter, first_seed: int) -> Iterator[Trial | Inexp
 def as_drawn(api: Checkable, sample: Sample, seed: int) -> Trial | Inexpressible:
     """The trial of a sample that may be as wild as those of a search."""
     trial = api.trial_of(sample, seed)
-    return replace(trial, is_risky=True) if isinstance(trial, Trial) else trial
+    return trial.with_bad_inputs() if isinstance(trial, Trial) else trial
 
 
 def _load(label: str, pins: Callable[[str], Iterable[tuple[Sample, int]]]) -> Case:

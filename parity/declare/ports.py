@@ -69,12 +69,11 @@ class PortCases:
         self._name = name
         self._python = python
         self._cpp = cpp.strip().removesuffix(";")
-        self._checks = replace(
-            checks, scales_atol=True, forgive_rounding=checks.rtol is None and checks.atol is None
-        )
+        self._checks = replace(checks, scales_atol=True)
         self._project = project
         self._port = port
-        self._trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name))
+        trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name))
+        self._trial = replace(trial, excuses=trial.excuses | {"no_gradients"})
 
     def function(self, inputs: Iterable[Any]) -> Case:
         positions = Positions(self._python)
@@ -84,8 +83,7 @@ class PortCases:
                 plain = _crossing(call, f"inputs[{number}]")
             except AbsentInCpp as absent:
                 return Inexpressible(str(absent))
-            values = positions.cpp_values(plain.args, plain.kwargs)
-            step = Step(call.args, call.kwargs, positions.names(len(call.args)), values)
+            step = positions.bound(Step(call.args, call.kwargs), plain.args, plain.kwargs)
             return (
                 step
                 if _is_scalar(step)
@@ -148,7 +146,11 @@ class PortCases:
 
         make = (lambda: self._python) if isinstance(self._python, nn.Module) else self._python
         trial = replace(
-            self._trial, python=make, steps=tuple(steps), construction=Step(mode="as_built")
+            self._trial,
+            python=make,
+            steps=tuple(steps),
+            construction=Step(mode="as_built"),
+            is_trace=self._port.kind == "trace",
         )
         entry = object_entry(self._name, self._cpp, (step.cpp_method for step in steps))
         return Case(entry, lambda: [trial], spell, checks, self._project, port=self._port)

@@ -25,8 +25,10 @@ from parity.model.calls import Sample
 from parity.model.case import Checks, Trial
 from parity.model.errors import WorkerLost
 from parity.model.result import Difference
-from parity.report.tally import Explain, Tally
-from parity.run.pipeline import run_trials
+from parity.report.differences import Explain
+from parity.report.tally import Tally
+from parity.run.executor import run_trials
+from parity.sides.cpp import backend_on
 from parity.sides.worker import Worker
 from parity.values.seeding import seed_of
 
@@ -141,7 +143,7 @@ class Hunter:
 
         worker.allow(_SECONDS_A_WAVE)
         with suppress(WorkerLost):  # a timeout, which its own verdict holds
-            for trial, outcomes in run_trials(self.case, trials(), worker):
+            for trial, outcomes in run_trials(self.case, trials(), backend_on(worker)):
                 verdict = verdicts[trial.seed - first_seed]
                 verdict.tally.add_trial(trial, outcomes)
                 is_accepted = all(outcome.python.error is None for outcome in outcomes)
@@ -210,7 +212,7 @@ class Hunter:
                 findings.draws += 1
                 findings.valid += verdict.is_valid
                 findings.samples += tally.samples
-                findings.proving += tally.proving
+                findings.proving += tally.evidence.proving
                 findings.differing += tally.differing
                 findings.known = {
                     d.cause.id: d for d in tally.differences if d.cause

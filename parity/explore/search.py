@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import time
 import traceback
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -23,7 +24,6 @@ from parity.apis.catalogue import catalogue, test_name
 from parity.compiler.build import build
 from parity.compiler.cache import Cache
 from parity.compiler.progress import Progress
-from parity.explore.crew import run_jobs
 from parity.explore.hunt import Find, Findings, Hunter, Job
 from parity.judge.expectations import Expectation
 from parity.judge.known import assumed_torch, bundled_known
@@ -31,6 +31,7 @@ from parity.model.case import Declaration, Project
 from parity.model.errors import AbsentInCpp, ParityError
 from parity.model.result import Result, Run, Status
 from parity.sides.worker import Worker
+from parity.system.forks import Death, Forks
 from parity.system.heap import long_lived
 from parity.system.machine import cores
 from parity.system.toolchain import Toolchain
@@ -38,6 +39,7 @@ from parity.values.seeding import isolated, seed_of
 
 _SMALLEST_JOB, _LARGEST_UNIT = 12, 20  # draws; a unit is one of an API's weight
 _DRAWS_A_SECOND = 100  # of one core, to size the jobs of a short search
+_SECONDS_A_CALL = 20  # of Python
 _LOST = "some draws were left out: they crash or hang the Python side"
 
 
@@ -102,30 +104,18 @@ def _jobs(
             left -= size
 
 
-@contextmanager
-def _workplace(
-    hunters: Mapping[str, Hunter], new_worker: Callable[[], Worker]
-) -> Iterator[Callable[[Job], Findings]]:
-    worker = new_worker()
-
-    def run(job: Job) -> Findings:
-        worker.stop()  # the last job may have damaged its memory
-        try:
-            with isolated(job.seed, torch.float32):
-                return hunters[job.label].run(job, worker)
-        except Exception as error:
-            worker.abandon()
-            where = (
-                ""
-                if isinstance(error, ParityError)
-                else "".join(traceback.format_tb(error.__traceback__)[-2:])
-            )
-            return Findings(error=f"{type(error).__name__}: {error}\n{where}".rstrip())
-
+def _run_job(
+    hunters: Mapping[str, Hunter], own_worker: Callable[[], Worker], numbered: tuple[int, Job]
+) -> Findings:
+    (_, job), worker = numbered, own_worker()
+    worker.stop()  # the last job may have damaged its memory
     try:
-        yield run
-    finally:
-        worker.close()
+        with isolated(job.seed, torch.float32):
+            return hunters[job.label].run(job, worker)
+    except Exception as error:
+        worker.abandon()
+        frames = [] if isinstance(error, ParityError) else traceback.format_tb(error.__traceback__)
+        return Findings(error=f"{type(error).__name__}: {error}\n{''.join(frames[-2:])}".rstrip())
 
 
 def _result(label: str, parts: Sequence[Findings | None], finds: Sequence[Find]) -> Result:
@@ -195,19 +185,15 @@ def explore(
         raise ParityError(f"An adapter does not build: {problem.splitlines()[0]}")
     set_hypothesis_home_dir(cache.root / "hypothesis")
 
-    workplace = partial(
-        _workplace,
-        hunters,
-        partial(Worker, extension.library, toolchain.torch_lib, "cpu", threads=1),
-    )
+    own_worker = functools.cache(partial(Worker, extension.library, toolchain.torch_lib, "cpu", 1))
+    forks = Forks(partial(_run_job, hunters, own_worker), cores(), _SECONDS_A_CALL)
     weights = {label: hunter.weight for label, hunter in hunters.items()}
     ended: dict[int, tuple[Job, Findings | None]] = {}
     started = shown = time.monotonic()
     drawn, causes = 0, set()
-    with suppress(KeyboardInterrupt):
-        for number, job, findings in run_jobs(
-            workplace, _jobs(weights, seed, seconds, draws), cores()
-        ):
+    with suppress(KeyboardInterrupt), closing(forks):
+        for (number, job), answer in forks.run(enumerate(_jobs(weights, seed, seconds, draws))):
+            findings = None if isinstance(answer, Death) else answer
             ended[number] = job, findings
             drawn += findings.draws if findings else 0
             causes |= {find.cause for find in findings.finds} if findings else set()

@@ -1,22 +1,23 @@
-"""Compares two observations. Every kind of case goes through here."""
+"""Lists how two observations differ. It forgives nothing but what the user's tolerances allow."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from parity.model.case import Checks
+from parity.model.errors import SideName
+from parity.model.mismatch import Inexact, Mismatch, OneSided, Path, Raised, Remark, Unequal, Values
 from parity.model.observation import Observation
 from parity.model.result import Aspect
-from parity.values.crossing import Single
+from parity.values.crossing import Single, Struct
 from parity.values.snapshot import Array, Snapshot
 
-# (rtol, atol), as documented for torch.testing.assert_close. Other dtypes compare exactly.
+# What stands in for the one of `rtol` and `atol` that a user leaves out: assert_close's own.
 TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
     torch.bfloat16: (1.6e-2, 1e-5),
@@ -26,28 +27,39 @@ TOLERANCES = {
     torch.complex64: (1.3e-6, 1e-5),
     torch.complex128: (1e-7, 1e-7),
 }
-_SMALLEST_SCALE = 1e-5
-
-Path = tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    aspect: Aspect
-    where: str
-    detail: str
-    # Set when only the values differ: the field and keys that lead to them in an observation.
-    path: Path | None = None
+_SMALLEST_SCALE, _SMALLEST_SCALE_OF_A_FLOAT = 1e-5, 1e-2
+# A shorter list may be a tuple of unrelated numbers.
+_SHORTEST_VECTOR = 8
+_EXACT_HINT = "integers compare exactly, so `rtol` and `atol` do not apply; return floats instead"
 
 
-def _describe(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return f"a {'sequence' if isinstance(value, list) else 'mapping'} of {len(value)}"
-    text = str(value) if isinstance(value, Snapshot) else repr(value)
-    return text if len(text) <= 200 else f"{text[:200]}..."
+def _side(is_python: object) -> SideName:
+    return "Python" if is_python else "C++"
 
 
-def _tolerances(dtype: torch.dtype, checks: Checks, scale: float = 1) -> tuple[float, float]:
+def is_vector(value: Any) -> bool:
+    """A list of numbers that is judged as a whole, as a tensor is."""
+    return (
+        isinstance(value, list)
+        and len(value) >= _SHORTEST_VECTOR
+        and all(isinstance(item, int | float) for item in value)
+    )
+
+
+def _widened(elements: Array) -> Array:
+    return elements.astype(np.complex128 if elements.dtype.kind == "c" else np.float64)
+
+
+def _tolerances(python: Snapshot | float, cpp: Any, checks: Checks) -> tuple[float, float]:
+    if isinstance(python, Snapshot):
+        sizes = (abs(part) for part in python.parts() if checks.scales_atol)
+        largest = max((size.max(initial=0, where=np.isfinite(size)) for size in sizes), default=0)
+        dtype, least = python.dtype, _SMALLEST_SCALE
+    elif isinstance(cpp, Single):
+        dtype, largest, least = torch.float32, abs(python), _SMALLEST_SCALE_OF_A_FLOAT
+    else:
+        dtype, largest, least = torch.float64, abs(python), _SMALLEST_SCALE
+    scale = min(1, max(10 * float(largest), least)) if checks.scales_atol else 1
     rtol, atol = TOLERANCES[dtype]
     return (
         rtol if checks.rtol is None else checks.rtol,
@@ -55,68 +67,67 @@ def _tolerances(dtype: torch.dtype, checks: Checks, scale: float = 1) -> tuple[f
     )
 
 
-def scale_of(largest: float) -> float:
-    return min(1, max(10 * largest, _SMALLEST_SCALE))
-
-
-def largest_in(snapshot: Snapshot) -> float:
-    sizes = (abs(widened(part)) for part in snapshot.parts())
-    return float(max(size.max(initial=0, where=np.isfinite(size)) for size in sizes))
-
-
-def widened(elements: Array) -> Array:
-    return elements.astype(np.complex128 if elements.dtype.kind == "c" else np.float64)
+@np.errstate(all="ignore")
+def errors_between(python: Array, cpp: Array) -> Array:
+    """NaN equals NaN, and an infinity itself. Either is infinitely far from anything else."""
+    errors: Array = abs(cpp - python)
+    if not np.isfinite(errors).all():
+        is_same = (cpp == python) | (np.isnan(cpp) & np.isnan(python))
+        errors = np.where(is_same, 0, np.where(np.isfinite(errors), errors, np.inf))
+    return errors
 
 
 @np.errstate(all="ignore")
-def are_close(actual: Array, expected: Array, rtol: float, atol: float) -> Array:
-    """The rule of assert_close with equal_nan: an infinity is close only to itself."""
-    error = abs(actual - expected)
-    close: Array = (error <= atol + rtol * abs(expected)) & np.isfinite(error)
-    return (
-        close
-        if close.all()
-        else close | (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+def _beyond(python: Array, cpp: Array, tolerances: tuple[float, float]) -> Array:
+    errors = errors_between(_widened(python), _widened(cpp))
+    beyond: Array = (errors > tolerances[1] + tolerances[0] * abs(_widened(python))) | (
+        errors == np.inf
     )
+    return beyond
 
 
-@np.errstate(all="ignore")
-def _values_differ(python: Snapshot, cpp: Snapshot, checks: Checks, scales: bool) -> str | None:
-    dtype, count, start, worst = python.dtype, 0, 0, []
-    scale = scale_of(largest_in(python)) if scales else 1
-    tolerances = _tolerances(dtype, checks, scale) if dtype in TOLERANCES else None
-    for expected, actual in zip(python.parts(), cpp.parts(), strict=True):
-        if tolerances:
-            expected, actual = widened(expected), widened(actual)
-        wrong = ~are_close(actual, expected, *tolerances) if tolerances else actual != expected
-        if wrong.any():
-            count += int(np.count_nonzero(wrong))
-            errors = np.where(wrong, abs(widened(actual) - widened(expected)), -1)
-            at = errors.argmax()  # which takes a NaN for the largest
-            worst.append((errors[at], start + at, expected[at].item(), actual[at].item()))
-        start += wrong.size
-    if not count:
-        return None
-    _, flat_index, ours, theirs = worst[np.argmax([error for error, *_ in worst])]
-    digits = ".12g" if dtype in (torch.float64, torch.complex128) else ".7g" if tolerances else ""
-    values = f"Python {ours:{digits}}, C++ {theirs:{digits}}"
-    values += " (atol {1:g}, rtol {0:g})".format(*tolerances) if tolerances else ""
-    if not python.shape:
-        return values
-    index = [int(position) for position in np.unravel_index(flat_index, python.shape)]
-    return f"{count} of {start} values differ; worst at {index}: {values}"
+def values_in(parts: Iterable[tuple[Array, Array, Array]], shape: tuple[int, ...]) -> Values | None:
+    """Each part is Python's elements, C++'s, and which of them are wrong."""
+    count, start, largest, found = 0, 0, -1.0, None
+    for python, cpp, is_wrong in parts:
+        if len(places := np.flatnonzero(is_wrong)):
+            count += len(places)
+            errors = errors_between(_widened(python[places]), _widened(cpp[places]))
+            if errors.max() > largest:
+                largest, at = errors.max(), int(places[errors.argmax()])
+                is_double = python.dtype in (np.float64, np.complex128)
+                found = Values(0, shape, start + at, python[at].item(), cpp[at].item(), is_double)
+        start += len(python)
+    return found and replace(found, count=count)
 
 
-def _numbers_agree(python: Any, cpp: Any, checks: Checks) -> bool:
-    if not (isinstance(python, int | float) and isinstance(cpp, int | float)):
-        return False
-    if isinstance(python, int) or isinstance(cpp, int) or not math.isfinite(python - cpp):
-        return python == cpp or (python != python and cpp != cpp)
-    scale = scale_of(abs(python)) if checks.scales_atol else 1
-    rtol, atol = _tolerances(torch.float64, checks, scale)
-    if isinstance(cpp, Single):  # whose rounding no float64 run of Python shows
-        rtol, atol = _tolerances(torch.float32, checks, max(scale, 1e-2))
-    return abs(cpp - python) <= atol + rtol * abs(python)
+def _compare_tensors(
+    blank: Mismatch, python: Snapshot, cpp: Snapshot, checks: Checks
+) -> Iterator[Mismatch]:
+    pairs, is_float = zip(python.parts(), cpp.parts(), strict=True), python.dtype in TOLERANCES
+    if is_float and not checks.has_tolerances:
+        yield blank
+    elif is_float:
+        checks = replace(checks, scales_atol=checks.scales_atol and blank.aspect == "output")
+        tolerances = _tolerances(python, cpp, checks)
+        if found := values_in(((*p, _beyond(*p, tolerances)) for p in pairs), python.shape):
+            yield replace(blank, fact=found, tolerances=tolerances)
+    elif found := values_in(((ours, its, ours != its) for ours, its in pairs), python.shape):
+        yield replace(blank, fact=found, hints=(_EXACT_HINT,) * checks.has_tolerances)
+
+
+def _compare_numbers(blank: Mismatch, python: Any, cpp: Any, checks: Checks) -> Iterator[Mismatch]:
+    if not (isinstance(python, float) and isinstance(cpp, float)):
+        hints = (_EXACT_HINT,) * checks.has_tolerances
+        yield replace(blank, fact=Unequal(python, cpp), hints=hints)
+    elif python != python and cpp != cpp:
+        return
+    elif not checks.has_tolerances:
+        yield blank
+    else:
+        rtol, atol = _tolerances(python, cpp, checks)
+        if not abs(cpp - python) <= atol + rtol * abs(python) or abs(python) == np.inf:
+            yield replace(blank, fact=Unequal(python, cpp))
 
 
 def compare_values(
@@ -124,67 +135,67 @@ def compare_values(
 ) -> Iterator[Mismatch]:
     if python == cpp:
         return
-    if isinstance(python, Snapshot) and isinstance(cpp, Snapshot) and python.header == cpp.header:
-        if detail := _values_differ(python, cpp, checks, checks.scales_atol and aspect == "output"):
-            yield Mismatch(aspect, where, detail, path)
-    elif isinstance(python, Snapshot) and isinstance(cpp, Snapshot) and str(python) == str(cpp):
-        yield Mismatch(
-            aspect, where, f"only {'Python' if python.is_cpu else 'C++'} has it on the CPU"
-        )
+    blank = Mismatch(aspect, where, Inexact(), path)
+    are_tensors = isinstance(python, Snapshot) and isinstance(cpp, Snapshot)
+    if are_tensors and python.header == cpp.header:
+        yield from _compare_tensors(blank, python, cpp, checks)
+    elif are_tensors and str(python) == str(cpp):
+        yield Mismatch(aspect, where, OneSided(_side(python.is_cpu), "cpu"))
+    elif isinstance(python, int | float) and isinstance(cpp, int | float):
+        yield from _compare_numbers(blank, python, cpp, checks)
     elif isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):
+        are_floats = is_vector(python) and all(isinstance(item, float) for item in cpp)
+        if are_floats and not checks.has_tolerances:
+            yield blank
+            return
         for index, pair in enumerate(zip(python, cpp, strict=True)):
             yield from compare_values(aspect, f"{where}[{index}]", (*path, index), *pair, checks)
     elif isinstance(python, dict) and isinstance(cpp, dict):
         for key in python | cpp:
             inner = f"{where}[{key!r}]"
             if key in python and key in cpp:
-                yield from compare_values(
-                    aspect, inner, (*path, key), python[key], cpp[key], checks
-                )
-            else:
-                yield Mismatch(aspect, inner, f"only {'Python' if key in python else 'C++'} has it")
-    elif not _numbers_agree(python, cpp, checks):
-        are_floats = isinstance(python, float) and isinstance(cpp, float)
-        detail = f"Python {_describe(python)}, C++ {_describe(cpp)}"
-        yield Mismatch(aspect, where, detail, path if are_floats else None)
+                pair = python[key], cpp[key]
+                yield from compare_values(aspect, inner, (*path, key), *pair, checks)
+            # A struct that is passed in has the fields that Python's dict left out too.
+            elif key in python or not (isinstance(cpp, Struct) and path[:1] == ("written",)):
+                yield Mismatch(aspect, inner, OneSided(_side(key in python), "item"))
+    else:
+        yield Mismatch(aspect, where, Unequal(python, cpp))
 
 
 def _compare_gradients(
-    aspect: Aspect, where: str, path: Path, python: Any, cpp: Any, checks: Checks
+    aspect: Aspect, where: str, key: Any, python: Any, cpp: Any, checks: Checks
 ) -> Iterator[Mismatch]:
     if (python is None) == (cpp is None):
-        yield from compare_values(aspect, where, path, python, cpp, checks)
+        yield from compare_values(aspect, where, (aspect, key), python, cpp, checks)
     # No gradient and a gradient of zeros are the same derivative.
     elif any(part.any() for part in (python or cpp).parts()):
-        yield Mismatch(aspect, where, f"no gradient reaches it in {'C++' if python else 'Python'}")
-
-
-def _first_line(message: str) -> str:
-    line = message.strip().partition("\n")[0]
-    return line if len(line) <= 300 else f"{line[:300]}..."
+        yield Mismatch(aspect, where, OneSided(_side(python), "gradient"))
 
 
 def _refusal(where: str, python: str | None, cpp: str | None) -> Iterator[Mismatch]:
-    if python is None and cpp is not None:
-        yield Mismatch("refusal", where, f"C++ raises: {_first_line(cpp)}")
-    elif python is not None and cpp is None:
-        yield Mismatch("refusal", where, f"Python raises: {_first_line(python)}")
+    if (python is None) != (cpp is None):
+        yield Mismatch("refusal", where, Raised(_side(cpp is None), python or cpp or ""))
 
 
-def compare_step(
-    python: Observation, cpp: Observation, labels: Sequence[str], checks: Checks
+def _compare_state(
+    python: Observation,
+    cpp: Observation,
+    labels: Sequence[str],
+    names: Sequence[str],
+    checks: Checks,
 ) -> Iterator[Mismatch]:
-    """`labels` names the tensors that Python was passed."""
-    if python == cpp:
-        return
-    if python.error is not None or cpp.error is not None:
-        yield from _refusal("", python.error, cpp.error)
-        return
-    outputs = list(compare_values("output", "", ("output",), python.output, cpp.output, checks))
-    yield from outputs
     for index, label in enumerate(labels):
         pair = python.arguments[index], cpp.arguments[index]
         yield from compare_values("state", label, ("arguments", index), *pair, checks)
+    for position, value in python.written.items():
+        path, other = ("written", position), cpp.written[position]
+        for mismatch in compare_values("state", names[position], path, value, other, checks):
+            # A tensor that is still in its place was compared above.
+            if not (
+                mismatch.where in labels and mismatch.path and _is_passed(python, cpp, mismatch)
+            ):
+                yield mismatch
     for group in ("parameters", "buffers"):
         ours, theirs = getattr(python, group), getattr(cpp, group)
         for name in ours | theirs:
@@ -192,34 +203,50 @@ def compare_step(
                 pair = ours[name], theirs[name]
                 yield from compare_values("state", name, (group, name), *pair, checks)
             else:
-                side = "Python" if name in ours else "C++"
-                remedy = "; `=` in C++ leaves the registered tensor behind, and copy_ does not"
-                remedy *= name in ours
-                yield Mismatch("state", name, f"only {side} sets it in this call{remedy}")
+                yield Mismatch("state", name, OneSided(_side(name in ours), "change"))
 
+
+def _is_passed(python: Observation, cpp: Observation, mismatch: Mismatch) -> bool:
+    pair = python.at(mismatch.path), cpp.at(mismatch.path)
+    return pair in zip(python.arguments, cpp.arguments, strict=False)
+
+
+def compare_step(
+    python: Observation,
+    cpp: Observation,
+    labels: Sequence[str],
+    checks: Checks,
+    names: Sequence[str] = (),
+) -> Iterator[Mismatch]:
+    """`labels` names the tensors that Python was passed, and `names` C++'s arguments."""
+    if python == cpp:
+        return
+    if python.error is not None or cpp.error is not None:
+        yield from _refusal("", python.error, cpp.error)
+        return
+    outputs = list(compare_values("output", "", ("output",), python.output, cpp.output, checks))
+    yield from outputs
+    yield from _compare_state(python, cpp, labels, names, checks)
     if python.raised or cpp.raised:
         yield from _refusal("backward", python.backward_error, cpp.backward_error)
     # Outputs of other shapes get other cotangents, so their gradients would say nothing.
     elif all(mismatch.path for mismatch in outputs):
         for index, label in enumerate(labels):
             grads = python.input_grad[index], cpp.input_grad[index]
-            yield from _compare_gradients(
-                "input_grad", label, ("input_grad", index), *grads, checks
-            )
+            yield from _compare_gradients("input_grad", label, index, *grads, checks)
         for name, grad in python.param_grad.items():
             grads = grad, cpp.param_grad.get(name)
-            yield from _compare_gradients("param_grad", name, ("param_grad", name), *grads, checks)
+            yield from _compare_gradients("param_grad", name, name, *grads, checks)
 
 
 def _compare_names(
-    kind: str, python: Mapping[str, Snapshot], cpp: Mapping[str, Snapshot]
+    kind: Any, python: Mapping[str, Snapshot], cpp: Mapping[str, Snapshot]
 ) -> Iterator[Mismatch]:
     for name in {**python, **cpp}:
         if name not in python or name not in cpp:
-            side = "Python" if name in python else "C++"
-            yield Mismatch("names", name, f"only {side} has this {kind}")
+            yield Mismatch("names", name, OneSided(_side(name in python), kind))
         elif python[name].header != cpp[name].header:
-            yield Mismatch("names", name, f"Python {python[name]}, C++ {cpp[name]}")
+            yield Mismatch("names", name, Unequal(python[name], cpp[name]))
 
 
 def compare_construction(
@@ -235,27 +262,10 @@ def compare_construction(
         pairs = zip(shared, (name for name in theirs if name in ours), strict=True)
         if checks.initial_weights and (moved := [pair for pair in pairs if pair[0] != pair[1]]):
             detail = "the order differs: Python has {} where C++ has {}".format(*moved[0])
-            yield Mismatch("names", group, detail)
+            yield Mismatch("names", group, Remark(detail))
         # A buffer may hold an option, such as a loss's weight, which copying would overwrite.
         if checks.initial_weights or (group == "buffers" and not cpp.drew):
             for name in shared:
                 if ours[name].header == theirs[name].header:
-                    yield from compare_values(
-                        "init", name, (group, name), ours[name], theirs[name], checks
-                    )
-
-
-def value_at(observation: Observation, path: Path) -> Any:
-    value = getattr(observation, path[0])
-    for key in path[1:]:
-        value = value[key]
-    return value
-
-
-def proves_something(output: Any) -> bool:
-    """An output that is empty or all NaN would agree with almost any implementation."""
-    if isinstance(output, Snapshot):
-        return not all(np.isnan(part).all() for part in output.parts())
-    if isinstance(output, list | dict):
-        return any(map(proves_something, output.values() if isinstance(output, dict) else output))
-    return output is not None and output == output
+                    pair = ours[name], theirs[name]
+                    yield from compare_values("init", name, (group, name), *pair, checks)

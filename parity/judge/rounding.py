@@ -1,142 +1,170 @@
-"""Tells rounding from a difference, by how far Python itself is from a run in float64."""
+"""The excuse `rounding`: a value that is within its rounding budget agrees."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import Any
 
 import numpy as np
 import torch
 
-from parity.judge.compare import TOLERANCES, are_close, scale_of, widened
-from parity.values.snapshot import Array, Snapshot
+from parity.judge.budget import Budget, Usage, precision_of
+from parity.judge.doubt import Doubts, Replay
+from parity.judge.random_rounding import RandomRounding
+from parity.model.mismatch import Inexact, Mismatch, Unequal
+from parity.model.observation import Outcome
+from parity.values.snapshot import Snapshot
+from parity.values.tensors import leaves_in
 
-# How many times Python's own rounding error the C++ side may show.
-ROUNDING_MARGIN = 10
-# Past this share of the largest value, the float64 run took another path, and excuses nothing.
-LARGEST_ROUNDING = 1e-2
-# A gradient is a long sum. Python's order of summing may be much luckier than C++'s.
-_LEAST_GRADIENT_ROUNDING = 1e-5
-# Rounding seldom makes one side this many times worse in a given place; a fault does in many.
-_FAR_WORSE, _FEWEST_PLACES = 100, 16
-# Of a call's largest value. A jitter that crosses a kink or breaks a tie changes far more.
-_LARGEST_CANCELLATION = 1e-9
-
-
-def _wide_parts(*snapshots: Snapshot) -> Iterator[Iterator[Array]]:
-    return (map(widened, part) for part in zip(*(s.parts() for s in snapshots), strict=True))
+# The runs of each round, and the factor on their errors. Only a value that is still over its budget
+# gets the next. The last round is for gradients: it flips each ReLU or maximum that a port could.
+_ROUNDS = ((3, 1), (5, 1), (12, 1), (8, 4))
+_HOPELESS = 30  # budgets
+_UNREPEATABLE = "Python gives another value when it runs again, so its rounding was not measured"
 
 
-def _noise(python: Snapshot, exact: Any) -> tuple[float, float] | None:
-    """Python's absolute error beyond the last digits of a value, and the largest value."""
-    if not (
-        isinstance(exact, Snapshot) and python.dtype in TOLERANCES and exact.shape == python.shape
-    ):
-        return None
-    rtol, noise, largest = TOLERANCES[python.dtype][0], 0.0, 0.0
-    for ours, truth in _wide_parts(python, exact):
-        finite = np.isfinite(ours - truth)
-        noise = (abs(ours - truth) - rtol * abs(truth)).max(initial=noise, where=finite)
-        largest = abs(truth).max(initial=largest, where=finite)
-    return noise, largest
+@dataclass
+class _Claim:
+    outcome: Outcome
+    mismatch: Mismatch
+    budget: Budget
+    usage: Usage
+    hints: tuple[str, ...] = ()
+
+    @property
+    def is_open(self) -> bool:
+        return self.usage.budgets > 1 and not self.budget.is_final
+
+    @property
+    def may_flip(self) -> bool:
+        """In float64, no input lies so near a kink by chance."""
+        return self.mismatch.is_of_gradient and self.budget.precision != torch.float64
+
+    def is_hopeless(self, rounded_in: Collection[torch.dtype]) -> bool:
+        """A value that was widened from 16 bits may take many runs to move by one step."""
+        is_widened = any(t.itemsize == 2 < self.budget.precision.itemsize for t in rounded_in)
+        return self.usage.budgets > _HOPELESS and not (self.may_flip or is_widened)
+
+    def close(self) -> None:
+        self.budget.is_final = True
+        if not self.budget.is_moved:
+            self.usage = self.budget.usage()
 
 
-def _is_worse_throughout(
-    python: Snapshot, cpp: Snapshot, exact: Snapshot, rtol: float, atol: float
-) -> bool:
-    """Over the whole tensor or a column, where noise elsewhere would otherwise cover for it."""
-    size, width = math.prod(python.shape), python.shape[-1] if python.shape else 1
-    counts, start = np.zeros(width, np.int64), 0
-    for ours, theirs, truth in _wide_parts(python, cpp, exact):
-        is_worse = abs(theirs - truth) > atol + rtol * abs(truth) + _FAR_WORSE * abs(ours - truth)
-        counts += np.bincount((start + np.flatnonzero(is_worse)) % width, minlength=width)
-        start += len(ours)
-    rows = size // width
-    in_a_column = rows >= _FEWEST_PLACES and counts.max() >= rows / 2
-    return bool(in_a_column or (size >= _FEWEST_PLACES and counts.sum() >= size / 4))
+def _has_float32_inputs(outcome: Outcome) -> bool:
+    given = outcome.step.named_arguments() if outcome.step else {}
+    return any(
+        tensor.is_floating_point() and tensor.dtype != torch.float64
+        for tensor in leaves_in(given, torch.Tensor)
+    ) or any(array.dtype in (np.float16, np.float32) for array in leaves_in(given, np.ndarray))
 
 
-@np.errstate(all="ignore")
-def is_rounding(
-    python: Any,
-    cpp: Any,
-    exact: Any,
-    role: Literal["output", "gradient", "other"] = "other",
-    coarsest: torch.dtype | None = None,
-) -> bool:
-    """Whether C++ is about as close to `exact` as Python's own value is.
+def _claim(outcome: Outcome, mismatch: Mismatch, typical: float) -> _Claim:
+    assert outcome.cpp
+    python, cpp = outcome.python.at(mismatch.path), outcome.cpp.at(mismatch.path)
+    is_tensor = isinstance(python, Snapshot)
+    precision = precision_of(python, cpp, not is_tensor and _has_float32_inputs(outcome))
+    typical = typical if mismatch.path == ("output",) else 0
+    budget = Budget(python, cpp, precision, typical, mismatch.is_of_gradient)
+    return _Claim(outcome, mismatch, budget, budget.usage())
 
-    `coarsest` is the least precise dtype that went into it.
-    """
-    if isinstance(python, float):
-        # A number that the second run changes was computed from tensors.
-        return (
-            isinstance(exact, float)
-            and 0 < abs(python - exact) <= LARGEST_ROUNDING * abs(exact)
-            and (
-                abs(cpp - exact)
-                <= ROUNDING_MARGIN * abs(python - exact) + TOLERANCES[torch.float32][0] * abs(exact)
+
+def _open(claims: Mapping[int, list[_Claim]]) -> dict[int, list[_Claim]]:
+    found = {index: [claim for claim in own if claim.is_open] for index, own in claims.items()}
+    return {index: own for index, own in found.items() if own}
+
+
+def _require_repeatable(claims: Mapping[int, list[_Claim]], replay: Replay) -> None:
+    """Or whatever else changes from run to run would pass for rounding."""
+    unchecked = dict(claims)
+    for index, again in replay(claims.keys()):
+        unchecked[index] = [
+            claim
+            for claim in claims[index]
+            if again.at(claim.mismatch.path) != claim.outcome.python.at(claim.mismatch.path)
+        ]
+    for claim in (claim for own in unchecked.values() for claim in own):
+        claim.hints = (_UNREPEATABLE,) * math.isfinite(claim.usage.budgets)
+        claim.close()
+
+
+def _measure(claims: Mapping[int, list[_Claim]], replay: Replay) -> None:
+    if waiting := _open(claims):
+        _require_repeatable(waiting, replay)
+    seeds = count()
+    for runs, gain in _ROUNDS:
+        for claim in (claim for own in _open(claims).values() for claim in own):
+            if gain > 1 and not claim.may_flip:
+                claim.close()
+        if not (waiting := _open(claims)):
+            return
+        for seed in islice(seeds, runs):
+            rounding = RandomRounding(seed, gain)
+            for index, seen in replay(waiting.keys(), lambda _: rounding):  # noqa: B023
+                for claim in waiting[index]:
+                    claim.budget.add_run(seen.at(claim.mismatch.path), gain)
+            if not rounding.dtypes:  # no operator of torch rounds anything here
+                break
+        for own in waiting.values():
+            for claim in own:
+                claim.usage = claim.budget.usage()
+            hopeless = [claim for claim in own if claim.is_hopeless(rounding.dtypes)]
+            is_wrong = any(claim.mismatch.aspect == "output" for claim in hopeless)
+            for claim in own if is_wrong or gain > 1 or not rounding.dtypes else hopeless:
+                claim.close()
+
+
+def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
+    assert outcome.cpp
+    excused = [claim for claim in claims if claim.usage.budgets <= 1]
+    # Some gradients are zero but for rounding, so all those of a call count as one value.
+    groups: dict[Any, list[Usage]] = defaultdict(list)
+    for claim in excused:
+        mismatch = claim.mismatch
+        groups["gradient" if mismatch.is_of_gradient else mismatch.path].append(claim.usage)
+    hidden: dict[str, float] = {}
+    for key, usages in groups.items():
+        kind, size = "gradient" if key == "gradient" else "value", sum(u.size for u in usages)
+        share = math.sqrt(sum(usage.hidden for usage in usages) / size) if size else 0
+        hidden[kind] = max(hidden.get(kind, 0), share)
+    outcome.hidden = hidden
+    outcome.excuse("rounding", [claim.mismatch for claim in excused])
+
+    judged = {}
+    for claim in claims:
+        if claim.usage.budgets > 1:
+            python, cpp = (side.at(claim.mismatch.path) for side in (outcome.python, outcome.cpp))
+            fact = Unequal(python, cpp) if isinstance(python, float) else claim.budget.values()
+            judged[id(claim.mismatch)] = replace(
+                claim.mismatch, fact=fact, budgets=claim.usage.budgets, hints=claim.hints
             )
-        )
-    if not (measured := _noise(python, exact)):
-        return False
-    (noise, largest), (rtol, atol) = measured, TOLERANCES[python.dtype]
-    # With so few digits, Python is often exact by luck.
-    coarse = TOLERANCES[coarsest or python.dtype][0]
-    least = max(coarse, rtol) * largest / 2 if coarse > rtol or python.dtype.itemsize == 2 else 0
-    if noise > LARGEST_ROUNDING * largest + atol + least:
-        return False
-    if role == "gradient" and python.dtype == torch.float32:
-        least = _LEAST_GRADIENT_ROUNDING * largest
-    if role == "output":
-        atol *= scale_of(largest)
-        if not least and _is_worse_throughout(python, cpp, exact, rtol, atol):
-            return False
-    bound = atol + ROUNDING_MARGIN * max(noise, least)
-    return all(
-        (are_close(theirs, ours, rtol, atol) | are_close(theirs, truth, rtol, bound)).all()
-        for ours, theirs, truth in _wide_parts(python, cpp, exact)
-    )
+    outcome.mismatches = [judged.get(id(mismatch), mismatch) for mismatch in outcome.mismatches]
 
 
-@np.errstate(all="ignore")
-def is_ill_conditioned(
-    python: Any, cpp: Any, exact: Any, role: str, coarsest: torch.dtype | None
-) -> bool:
-    """Whether low precision has ruined Python's own value."""
-    # In 16 bits, rounding often puts a value on the other side of a kink.
-    if role == "gradient" and coarsest and coarsest.itemsize == 2:
+def excuse_rounding(doubts: Doubts, replay: Replay, typical: Callable[[Outcome], float]) -> None:
+    """`typical` gives the usual size of what a call returns, if that is a plain number."""
+    claims = {
+        index: [
+            _claim(outcome, mismatch, typical(outcome))
+            for mismatch in outcome.mismatches
+            if isinstance(mismatch.fact, Inexact)
+        ]
+        for index, outcome in doubts.items()
+    }
+    _measure(claims, replay)
+    for index, own in claims.items():
+        if own:
+            _decide(doubts[index], own)
+
+
+def exceeds_rounding(python: Any, cpp: Any, mismatch: Mismatch) -> bool:
+    """For values that no run computes, such as two constants."""
+    if not isinstance(mismatch.fact, Inexact):
         return True
-    if not (isinstance(python, Snapshot) and (measured := _noise(python, exact))):
-        return False
-    (noise, largest), is_ruined = measured, False
-    for ours, theirs, truth in _wide_parts(python, cpp, exact):
-        overflows = np.isfinite(ours) != np.isfinite(truth)
-        is_ruined |= overflows.any() or noise > LARGEST_ROUNDING * largest
-        bound = ROUNDING_MARGIN * max(noise, LARGEST_ROUNDING * largest)
-        # An overflow excuses its own place, and no other.
-        if not (overflows | are_close(theirs, truth, 0, bound)).all():
-            return False
-    return python.dtype != exact.dtype and bool(is_ruined)
-
-
-@np.errstate(all="ignore")
-def is_cancellation(python: Any, cpp: Any, jittered: Any, role: str, largest: float) -> bool:
-    """Whether a float64 gradient is only what rounding has left of large terms that cancel.
-
-    `largest` is the largest value that the call gave.
-    """
-    if role != "gradient" or python.dtype != torch.float64:
-        return False
-    noise, _ = _noise(python, jittered) or (0, 0)
-    rtol, atol = TOLERANCES[python.dtype]
-    return 0 < noise <= _LARGEST_CANCELLATION * largest and all(
-        # A value that the jitter left alone, and that stands clear of the noise, is no such rest.
-        (
-            are_close(theirs, ours, rtol, atol)
-            | are_close(theirs, ours, rtol, ROUNDING_MARGIN * noise)
-            & ((abs(other - ours) > rtol * abs(ours)) | (abs(ours) < noise / ROUNDING_MARGIN))
-        ).all()
-        for ours, theirs, other in _wide_parts(python, cpp, jittered)
-    )
+    budget = Budget(python, cpp, precision_of(python, cpp, False))
+    budget.is_final = True
+    return budget.usage().budgets > 1

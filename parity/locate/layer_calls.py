@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from parity.values.seeding import generator_states
 from parity.values.tensors import map_leaves, tensors_in
 
 # Of their other arguments, these read only the shape, the dtype or the device.
@@ -45,11 +46,11 @@ def _copied(value: Any) -> Any:
 
 
 class LayerCalls(TorchFunctionMode):
-    def __init__(self, generator_states: Callable[[], list[torch.Tensor]]) -> None:
+    def __init__(self, device: str) -> None:
         super().__init__()
         self.calls: list[LayerCall] = []  # as they began
         self.outputs: list[Output] = []  # as they were finished
-        self._generator_states = generator_states
+        self._generator_states = partial(generator_states, device)
         self._open: list[LayerCall] = []
         # By id, with the tensor itself so that the id is not used again.
         self._sources: dict[int, tuple[torch.Tensor, frozenset[Output]]] = {}

@@ -10,13 +10,13 @@ from typing import Literal
 
 import torch
 
-from parity.judge.rounding import LARGEST_ROUNDING, ROUNDING_MARGIN
 from parity.model.case import Checks
 from parity.values.snapshot import Snapshot
 
 _SAMPLE, _NEAREST = 256, 3
-# In units of the dtype's last digit: what any kernel may lose, and a network without a float64 run.
+# In units of the dtype's last digit: what any kernel may lose, and a network with no replay.
 _OWN_ROUNDING, _UNKNOWN_ROUNDING = 4, 100
+_MARGIN = 3  # times the distance of one run with random rounding
 
 
 def _flat(tensor: torch.Tensor) -> torch.Tensor:
@@ -49,9 +49,9 @@ class Match:
 
 
 class Target:
-    """A Python tensor, with how far from it rounding alone can lead."""
+    """A Python tensor, with how far from it rounding alone can lead. `other` is from a replay."""
 
-    def __init__(self, value: torch.Tensor, exact: torch.Tensor | None, checks: Checks) -> None:
+    def __init__(self, value: torch.Tensor, other: torch.Tensor | None, checks: Checks) -> None:
         self.flat, self._checks = _flat(value), checks
         self.numel = value.numel()
         self.largest, mean = self.flat.abs().max().item(), self.flat.abs().mean().item()
@@ -61,13 +61,10 @@ class Target:
         self._worst, self._mean = (
             digit * _UNKNOWN_ROUNDING * size for size in (self.largest, mean)
         )
-        if exact is not None and exact.shape == value.shape and exact.dtype != value.dtype:
-            noise = (self.flat - _flat(exact)).abs()
-            if noise.max() <= LARGEST_ROUNDING * self.largest:
-                self._worst = (
-                    ROUNDING_MARGIN * noise.max().item() + digit * _OWN_ROUNDING * self.largest
-                )
-                self._mean = ROUNDING_MARGIN * noise.mean().item() + digit * _OWN_ROUNDING * mean
+        if other is not None and other.shape == value.shape and digit:
+            noise = (self.flat - _flat(other)).abs()
+            self._worst = _MARGIN * noise.max().item() + digit * _OWN_ROUNDING * self.largest
+            self._mean = _MARGIN * noise.mean().item() + digit * _OWN_ROUNDING * mean
 
     def accepts(self, ours: torch.Tensor, theirs: torch.Tensor) -> bool:
         error, rtol, atol = (ours - theirs).abs(), self._checks.rtol or 0, self._checks.atol or 0

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Mode = Literal["eval", "train", "as_built"]
 # The bundled suite's three parts, or a user's own suite.
 Source = Literal["dicts", "derived", "self_check", "user"]
+Excuse = Literal["rounding", "random_draws", "no_gradients", "uninitialised_memory"]
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,10 @@ class Step:
     mode: Mode = "eval"
     differentiate: tuple[torch.Tensor, ...] = ()
     method: str = ""  # of the Python object; without one, the object itself is called
+    cpp_names: tuple[str, ...] = ()  # of a port: Python's name for each argument, in C++'s order
 
     def named_arguments(self) -> dict[str, Any]:
         return {**dict(zip(self.arg_names, self.args, strict=False)), **self.kwargs}
-
-    def with_numbered_arguments(self) -> Step:
-        return replace(self, arg_names=tuple(map(str, range(len(self.args)))))
 
     def with_argument(self, name: str, value: Any) -> Step:
         """This step with one of the Python side's arguments replaced, if it has it."""
@@ -87,13 +86,24 @@ class Trial:
     cast_from: torch.dtype | None = None
     seed: int = 0
     is_repeat: bool = False  # of an earlier trial, in another dtype
-    # Its values may be bad enough to crash a kernel that both sides share, and pytest with it.
-    is_risky: bool = False
+    # Its values may be bad enough to crash a kernel that both sides share.
+    may_crash: bool = False
+    # Beside `rounding`, which a case opts out of by giving tolerances.
+    excuses: frozenset[Excuse] = frozenset({"random_draws"})
     make_contiguous: bool = False
-    is_script: bool = False  # each step builds on the last, so it ends at the first difference
-    has_crashed: bool = False  # once already
+    # In both, each step builds on the last, so the trial ends at its first difference.
+    is_script: bool = False
+    is_trace: bool = False
     is_sweep: bool = False  # its steps hold no tensors, and travel as one request
     note: str = ""
+
+    def with_bad_inputs(self) -> Trial:
+        """For values that no kernel was written to expect."""
+        return replace(self, may_crash=True, excuses=self.excuses | {"uninitialised_memory"})
+
+    def seed_of_step(self, index: int) -> int:
+        # Spaced out, because the cotangents of a step take the seeds that follow its own.
+        return self.seed + 1000 * (index + 1)
 
     def steps_to(self, last: Step | None) -> tuple[Step, ...]:
         """The steps that decide what `last` gives."""
@@ -113,16 +123,18 @@ class Checks:
     atol: float | None = None
     invariants: tuple[Callable[[Any], object], ...] = ()
     initial_weights: bool = False
-    # Accept a float32 value that is as close to a float64 run as Python's own is.
-    forgive_rounding: bool = False
     # Off the CPU, the sides draw different dropout masks from one seed, and both are right.
     fuses_dropout: bool = False
     python_must_run: bool = False
     # A call that Python refuses for its types has no twin: C++ would not have compiled.
     skip_ill_typed: bool = False
     gradients: bool = True
-    # Shrink the default atol with an output that is small throughout, or it would hide any fault.
+    # Given `rtol` alone, shrink the default atol with an output that is small throughout.
     scales_atol: bool = False
+
+    @property
+    def has_tolerances(self) -> bool:
+        return self.rtol is not None or self.atol is not None
 
 
 # C++'s name for a tensor, perhaps with what turns it into C++'s layout; or None to leave it out.

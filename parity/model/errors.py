@@ -1,5 +1,10 @@
 """Every exception of torch-parity. Each message names the cause and the remedy."""
 
+import signal
+from typing import Literal
+
+SideName = Literal["Python", "C++"]
+
 
 class ParityError(Exception):
     """Shown to the user as it is, without a traceback."""
@@ -26,9 +31,26 @@ class CannotJudge(ParityError):
 
 
 class WorkerLost(ParityError):
-    """The C++ side crashed, or was stopped."""
+    """A side crashed, ran out of memory, or was stopped."""
 
-    def __init__(self, message: str, *, timed_out: bool = False, by_assert: bool = False) -> None:
-        super().__init__(message)
-        self.timed_out = timed_out
+    def __init__(
+        self, how: str, side: SideName = "C++", timed_out: bool = False, by_assert: bool = False
+    ) -> None:
+        super().__init__(how, side, timed_out, by_assert)
+        self.how, self.side, self.timed_out = how, side, timed_out
         self.by_assert = by_assert  # of a device, which is how its kernels refuse a call
+
+    def __str__(self) -> str:
+        return f"{self.side} {self.how}"
+
+    @property
+    def is_crash_of_cpp(self) -> bool:
+        return self.side == "C++" and not self.timed_out
+
+
+def how_it_ended(status: int) -> str:
+    """`status` is a process's, as in `subprocess`."""
+    if status >= 0:
+        return f"exits with status {status}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"crashes with {names.get(-status, f'signal {-status}')}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -38,25 +37,15 @@ class Difference:
     cpp_call: str = ""
     dtype: str = ""
     python_raises: bool = False
-    is_fatal: bool = False  # C++ crashed or timed out
+    is_fatal: bool = False  # a side crashed or timed out
     cause: Cause | None = None
     case: str = ""  # from a search: the text of a case that shows it
     is_of_module: bool = False  # so that its mode matters
     # The value at each step, in Python and in C++. None stands for one that is not finite.
     curves: tuple[Sequence[float | None], ...] = field(default=(), hash=False)
-
-    @property
-    def symptom(self) -> str:
-        """What stays the same when the call gets other sizes and numbers."""
-        if self.is_fatal:
-            return "crash"
-        if self.aspect == "refusal":
-            words = re.sub(r"'.*?'|-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", self.detail)
-            return " ".join(words.split()[:12])
-        place = re.findall(r"\['(\w+)'\]", self.where)[:1]
-        return " ".join(
-            [self.aspect, *place, *["values"] * bool(re.search("differ;|atol", self.detail))]
-        )
+    side: str = ""  # that raised, crashed or timed out
+    budgets: float | None = None  # of rounding, that it used
+    symptom: str = ""  # what stays the same when the call gets other sizes and numbers
 
 
 @dataclass(frozen=True)
@@ -94,6 +83,9 @@ class Result:
     draws: int = 0
     valid_draws: int = 0
     layers: tuple[Layer, ...] = ()  # in the first call of a port that differs
+    caveats: tuple[str, ...] = ()  # the notes that say why it proves little
+    excuses: dict[str, int] = field(default_factory=dict, hash=False)  # the calls that used each
+    hidden_fault: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)

@@ -20,16 +20,24 @@ from parity.judge.known import KnownDifference, assumed_torch, bundled_known
 from parity.model.case import Declaration, Declarations
 from parity.model.errors import CaseError, ParityError
 from parity.model.result import Result
-from parity.pytest_run.devices import chosen_devices, require_available
+from parity.pytest_run.devices import chosen_devices, require_available, works_in_a_fork
 from parity.pytest_run.reporting import RECORD
+from parity.pytest_run.workers import PythonWorkers
 from parity.report.terminal import describe
 from parity.report.tracker_file import Tracker, read_tracker
-from parity.run.second_lane import SecondLane
+from parity.session.failures import python_lost, stopped_by
 from parity.session.session import Session
+from parity.system.forks import Death
 from parity.system.machine import cores
 from parity.system.toolchain import Toolchain
 
-_WORTH_A_SECOND_LANE = 100  # cases with generated adapters
+_WORTH_MORE_WORKERS, _MOST_WORKERS = 100, 4  # cases with generated adapters; processes
+# What an original may raise to end its test. They cannot be pickled, so they travel by number.
+_ENDINGS = pytest.skip.Exception, pytest.xfail.Exception, pytest.fail.Exception
+_NO_FORK = "the Python side ran inside pytest, whose use of the accelerator rules out a worker"
+
+# A result and what C++ printed, or the number of an ending and its reason.
+Checked = tuple[Result | int, str]
 
 
 def _failing(declared: Declaration, message: str) -> Declaration:
@@ -51,8 +59,10 @@ class ParityItem(pytest.Item):
         self.checker = checker
         self.declared = declared
         self.device = device
+        self.number = 0  # among those that run
 
     def runtest(self) -> None:
+        sys.last_traceback = None
         result, verdict = self.checker.check(self)
         if verdict.outcome == "skip":
             pytest.skip(verdict.reason)
@@ -62,7 +72,8 @@ class ParityItem(pytest.Item):
             declared_at = f"{_short(self.declared.file)}:{self.declared.line}"
             rerun = shlex.join(["pytest", f"{_short(self.path)}::{self.name}"])
             text = describe(result, declared_at=declared_at, rerun=rerun, reason=verdict.reason)
-            pytest.fail(text, pytrace=False)
+            # With `--pdb`, the debugger opens where the original last raised, if it did.
+            raise pytest.fail.Exception(text, pytrace=False).with_traceback(sys.last_traceback)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, pytest.xfail.Exception):
@@ -85,7 +96,9 @@ class Checker:
         self._seen: set[tuple[pytest.Collector, Declarations]] = set()
         self._api_cases: Counter[tuple[str, str]] = Counter()
         self._session: Session | None = None
-        self._lane: SecondLane[ParityItem, tuple[Result, str]] | None = None
+        self._items: list[ParityItem] = []
+        self._workers: PythonWorkers[Checked] | None = None
+        self._notes: tuple[str, ...] = ()
         self._known: list[KnownDifference] = []
         self._tracker: Tracker | None = None
 
@@ -150,9 +163,7 @@ class Checker:
             if not option.collectonly:
                 require_available(self._devices)
                 self._session.build(Progress(sys.stderr))
-                if self._is_worth_a_second_lane(items):
-                    self._session.threads = 1  # a thread pool does not survive a fork
-                    self._lane = SecondLane(items, self._run)
+                self._start_workers(items)
         except ParityError as error:
             if not hasattr(self._config, "workerinput"):
                 raise pytest.UsageError(str(error)) from error
@@ -160,16 +171,30 @@ class Checker:
             session.shouldstop = str(error)
             self.close()
 
-    def _is_worth_a_second_lane(self, items: list[ParityItem]) -> bool:
-        """The Python side bounds a long run. Only our own cases are known to bear a fork."""
-        sources = Counter(item.declared.source for item in items)
-        return (
-            sources["derived"] >= _WORTH_A_SECOND_LANE
+    def _start_workers(self, items: list[ParityItem]) -> None:
+        assert self._session
+        option, sources = self._config.option, Counter(item.declared.source for item in items)
+        count = 1
+        if getattr(option, "usepdb", False) or getattr(option, "trace", False):
+            count = 0
+        elif not works_in_a_fork(self._devices):
+            count, self._notes = 0, (_NO_FORK,)
+        # The Python side bounds a long run. Only our own cases are known to bear any order.
+        elif (
+            sources["derived"] >= _WORTH_MORE_WORKERS
             and not sources["user"]
-            and cores() > 1
-            and not torch.accelerator.is_available()
+            and self._devices == ["cpu"]
             and not hasattr(self._config, "workerinput")
-        )
+        ):
+            count, self._session.threads = min(cores(), _MOST_WORKERS), 1
+        self._items = items
+        for number, item in enumerate(items):
+            item.number = number
+        self._workers = PythonWorkers(self._run, count, option.parity_timeout, range(len(items)))
+
+    def before(self, item: pytest.Item) -> None:
+        if self._workers and not isinstance(item, ParityItem):
+            self._workers.forget()
 
     def _print(self, text: str) -> None:
         if not hasattr(self._config, "workerinput"):
@@ -200,10 +225,9 @@ class Checker:
         row = self._tracker.rows.get(declared.api) if self._tracker and declared.is_dict else None
         return Expectation(declared, self._known, bool(row and not row.implementation))
 
-    def _run(self, item: ParityItem) -> tuple[Result, str]:
-        assert self._session
+    def _blank(self, item: ParityItem) -> Result:
         declared = item.declared
-        blank = Result(
+        return Result(
             item.name,
             declared.api,
             item.device,
@@ -212,16 +236,35 @@ class Checker:
             test=item.nodeid,
             api_cases=self._api_cases[declared.api, item.device],
         )
-        return self._session.check(declared, blank, self._expectation(declared).explain)
+
+    def _run(self, number: int) -> Checked:
+        assert self._session
+        item = self._items[number]
+        explain = self._expectation(item.declared).explain
+        try:
+            return self._session.check(item.declared, self._blank(item), explain)
+        except _ENDINGS as ending:
+            return _ENDINGS.index(type(ending)), ending.msg or ""
+
+    def _result(self, item: ParityItem) -> tuple[Result, str]:
+        assert self._workers
+        answer = self._workers.answer(item.number)
+        if isinstance(answer, Death):
+            lost = python_lost(answer, self._config.option.parity_timeout)
+            return stopped_by(lost, self._blank(item)), ""
+        result, text = answer
+        if isinstance(result, int):
+            raise _ENDINGS[result](text)
+        return result, text
 
     def check(self, item: ParityItem) -> tuple[Result, Verdict]:
         if not self._session:
             pytest.skip("the run is stopping")
-        result, output = self._lane.answer(item) if self._lane else self._run(item)
+        result, output = self._result(item)
         expectation = self._expectation(item.declared)
         item.add_report_section("call", "C++ output", output)
         verdict = expectation.verdict(result)
-        notes = (*result.notes, *expectation.gone(result))
+        notes = (*result.notes, *expectation.gone(result), *self._notes)
         result = replace(result, expected=verdict.outcome != "fail", notes=notes)
         item.stash[RECORD] = {
             "result": asdict(result),
@@ -232,9 +275,9 @@ class Checker:
         return result, verdict
 
     def close(self) -> None:
-        if self._lane:
-            self._lane.close()
-            self._lane = None
+        if self._workers:
+            self._workers.close()
+            self._workers = None
         if self._session:
             self._session.close()
             self._session = None

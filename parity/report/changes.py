@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from parity.model.result import FAILURES, UNUSABLE, Difference, Result, Run
+from parity.report.symptoms import symptom
 
 _SHOWN = 3  # differences of one case
 
@@ -38,13 +40,21 @@ class Changes:
         yield ", ".join(f"{len(lines)} {title.lower()}" for title, lines in sections.items())
 
 
+def _symptom(item: Difference) -> str:
+    """A results file of the first release has none, so there it is read off the words."""
+    if item.symptom or item.is_fatal:
+        return item.symptom or "crash"
+    refusal = item.detail if item.aspect == "refusal" else ""
+    return symptom(item.aspect, item.where, refusal, bool(re.search("differ;|atol", item.detail)))
+
+
 def _is_among(difference: Difference, others: tuple[Difference, ...]) -> bool:
     """PyTorch's samples change between releases, so two differences seldom share a call."""
 
     def is_same(other: Difference) -> bool:
         if difference.cause and other.cause:
             return difference.cause.id == other.cause.id
-        if difference.symptom != other.symptom:
+        if _symptom(difference) != _symptom(other):
             return False
         return not (difference.cause or other.cause) or difference.call == other.call
 
@@ -54,7 +64,7 @@ def _is_among(difference: Difference, others: tuple[Difference, ...]) -> bool:
 def _only_in(result: Result, other: Result) -> list[str]:
     own = (item for item in result.differences if not _is_among(item, other.differences))
     texts = {
-        item.cause.id if item.cause else item.symptom: item.cause.text
+        item.cause.id if item.cause else _symptom(item): item.cause.text
         if item.cause
         else f"{item.aspect} of {item.call}: {''.join(item.detail.splitlines()[:1])}"
         for item in own

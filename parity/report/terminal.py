@@ -12,8 +12,8 @@ _SHOWN_CALLS, _SHOWN_GRADIENTS = 5, 8
 _HEADLINES = {
     "agree": "agrees",
     "differ": "differs",
-    "crash": "crashes in C++",
-    "timeout": "times out in C++",
+    "crash": "crashes in {side}",
+    "timeout": "times out in {side}",
     "build_error": "does not build",
     "absent": "cannot be said in C++",
     "skipped": "was not checked",
@@ -46,7 +46,9 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
     # In the bundled suite, what is already known would bury what is new.
     shown = [item for item in result.differences if result.source == "user" or not item.cause]
     dtypes = list(dict.fromkeys(item.dtype for item in shown if item.dtype))
-    lines = [", ".join([f"{result.api} {_HEADLINES[result.status]} on {result.device}", *dtypes])]
+    side = next((item.side for item in result.differences if item.is_fatal), "") or "C++"
+    headline = _HEADLINES[result.status].format(side=side)
+    lines = [", ".join([f"{result.api} {headline} on {result.device}", *dtypes])]
     calls = [
         list(group)
         for _, group in groupby(dict.fromkeys(shown), lambda item: (item.call, item.mode))
@@ -75,22 +77,28 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
     )
 
 
+def _standing(result: Result) -> str:
+    if result.status == "agree":
+        return "agree but prove little" if result.caveats else "agree"
+    if result.status == "skipped":
+        return "skipped with nothing proven"
+    return f"{result.status} as expected" if result.expected else result.status
+
+
 def summary(results: Iterable[Result]) -> list[str]:
     results = list(results)
-    counts = Counter(
-        f"{result.status} as expected"
-        if result.expected and result.status != "agree"
-        else result.status
-        for result in results
-    )
+    counts = Counter(map(_standing, results))
     samples = sum(result.samples for result in results)
     totals = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     lines = [f"{totals}; {samples:,} calls ran on both sides"]
     for result in results:
         if result.unexercised_options:
             lines.append(f"{result.api}: not exercised: {', '.join(result.unexercised_options)}")
-        if result.status == "agree" and result.source == "user":
-            lines += [f"{result.id}: {note}" for note in result.notes]
+        if result.status == "agree":
+            notes = result.notes if result.source == "user" else result.caveats
+            lines += [f"{result.id}: {note}" for note in notes]
+        elif result.status == "skipped":
+            lines.append(f"{result.id}: {result.message}")
     return lines
 
 

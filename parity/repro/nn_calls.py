@@ -14,8 +14,7 @@ from parity.model.case import Checks, Step
 from parity.repro.cpp_values import cpp_arguments, cpp_options
 from parity.repro.program import Program, braces, cpp_dtype, cpp_scalar
 from parity.repro.witness import Witness
-from parity.run.trial import step_seed
-from parity.sides.reference import Reference
+from parity.sides.python import PythonSide
 from parity.surface.spelling import TAKES_GRADIENTS
 from parity.values.seeding import isolated
 from parity.values.snapshot import Snapshot
@@ -83,9 +82,9 @@ class _Writer:
         )
         if self._witness.outcome.step is None:
             return
-        reference = Reference(self._adapter.case(list, Checks()), trial, "cpu")
+        reference = PythonSide(self._adapter.case(list, Checks()), trial, "cpu")
         with isolated(trial.seed, trial.default_dtype):
-            reference.construct(step, Arguments(trial, step))
+            reference.construct()
         for name, weight in (
             reference.module.named_parameters() if reference.module is not None else ()
         ):
@@ -135,7 +134,9 @@ class _Writer:
             python, cpp = self._on_gradients(step, python, cpp)
         if self._cpp.is_module and step.mode != "as_built":
             program.add(f"module.{step.mode}()", f"module->{step.mode}();")
-        program.seed(step_seed(trial, next(n for n, own in enumerate(trial.steps) if own is step)))
+        program.seed(
+            trial.seed_of_step(next(n for n, own in enumerate(trial.steps) if own is step))
+        )
         if self._cpp.is_module:
             python, cpp = (
                 f"module{f'.{step.method}' * bool(step.method)}({python})",
@@ -175,7 +176,7 @@ class _Writer:
 
     def _backward(self, step: Step, parts: list[tuple[str, str, Any]]) -> None:
         trial, terms = self._witness.trial, []
-        seed = step_seed(trial, next(n for n, own in enumerate(trial.steps) if own is step))
+        seed = trial.seed_of_step(next(n for n, own in enumerate(trial.steps) if own is step))
         tensors = [part for part in parts if isinstance(part[2], Snapshot)]
         for number, (python, cpp, value) in enumerate(tensors, start=1):
             if value.dtype.is_floating_point:

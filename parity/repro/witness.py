@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import cmath
 import difflib
-import re
 import runpy
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TextIO
@@ -22,10 +23,13 @@ from parity.judge.expectations import Expectation
 from parity.judge.known import KnownDifference, bundled_known
 from parity.model.case import Case, Declaration, Declarations, Trial
 from parity.model.errors import ParityError
+from parity.model.mismatch import Mismatch, Unequal, Values
+from parity.model.observation import Outcome
 from parity.model.result import Difference
-from parity.report.tally import Tally
-from parity.run.pipeline import run_trials
-from parity.run.trial import Outcome
+from parity.report.differences import differences_in
+from parity.report.wording import show
+from parity.run.executor import run_trials
+from parity.sides.cpp import backend_on
 from parity.sides.worker import Worker
 from parity.system.toolchain import Toolchain
 from parity.values.seeding import isolated, seed_of
@@ -36,11 +40,19 @@ _KINDS = [None, "silent", "crash", "refusal", "by_design", "missing_check", "fau
 _ASPECTS = ["output", "refusal", "names", "init", "state", "input_grad", "param_grad"]
 
 
+def _is_hard_to_see(mismatch: Mismatch) -> bool:
+    fact = mismatch.fact
+    values = (fact.python, fact.cpp) if isinstance(fact, Values | Unequal) else ()
+    numbers = (value for value in values if isinstance(value, float | complex))
+    return any(not cmath.isfinite(number) or 0 < abs(number) < 1e-4 for number in numbers)
+
+
 @dataclass(frozen=True)
 class Witness:
     declared: Declaration
     trial: Trial
     outcome: Outcome
+    mismatch: Mismatch
     difference: Difference
     causes: int  # that this call shows
 
@@ -57,8 +69,8 @@ class Witness:
             _KINDS.index(cause.kind if cause else None),
             bool(cause and cause.kind == "silent" and self.difference.aspect == "refusal"),
             self.causes,
-            _ASPECTS.index(self.difference.aspect) + ("['state']" in self.difference.where),
-            bool(re.search(r"nan|inf|\de-", self.difference.detail.partition(" (atol")[0])),
+            _ASPECTS.index(self.difference.aspect) + ("state" in self.mismatch.path),
+            _is_hard_to_see(self.mismatch),
             size,
         )
 
@@ -106,12 +118,18 @@ def _witnesses(
     with closing(Worker(extension.library, toolchain.torch_lib, "cpu")) as worker:
         worker.allow(_SECONDS)
         trials = (trial for trial in case.trials() if isinstance(trial, Trial))
-        for trial, outcomes in run_trials(case, trials, worker):
+        for trial, outcomes in run_trials(case, trials, backend_on(worker)):
             for outcome in (outcome for outcome in outcomes if outcome.mismatches or outcome.lost):
-                tally = Tally(case, explain, "cpu")
-                tally.add_trial(trial, [outcome])
-                causes = len({difference.cause for difference in tally.differences})
-                yield from (Witness(declared, trial, outcome, d, causes) for d in tally.differences)
+                found = [
+                    (mismatch, difference)
+                    for mismatch, difference in differences_in(case, trial, outcome, explain)
+                    if not (difference.cause and difference.cause.is_inherited)
+                ]
+                causes = len({difference.cause for _, difference in found})
+                call, cpp_call = case.spell(trial, outcome.step, partial(show, trial))
+                for mismatch, difference in found:
+                    spelled = replace(difference, call=call, cpp_call=cpp_call)
+                    yield Witness(declared, trial, outcome, mismatch, spelled, causes)
 
 
 def _witness_of_cause(entry: KnownDifference, log: TextIO) -> Witness:

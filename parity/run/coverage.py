@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from parity.judge.compare import compare_construction, compare_step
+from parity.judge.rounding import exceeds_rounding
 from parity.model.case import Case, Trial
-from parity.run.trial import Outcome, python_alone
+from parity.model.observation import Outcome
+from parity.run.replay import python_alone
 from parity.values.snapshot import Snapshot
 from parity.values.wire import Arguments
 
@@ -59,7 +61,11 @@ class OptionCoverage:
                 # Arguments are paired by position, which holds only if none was taken away.
                 same_arguments = len(seen.arguments) == len(labels)
                 mismatches = compare_step(outcome.python, seen, labels * same_arguments, checks)
-            if next(mismatches, None):
+            sides = outcome.python, seen
+            if any(
+                not m.path or exceeds_rounding(*(s.at(m.path) for s in sides), m)
+                for m in mismatches
+            ):
                 return True
         return False
 

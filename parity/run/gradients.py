@@ -9,7 +9,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from parity.model.case import Case, Trial
-from parity.run.trial import Outcome, python_alone
+from parity.model.observation import Outcome
+from parity.run.replay import python_alone
 
 _ABOUT_GRADIENTS = re.compile(r"grad|differentia|derivative|leaf", re.IGNORECASE)
 
@@ -43,10 +44,6 @@ def with_possible_gradients(
     case: Case, trial: Trial, outcomes: list[Outcome], device: str
 ) -> Trial | None:
     """A trial that wants fewer gradients, or None if gradients were not the trouble."""
-    if case.port:
-        return (
-            with_asked_gradients(trial) if any(map(refuses_unasked_gradients, outcomes)) else None
-        )
     refused = [outcome.step for outcome in outcomes if outcome.step and _blames_gradients(outcome)]
     if not refused:
         return None

@@ -1,209 +1,83 @@
-"""Names the first layer of a Python module whose output its port does not reproduce."""
+"""Runs the steps of a port's module again, recorded on both sides, to find the layer at fault."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import closing, suppress
 
 import torch
-from torch.nn.modules.dropout import _DropoutNd
 
-from parity.judge.compare import Mismatch
-from parity.locate.hints import MODE_REMEDY, dropout_rate_hint, hints_for
-from parity.locate.layer_calls import LayerCall, LayerCalls, Output
-from parity.locate.matching import Match, Operators, Target
-from parity.model.case import Case, Checks, Step, Trial
+from parity.judge.doubt import Doubts
+from parity.judge.random_rounding import RandomRounding
+from parity.locate.layer_calls import LayerCalls
+from parity.locate.layers import blame_layer, is_of_output
+from parity.model.errors import CaseError
 from parity.model.observation import Observation
-from parity.model.result import Layer, Standing
-from parity.run.trial import Outcome, step_seed
-from parity.run.twins import Twins
+from parity.run.replay import Replayer
+from parity.sides.link import WeightLink
 from parity.sides.original import Original
-from parity.sides.weights import Weight
-from parity.sides.worker import Worker
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import leaves_in, tensors_in
+from parity.sides.side import Backend, HoldsWeights, Records
+from parity.values.tensors import tensors_in
 from parity.values.wire import Arguments
 
 _MOST_LOCATED = 5  # calls of one mode
 
 
-def _record(original: Original, trial: Trial, index: int, step: Step) -> LayerCalls:
+def _record(original: Original, device: str, index: int, arguments: Arguments) -> LayerCalls:
     assert original.module is not None
-    calls = LayerCalls(original.generator_states)
+    calls = LayerCalls(device)
     with calls.watching(original.module):
-        original.step(step, Arguments(trial, step), step_seed(trial, index), backward=False)
+        original.step(index, arguments, backward=False)
     return calls
 
 
-def _float64_values(
-    case: Case, trial: Trial, device: str, weights: Sequence[Weight], wanted: Sequence[int]
-) -> Iterator[list[torch.Tensor]]:
-    with Original(case, trial, device, widen=True) as original:
-        original.build()
-        original.use(weights)
+def _rounded_otherwise(replayer: Replayer, wanted: Sequence[int]) -> dict[int, list[torch.Tensor]]:
+    """The outputs of the layers under random rounding, which show how far a right port's may be."""
+    case, trial, device, rounding = (
+        replayer.case,
+        replayer.trial,
+        replayer.device,
+        RandomRounding(0),
+    )
+    found = {}
+    original = Original(case, trial, device, lambda _: rounding, 0, replayer.weights)
+    with closing(original), suppress(CaseError):
+        original.construct()
         for index in range(wanted[-1] + 1):
-            calls = _record(original, trial, index, trial.steps[index].with_numbered_arguments())
-            if index in wanted:
-                yield [output.value for output in calls.outputs]
+            calls = _record(original, device, index, original.arguments(index))
+            found[index] = [output.value for output in calls.outputs if index in wanted]
+    return found
 
 
-def _match(
-    output: Output, exact: torch.Tensor | None, operators: Operators, checks: Checks
-) -> Match:
-    target = Target(output.value, exact, checks)
-    match = operators.find(target)
-    # In eval mode its output is its input, which C++ has even if it goes on to drop from it.
-    is_dropout = isinstance(output.call.module, _DropoutNd)
-    if is_dropout and match.seen and operators.dropout_after(match.seen):
-        return Match("none", None)
-    if match.kind == "reordered":
-        # A layer that only moves values would match its own input.
-        given = (t for t in tensors_in(output.call.args) if t.numel() == target.numel)
-        if any(
-            torch.equal(t.flatten().sort()[0], output.value.flatten().sort()[0])
-            for t in given
-            if t.dtype == output.value.dtype and not t.is_complex()
-        ):
-            return Match("none", None)
-    return match
-
-
-def _cleared(outputs: Sequence[Output], matches: Mapping[Output, Match]) -> set[Output]:
-    """The outputs that C++ must have in some form, because what depends on them matches again."""
-    cleared: set[Output] = set()
-    for output in reversed(outputs):
-        is_constant = (
-            bool((output.value == output.value.flatten()[0]).all()) and output.value.numel() > 1
-        )
-        if output in cleared or (matches[output].kind != "none" and not is_constant):
-            cleared |= output.sources
-    return cleared
-
-
-def _suspects(
-    calls: LayerCalls, matches: Mapping[Output, Match], wrong: set[Output]
-) -> list[Output]:
-    """The outputs that lead to a wrong one with no match between, in order of completion."""
-    cleared = _cleared(calls.outputs, matches)
-    reached = set(wrong)
-    for output in reversed(calls.outputs):
-        if output in reached:
-            reached |= {
-                source for source in output.sources if matches[source].kind == "none"
-            } - cleared
-    return [output for output in calls.outputs if output in reached]
-
-
-def _layer(call: LayerCall, matches: Mapping[Output, Match], suspects: Sequence[Output]) -> Layer:
-    own = [output for output in call.outputs if output in suspects] or call.outputs[:1]
-    match = matches[own[0]] if own else Match("none")
-    standings: dict[str, Standing] = {
-        "same": "agrees",
-        "reordered": "other_layout",
-        "none": "not_seen",
-    }
-    standing = standings[match.kind]
-    if own and own[0] in suspects:
-        standing = "first" if own[0] is suspects[0] else "differs"
-    return Layer(call.name, type(call.module).__name__, standing, match.error, call.finished)
-
-
-def _blame(
-    outcome: Outcome,
-    calls: LayerCalls,
-    exact: Sequence[torch.Tensor],
-    cpp: Observation,
-    checks: Checks,
-) -> bool:
-    """Rewrites the outcome. True unless other random numbers could explain the layer."""
-    root, operators = calls.calls[0], Operators(cpp.operators)
-    exacts = exact if len(exact) == len(calls.outputs) else [None] * len(calls.outputs)
-    matches = {
-        o: _match(o, wide, operators, checks) for o, wide in zip(calls.outputs, exacts, strict=True)
-    }
-    # The top module answers for what C++ returns, not for what it computed on the way.
-    returned = Operators(("", snapshot) for snapshot in leaves_in(cpp.output, Snapshot))
-    for output in root.outputs:
-        wide = exacts[calls.outputs.index(output)]
-        match = returned.find(Target(output.value, wide, checks))
-        matches[output] = match if match.kind == "same" else Match("none", match.error)
-    wrong = {o for o in root.outputs if matches[o].kind == "none"}
-    if not (suspects := _suspects(calls, matches, wrong) or root.outputs[:1]):
-        return False
-
-    first, call = suspects[0], suspects[0].call
-    if call is root:
-        lines = ["every layer agrees, so the fault is in the module's own code"] * (
-            len(calls.calls) > 1
-        )
-    else:
-        repeats = [other for other in calls.calls if other.module is call.module]
-        which = f", in its call {repeats.index(call) + 1} of {len(repeats)}" * (len(repeats) > 1)
-        has_children = any(other.parent is call for other in calls.calls)
-        own_code = "; its children agree, so the fault is in its own code" * has_children
-        lines = [f"the first layer that differs ({type(call.module).__name__}{which}){own_code}"]
-    hints = list(hints_for(first, operators)) if call is not root else []
-    if cpp.drew and not outcome.python.drew:
-        hints.append(f"only C++ draws random numbers, as dropout does in train mode: {MODE_REMEDY}")
-    position, mismatch = next((n, m) for n, m in enumerate(outcome.mismatches) if _is_of_output(m))
-    lines += [
-        f"output{mismatch.where}: {mismatch.detail}" if lines or mismatch.where else mismatch.detail
-    ]
-    detail = "\n".join([*lines, *(f"hint: {hint}" for hint in hints)])
-    outcome.mismatches[position] = replace(mismatch, where=call.name, detail=detail)
-    outcome.layers = tuple(_layer(each, matches, suspects) for each in calls.calls)
-    has_same_draws = all(
-        operators.find(Target(d, None, checks)).kind == "same" for d in first.draws
-    )
-    return has_same_draws or bool(dropout_rate_hint(first, operators))
-
-
-def _is_of_output(mismatch: Mismatch) -> bool:
-    return mismatch.aspect == "output" or (
-        mismatch.detail.startswith("C++ raises") and not mismatch.where
-    )
-
-
-def locate_layers(
-    case: Case,
-    trial: Trial,
-    worker: Worker,
-    weights: Sequence[Weight],
-    outcomes: Mapping[int, Outcome],
-) -> set[int]:
-    """Runs the steps again, recorded. Returns those that no random draw explains."""
-    differing = [
-        n for n, outcome in outcomes.items() if any(map(_is_of_output, outcome.mismatches))
-    ]
+def locate_layers(replayer: Replayer, backend: Backend, doubts: Doubts) -> None:
+    case, trial = replayer.case, replayer.trial
+    differing = [n for n, o in doubts.items() if o.step and any(map(is_of_output, o.mismatches))]
     wanted = sorted(
         index
         for mode in {step.mode for step in trial.steps}
         for index in [n for n in differing if trial.steps[n].mode == mode][:_MOST_LOCATED]
     )
-    if not wanted:
-        return set()
-    exact = dict(
-        zip(wanted, list(_float64_values(case, trial, worker.device, weights, wanted)), strict=True)
-    )
-    certain = set()
-    with Twins(case, trial, worker) as twins:
-        twins.construct()
+    python, cpp = Original(case, trial, backend.device), backend.side(case, trial)
+    if not (wanted and isinstance(cpp, Records) and isinstance(cpp, HoldsWeights)):
+        return
+    others = _rounded_otherwise(replayer, wanted)
+    with closing(python), closing(cpp):
+        python.construct()
+        built = cpp.construct()
+        if python.module is None or not isinstance(built, Observation) or built.raised:
+            return
+        WeightLink(case, python, cpp)
         for index in range(wanted[-1] + 1):
-            step = twins.bound(index)
-            calls = _record(twins.python, trial, index, step)
+            arguments = python.arguments(index)
+            calls = _record(python, backend.device, index, arguments)
             values = [
                 (output.value, output.call.args[:1], list(output.draws))
                 for output in calls.outputs
-                if index in exact
+                if index in wanted
             ]
             sizes = list({tensor.numel() for tensor in tensors_in(values)} - {0})
-            cpp = twins.run_cpp(index, step, backward=False, record=sizes)
-            if not isinstance(cpp, Observation):
-                break
-            if (
-                index in exact
-                and calls.calls
-                and _blame(outcomes[index], calls, exact[index], cpp, case.checks)
-            ):
-                certain.add(index)
-    return certain
+            seen = cpp.recorded_step(index, arguments, sizes)
+            if not isinstance(seen, Observation):
+                return
+            if index in wanted and calls.calls:
+                blame_layer(doubts[index], calls, others.get(index, []), seen, case.checks)

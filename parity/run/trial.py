@@ -1,138 +1,116 @@
-"""One trial: the requests for C++, then the Python run and the comparison with C++'s answers."""
+"""One trial on two sides: a construction, then each step, then the judge's second look."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import Any
 
-from parity.judge.compare import Mismatch, compare_construction, compare_step
-from parity.judge.gradients import where_both_differentiate
-from parity.model.case import Case, Step, Trial
+from parity.judge.doubt import Doubts
+from parity.judge.judge import Judge, Magnitudes
+from parity.locate.loader import explain_loading, loaded_weights
+from parity.model.case import Case, Trial
 from parity.model.errors import WorkerLost
-from parity.model.observation import Observation
-from parity.model.result import Layer
-from parity.run.fork import observe_in_fork
-from parity.sides.reference import Reference
-from parity.values.wire import Arguments, decode_response
+from parity.model.observation import CONSTRUCTION, Answer, Observation, Outcome
+from parity.run.gradients import (
+    refuses_unasked_gradients,
+    with_asked_gradients,
+    with_possible_gradients,
+)
+from parity.run.locate import locate_layers
+from parity.run.replay import Replayer, python_side
+from parity.sides.cpp import CppSide
+from parity.sides.link import WeightLink
+from parity.sides.original import Original
+from parity.sides.side import Backend, HoldsWeights, observed
+from parity.system.forks import Death, in_fork
+from parity.values.snapshot import Snapshot
+from parity.values.tensors import leaves_in
+from parity.values.wire import Arguments
 
-Answer = Observation | WorkerLost
-
-
-@dataclass
-class Outcome:
-    step: Step | None  # None for the construction
-    python: Observation
-    cpp: Observation | None = None  # None if it crashed
-    lost: WorkerLost | None = None
-    mismatches: list[Mismatch] = field(default_factory=list)
-    note: str = ""
-    is_conclusive: bool = True
-    layers: tuple[Layer, ...] = ()
-    place: str = ""  # in a trace
-
-
-def answer_in(response: bytes | WorkerLost) -> Answer:
-    try:
-        return response if isinstance(response, WorkerLost) else decode_response(response)
-    except ValueError:
-        return WorkerLost("C++ overwrites memory that is not its own: its answer is garbled")
+# Past this much in the outcomes that await the judge, independent calls are settled in parts.
+HELD_BYTES = 1 << 31
+_BYTES_OF_AN_OUTCOME = 1 << 16
+_SECONDS_IN_A_FORK = 20
+_SHARED_CRASH = "a sample was left out: it crashes a kernel that both sides share"
 
 
-def output_of(answer: Answer | None) -> Any:
-    return answer.output if isinstance(answer, Observation) else None
+def _size(outcome: Outcome) -> int:
+    seen = outcome.python.output, outcome.python.input_grad, outcome.python.param_grad
+    return _BYTES_OF_AN_OUTCOME + 2 * sum(snapshot.nbytes for snapshot in leaves_in(seen, Snapshot))
 
 
-def step_seed(trial: Trial, index: int) -> int:
-    # Spaced out, because the cotangents of a step take the seeds that follow its own.
-    return trial.seed + 1000 * (index + 1)
-
-
-def python_alone(
-    case: Case, trial: Trial, device: str, *, widen: bool = False, like: Any = None
-) -> Iterator[Observation]:
-    """One observation for the construction, if there is one, and one for each step."""
-    reference = Reference(case, trial, device, widen=widen, jitter=trial.is_risky)
-    if trial.construction is not None:
-        built, _ = reference.construct(trial.construction, Arguments(trial, trial.construction))
-        yield built
-        if built.raised:
-            return
-    for index, step in enumerate(trial.steps):
-        yield reference.step(step, Arguments(trial, step), step_seed(trial, index), like)
+def _have_same_weights(python: Observation, cpp: Observation) -> bool:
+    ours, theirs = ({**side.parameters, **side.buffers} for side in (python, cpp))
+    return ours.keys() == theirs.keys() and all(ours[n].shape == theirs[n].shape for n in ours)
 
 
 class TrialRun:
-    def __init__(self, case: Case, trial: Trial, device: str) -> None:
-        self.trial = trial
+    """`play` runs the sides, and `settle` gives the outcomes that `play` has held back."""
+
+    def __init__(self, case: Case, trial: Trial, backend: Backend, magnitudes: Magnitudes) -> None:
+        self.trial, self._case, self._backend = trial, case, backend
+        self.cpp = backend.side(case, trial)
+        self._python = python_side(case, trial, backend.device)
+        self._judge = Judge(case, trial, backend.device, magnitudes)
+        self._link: WeightLink | None = None
+        self._held: list[Outcome] = []
+        self.held_bytes = 0
+        self.follow_ups: list[Trial] = []
+        self._has_lost_its_object = False
+        self._rebuilt: dict[str, Snapshot] = {}
+        # A port's object is paired with its original first, so it cannot run ahead of Python.
+        self._built: Answer | None = None
+        self._arguments: list[Arguments] = []
         self.requests: list[bytes] = []
-        self._case = case
-        self._device = device
-        self._reference = Reference(case, trial, device)
-        self._built: Observation | None = None
-        self._arguments = [Arguments(trial, step) for step in trial.steps]
-        if trial.construction is not None:
-            arguments = Arguments(trial, trial.construction)
-            self._built, weights = self._reference.construct(trial.construction, arguments)
-            self.requests.append(arguments.request(case, device, trial.seed, weights))
-        for index, arguments in enumerate(self._arguments):
-            self.requests.append(arguments.request(case, device, step_seed(trial, index)))
+        if isinstance(self.cpp, CppSide) and not isinstance(self._python, Original):
+            self._built = self._python.construct() if trial.construction else None
+            self._arguments = list(map(self._python.arguments, range(len(trial.steps))))
+            self.requests = self.cpp.requests(self._python.weights(), self._arguments)
 
-    def judge(self, responses: Sequence[bytes | WorkerLost]) -> list[Outcome]:
-        """`responses` stops short after a crash."""
-        return list(self._outcomes(map(answer_in, responses)))
+    def _arguments_of(self, index: int) -> Arguments:
+        return self._arguments[index] if self._arguments else self._python.arguments(index)
 
-    def _outcomes(self, answers: Iterator[Answer]) -> Iterator[Outcome]:
-        if self._built is not None:
-            built = compared(self._case, None, self._built, next(answers), ())
-            if built.cpp and built.cpp.absent is None and built.cpp.raised != built.python.raised:
-                self._try_the_built_side(built, answers)
-            yield built
-            if not _is_usable(built):
-                return
-        for index, answer in enumerate(answers):
-            yield (outcome := self._step(index, answer))
-            if self._built is not None and not is_in_step(outcome):
-                return
-            if self.trial.is_script and (outcome.mismatches or outcome.python.error):
-                return
+    def _python_step(self, index: int, arguments: Arguments, cpp: Answer | None) -> Answer | None:
+        """None if a bad input crashes Python too. Where C++ survived it, their kernels are safe."""
+        if isinstance(cpp, Observation) or not self.trial.may_crash:
+            return self._python.step(index, arguments, cpp and observed(cpp))
+        seen = in_fork(partial(self._python.step, index, arguments), _SECONDS_IN_A_FORK)
+        if isinstance(seen, Death | WorkerLost):
+            return None
+        # Where an accelerator is present, autograd refuses to run after a fork.
+        return None if "fork" in (seen.backward_error or "") else seen
 
-    def _python_step(self, index: int, *, may_crash: bool, like: Any = None) -> Observation | None:
-        step, seed = self.trial.steps[index], step_seed(self.trial, index)
-        run = partial(self._reference.step, step, self._arguments[index], seed, like)
-        return observe_in_fork(run) if may_crash and self.trial.is_risky else run()
-
-    def _step(self, index: int, answer: Answer) -> Outcome:
-        step = self.trial.steps[index]
-        if isinstance(answer, WorkerLost) and answer.by_assert:
-            # The same kernel would spoil the device for pytest, so Python's answer is the CPU's.
-            seen = islice(
-                python_alone(self._case, self.trial, "cpu"), index + 1 + bool(self._built)
+    def _step(self, index: int) -> Outcome:
+        arguments = self._arguments_of(index)
+        step, cpp = arguments.step, self.cpp.step(index, arguments)
+        if isinstance(cpp, WorkerLost) and cpp.by_assert:
+            # The same kernel would spoil the device for Python, so its answer is the CPU's.
+            on_cpu = dict(replace(self._replayer(), device="cpu")([index])).get(
+                index, Observation()
             )
-            *_, on_cpu = seen
-            refused = Observation(error=str(answer))
-            return compared(self._case, step, on_cpu, refused if on_cpu.raised else answer, ())
-        # Where C++ survived, the kernels that Python shares with it will too.
-        may_crash = isinstance(answer, WorkerLost)
-        if python := self._python_step(index, may_crash=may_crash, like=output_of(answer)):
-            return compared(self._case, step, python, answer, self._arguments[index].labels)
-        return Outcome(
-            step,
-            Observation(),
-            note="a sample was left out: it crashes a kernel that both sides share",
-        )
+            refusal = Observation(error=str(cpp)) if on_cpu.raised else cpp
+            self._has_lost_its_object = bool(self.trial.construction)
+            return self._judge.compare(index, step, on_cpu, refusal)
+        if self._link and isinstance(cpp, Observation):
+            self._link.translate(cpp)
+        if python := self._python_step(index, arguments, cpp):
+            return self._judge.compare(index, step, python, cpp, arguments.labels)
+        return Outcome(step, Observation(), index=index, notes=(_SHARED_CRASH,))
 
-    def _try_the_built_side(self, built: Outcome, answers: Iterator[Answer]) -> None:
+    def _try_the_built_side(self, built: Outcome) -> None:
         """One side may refuse in the constructor what the other refuses in the first call."""
-        if not self.trial.steps:
-            return
         if self.trial.is_script and self._case.checks.gradients:
             # A module's script may never call it. Its samples without a script tell.
             built.mismatches = []
             return
-        seen = next(answers) if built.python.raised else self._python_step(0, may_crash=True)
+        arguments = self._arguments_of(0)
+        seen = (
+            self.cpp.step(0, arguments)
+            if built.python.raised
+            else self._python_step(0, arguments, None)
+        )
         if isinstance(seen, WorkerLost):
             built.cpp, built.lost = None, seen
         elif seen and seen.absent is not None:  # so it is not known whether C++ would refuse
@@ -140,53 +118,116 @@ class TrialRun:
         elif seen and seen.error is not None:
             built.mismatches = []
 
+    def _construct(self) -> tuple[Outcome, bool]:
+        """Also whether the steps can run."""
+        python = self._built or self._python.construct()
+        built = self._judge.compare(CONSTRUCTION, None, python, self.cpp.construct())
+        if not built.cpp or built.cpp.absent is not None:
+            return built, False
+        if built.cpp.raised or built.python.raised:
+            if built.mismatches and self.trial.steps and not self._case.port:
+                self._try_the_built_side(built)
+            return built, False
+        if not (isinstance(self._python, Original) and isinstance(self.cpp, HoldsWeights)):
+            return built, _have_same_weights(built.python, built.cpp)
+        self._link = WeightLink(self._case, self._python, self.cpp)
+        pairing = self._link.pairing
+        built.notes, built.caveats = tuple(pairing.notes), tuple(pairing.caveats)
+        built.mismatches = list(pairing.mismatches)
+        if self._case.port and self._case.port.weights == "own" and pairing.weights:
+            built.python, built.cpp = (
+                self._python.state(),
+                Observation(parameters=self._link.read()),
+            )
+            built.mismatches += loaded_weights(built, self._case.checks)
+            if any(mismatch.aspect == "init" for mismatch in built.mismatches):
+                self.cpp.construct()  # under another seed, which no loaded value depends on
+                self._rebuilt = self._link.read()
+        return built, pairing.can_run and not (self.trial.is_trace and built.mismatches)
 
-def compared(
-    case: Case, step: Step | None, python: Observation, cpp: Answer, labels: Sequence[str]
-) -> Outcome:
-    if isinstance(cpp, WorkerLost):
-        return Outcome(step, python, lost=cpp)
-    outcome = Outcome(step, python, cpp)
-    if cpp.absent is not None:
-        return outcome
-    if step is None:
-        outcome.mismatches = list(compare_construction(python, cpp, case.checks))
-        return outcome
-    outcome.mismatches = list(compare_step(python, cpp, labels, case.checks))
-    if case.port and outcome.mismatches:
-        outcome.mismatches, outcome.note = where_both_differentiate(
-            step, python, cpp, outcome.mismatches
-        )
-    # A port's module may still differ in a layer that draws nothing.
-    if python.drew and cpp.drew and not (case.port and case.port.kind == "module"):
-        excuse_draws(case, outcome)
-    return outcome
-
-
-def excuse_draws(case: Case, outcome: Outcome) -> None:
-    # If a port's outputs agree then so did its draws, and they excuse nothing else.
-    fields = {mismatch.path[0] for mismatch in outcome.mismatches if mismatch.path}
-    if fields & {"output", "arguments"} if case.port else fields:
-        outcome.mismatches = [mismatch for mismatch in outcome.mismatches if not mismatch.path]
-        outcome.is_conclusive = False
-        outcome.note = (
-            "both sides drew random numbers, and got other values"
-            if case.port
-            else "random numbers were drawn in another layout, and were not compared there"
-        )
-
-
-def _is_usable(built: Outcome) -> bool:
-    """Whether both modules exist and could be given the same weights."""
-    if built.cpp is None or built.cpp.absent is not None or built.cpp.raised or built.python.raised:
+    def _goes_on(self, outcome: Outcome) -> bool:
+        trial, port = self.trial, self._case.port
+        if outcome.lost and outcome.lost.timed_out:
+            return False
+        is_in_step = outcome.is_in_step and not self._has_lost_its_object
+        if trial.is_script or trial.is_trace:
+            is_refused = trial.is_script and outcome.python.error is not None
+            return is_in_step and not (is_refused or self._judge.is_certain(outcome))
+        if trial.construction is None or (is_in_step and self.held_bytes < HELD_BYTES):
+            return True
+        if port and (rest := trial.steps[outcome.index + 1 :]):  # which get a new pair of modules
+            self.follow_ups.append(replace(trial, steps=rest, is_repeat=True))
         return False
-    ours, theirs = ({**side.parameters, **side.buffers} for side in (built.python, built.cpp))
-    return ours.keys() == theirs.keys() and all(ours[n].shape == theirs[n].shape for n in ours)
 
+    def play(self) -> Iterator[Outcome]:
+        """Gives at once a port's steps that agree, so that their tensors are not kept."""
+        trial, can_run, must_hold = self.trial, True, not self._case.port
+        with closing(self._python), closing(self.cpp):
+            if trial.construction:
+                built, can_run = self._construct()
+                self._held.append(built)
+            for index in range(len(trial.steps)) if can_run else ():
+                outcome = self._step(index)
+                if self._case.port and refuses_unasked_gradients(outcome):
+                    rest = replace(trial, steps=trial.steps[index:], is_repeat=bool(self._link))
+                    self.follow_ups.append(with_asked_gradients(rest))
+                    break
+                if must_hold or outcome.mismatches or outcome.lost:
+                    self._held.append(outcome)
+                    self.held_bytes += _size(outcome) if self._case.port else 0
+                    must_hold |= trial.is_trace
+                else:
+                    yield self._finished(outcome)
+                if not self._goes_on(outcome):
+                    break
+                del outcome  # the next step may check that this one's tensors are gone
+        if self._link:
+            self._held[0].mismatches += self._link.untied()
 
-def is_in_step(outcome: Outcome) -> bool:
-    """Whether the two modules can still be in the same state."""
-    cpp = outcome.cpp
-    return bool(
-        cpp and cpp.absent is None and (cpp.error is None) == (outcome.python.error is None)
-    )
+    @property
+    def timeout(self) -> WorkerLost | None:
+        return next((o.lost for o in self._held[-1:] if o.lost and o.lost.timed_out), None)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return any(outcome.mismatches for outcome in self._held)
+
+    def _replayer(self) -> Replayer:
+        weights = self._link.pairing.weights if self._link else ()
+        likes = {outcome.index: outcome.cpp for outcome in self._held}
+        return Replayer(self._case, self.trial, self._backend.device, weights, likes)
+
+    def _locate(self, doubts: Doubts) -> None:
+        port = self._case.port
+        if self._link and port and port.kind == "module" and not any(o.lost for o in self._held):
+            locate_layers(self._replayer(), self._backend, doubts)
+            if CONSTRUCTION in doubts:
+                explain_loading(doubts[CONSTRUCTION], self._rebuilt)
+
+    def _finished(self, outcome: Outcome) -> Outcome:
+        if self._link:
+            self._link.name_the_mode(outcome)
+            # A wrong output makes every gradient wrong.
+            if any(mismatch.aspect == "output" for mismatch in outcome.mismatches):
+                outcome.mismatches = [m for m in outcome.mismatches if not m.is_of_gradient]
+        return outcome
+
+    def settle(self) -> list[Outcome]:
+        case, trial, held = self._case, self.trial, self._held
+        if doubts := {outcome.index: outcome for outcome in held if outcome.mismatches}:
+            self._judge.settle(doubts, self._replayer(), self._locate)
+        if trial.is_script or trial.is_trace:
+            ends = (n + 1 for n, outcome in enumerate(held) if outcome.step and outcome.mismatches)
+            held = held[: next(ends, None)]
+        if case.port:
+            # The first pair of modules has said all that there is to say about their construction.
+            held = [o for o in held if o.step or o.lost or not (trial.is_repeat and self._link)]
+        elif narrower := with_possible_gradients(case, trial, held, self._backend.device):
+            self.follow_ups.append(narrower)
+            return []
+        # The layout may explain why the random numbers differ. Without it, they have to agree.
+        is_strided = not all(arguments.is_contiguous for arguments in self._arguments)
+        if is_strided and not all(outcome.is_conclusive for outcome in held):
+            self.follow_ups.append(replace(trial, make_contiguous=True, is_repeat=True))
+            held = [] if case.port else held
+        return list(map(self._finished, held))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import traceback
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -18,28 +17,22 @@ from parity.compiler.cache import Cache
 from parity.compiler.plan import Extension
 from parity.compiler.progress import Progress
 from parity.model.case import Case, Declaration, Entry, Project
-from parity.model.errors import AbsentInCpp, ParityError, WorkerLost
-from parity.model.result import Difference, Result, Status
-from parity.report.tally import Explain
+from parity.model.errors import WorkerLost
+from parity.model.result import Result
+from parity.report.differences import Explain
 from parity.session.check import check
+from parity.session.failures import stopped_by
 from parity.sides.accelerator import exact_kernels
+from parity.sides.cpp import backend_on
 from parity.sides.worker import Worker, threads_per_side
 from parity.system.toolchain import Toolchain
+from parity.values import spool
 from parity.values.seeding import isolated, seed_of
 
-
-def _stopped_by(error: Exception, blank: Result) -> Result:
-    if isinstance(error, WorkerLost):
-        status: Status = "timeout" if error.timed_out else "crash"
-        return replace(
-            blank, status=status, differences=(Difference("output", "", str(error), is_fatal=True),)
-        )
-    status = "absent" if isinstance(error, AbsentInCpp) else "error"
-    if isinstance(error, ParityError):
-        return replace(blank, status=status, message=str(error))
-    frames = traceback.format_tb(error.__traceback__)[-2:]
-    message = f"{type(error).__name__}: {error}\n{''.join(frames)}".rstrip()
-    return replace(blank, status=status, message=message)
+_UNCONFIRMED = (
+    "C++ crashed once, but not again in a fresh worker: an earlier case may have damaged memory or "
+    "left a thread running"
+)
 
 
 @contextmanager
@@ -62,7 +55,8 @@ class Session:
         self._entries: dict[Project, dict[str, Entry]] = defaultdict(dict)
         self._extensions: dict[Project, Extension] = {}
         self._workers: dict[tuple[Project, str], Worker] = {}
-        self._first_to_fail: dict[Project, str] = {}
+        self._first_cases: dict[Project, str] = {}
+        spool.folder()  # made here, so that this process deletes it and no fork has to
 
     def load(self, declarations: Iterable[Declaration]) -> None:
         for declaration in dict.fromkeys(declarations):
@@ -72,6 +66,7 @@ class Session:
             except Exception as error:
                 self._cases[declaration] = error
             else:
+                self._first_cases.setdefault(case.project, declaration.name)
                 entries = (case.entry, *case.helpers)
                 self._entries[case.project] |= {entry.symbol: entry for entry in entries}
 
@@ -93,8 +88,7 @@ class Session:
                 return extension.errors[entry.symbol]
         if not extension.shared_error:
             return ""
-        first = self._first_to_fail.setdefault(case.project, declaration.name)
-        if first == declaration.name:
+        if (first := self._first_cases[case.project]) == declaration.name:
             return (
                 f"{extension.shared_error}\nThis code is shared, so no case of the suite was built."
             )
@@ -112,29 +106,44 @@ class Session:
             )
         return self._workers[project, device]
 
+    def _confirmed(
+        self, case: Case, worker: Worker, explain: Explain, blank: Result, seed: int
+    ) -> Result:
+        """A crash counts only in a worker that has run no other case."""
+        is_used = worker.is_running
+        worker.allow(self._timeout)
+        try:
+            with isolated(seed, torch.get_default_dtype()):
+                result = check(case, backend_on(worker), explain, blank, raises_a_crash=is_used)
+        except WorkerLost as lost:
+            if not (is_used and lost.is_crash_of_cpp):
+                raise
+            worker.stop()
+            result = self._confirmed(case, worker, explain, blank, seed)
+            is_gone = result.status != "crash" and not lost.by_assert
+            return replace(result, notes=(*result.notes, *[_UNCONFIRMED] * is_gone))
+        if result.status == "crash":  # with other luck, the same fault damages memory and goes on
+            worker.stop()
+        return result
+
     def check(
         self, declaration: Declaration, blank: Result, explain: Explain
     ) -> tuple[Result, str]:
         """The result on the device that `blank` names, and what C++ printed."""
         case = self._cases[declaration]
         if isinstance(case, Exception):
-            return _stopped_by(case, blank), ""
+            return stopped_by(case, blank), ""
         if message := self._build_error(declaration, case):
             return replace(blank, status="build_error", message=message), ""
 
         worker, threads = self._worker(case.project, blank.device), torch.get_num_threads()
-        worker.allow(self._timeout)
         torch.set_num_threads(self.threads)
         kernels = nullcontext() if blank.device == "cpu" else exact_kernels()
         try:
-            with (
-                isolated(seed_of(declaration.name), torch.get_default_dtype()),
-                _in_folder(case),
-                kernels,
-            ):
-                result = check(case, worker, explain, blank)
+            with _in_folder(case), kernels:
+                result = self._confirmed(case, worker, explain, blank, seed_of(declaration.name))
         except Exception as error:
-            result = _stopped_by(error, blank)
+            result = stopped_by(error, blank)
         finally:
             torch.set_num_threads(threads)
         return result, worker.take_output()

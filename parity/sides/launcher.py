@@ -16,11 +16,11 @@ import psutil
 
 from parity.system.processes import kill_family, kill_tree
 
-_SCRIPT = Path(__file__).with_name("worker_child.py")
+_SCRIPT = Path(__file__).with_name("worker_main.py")
 
 
 class Launcher:
-    """One server lives at a time. worker_child.py is the other end."""
+    """One server lives at a time. worker_main.py is the other end."""
 
     def __init__(
         self, files: Sequence[BinaryIO], settings: Sequence[str], log: BinaryIO, threads: int

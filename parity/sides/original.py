@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import torch
 from torch import nn
 
-from parity.model.case import Step
+from parity.judge.doubt import Around, plainly
+from parity.model.case import Case, Trial
 from parity.model.errors import CaseError
-from parity.model.observation import Observation
-from parity.sides.reference import Reference, weight_noise
-from parity.sides.weights import Weight, named_tensors
+from parity.model.observation import Answer, Observation
+from parity.sides.pairing import Weight, named_tensors
+from parity.sides.python import PythonSide, weight_noise
+from parity.values.crossing import plain_argument
+from parity.values.positions import Positions
 from parity.values.snapshot import Snapshot, dense_on_cpu, raw_bytes
 from parity.values.wire import Arguments
-
-STATISTICS = ("running_mean", "running_var")
 
 
 def _checksum(tensor: torch.Tensor) -> int:
@@ -27,49 +27,83 @@ def _checksum(tensor: torch.Tensor) -> int:
     return zlib.crc32(raw_bytes(dense, dense.numel()))
 
 
-def _is_constant(tensor: torch.Tensor) -> bool:
-    return tensor.numel() > 0 and bool(torch.eq(*torch.aminmax(tensor.detach())))
+class Original(PythonSide):
+    """Observes only the paired weights, in C++'s layout, and of their values only the changes.
 
+    A replay is given the `weights` that the first run has paired.
+    """
 
-class Original(Reference, ExitStack):
-    """Observes only the paired weights, in C++'s layout, and of their values only the changes."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        Reference.__init__(self, *args, **kwargs)
-        ExitStack.__init__(self)
-        self._weights: Sequence[Weight] = ()
+    def __init__(
+        self,
+        case: Case,
+        trial: Trial,
+        device: str,
+        around: Around = plainly,
+        reseed: int = 0,
+        weights: Sequence[Weight] | None = None,
+    ) -> None:
+        super().__init__(case, trial, device, around, reseed)
+        self._weights = weights or ()
+        self._positions: dict[str, Positions] = {}
         self._checksums: dict[str, int] = {}
         self._gradients: dict[str, Snapshot] = {}
-        self.callback(self._forget)
+        self._undo = ExitStack()
 
-    def _forget(self) -> None:
-        self.subject = self.module = None
+    def close(self) -> None:
+        self._undo.close()
+        super().close()
 
-    def build(self) -> None:
-        step = self._trial.construction
-        assert step
-        if error := self._build(step, Arguments(self._trial, step)).error:
+    def arguments(self, index: int) -> Arguments:
+        """In C++'s order, which only the Python object knows."""
+        step, subject = self._trial.steps[index], self.subject
+        if step.method not in self._positions:
+            name = step.method or "forward"
+            if not (hasattr(type(subject), name) or hasattr(subject, name)):
+                raise CaseError(f"Python's {type(subject).__name__} has no attribute `{name}`.")
+            is_property = isinstance(getattr(type(subject), name, None), property)
+            target = None if is_property else getattr(subject, name)
+            self._positions[step.method] = Positions(target if callable(target) else lambda: None)
+        args = tuple(plain_argument(value, "") for value in step.args)
+        kwargs = {name: plain_argument(value, "") for name, value in step.kwargs.items()}
+        return Arguments(self._trial, self._positions[step.method].bound(step, args, kwargs))
+
+    def construct(self) -> Answer:
+        built = self._build()
+        if isinstance(built, Observation) and built.error:
             raise CaseError(
-                f"`python` raises {error}. It is called with no arguments, to make the object."
+                f"`python` raises {built.error}. It is called with no arguments to make the object."
             )
+        self._protect()
+        if not (self._weights and self.module is not None and self._case.port):
+            return built
+        self.use(self._weights)
+        return self.state() if self._case.port.weights == "own" else built
+
+    def state(self) -> Observation:
+        """With all the paired tensors as its parameters."""
+        return Observation(
+            parameters={w.name: self.snapshot_as_cpp(w, t) for w, t in self.paired()}
+        )
+
+    def _protect(self) -> None:
         if self.module is None:
             return
         if any(map(nn.parameter.is_lazy, named_tensors(self.module).values())):
             raise CaseError("The Python module has lazy layers. Call it once before returning it.")
         for part in self.module.modules():
-            self.callback(setattr, part, "training", part.training)
+            self._undo.callback(setattr, part, "training", part.training)
             if getattr(part, "max_norm", None) and isinstance(part, nn.Embedding | nn.EmbeddingBag):
                 self._replace_data(part.weight, part.weight.detach().clone())  # which it rescales
             for name, buffer in part.named_buffers(recurse=False):
-                self.callback(setattr, part, name, buffer)
+                self._undo.callback(setattr, part, name, buffer)
         for buffer in self.module.buffers():
             self._replace_data(buffer, buffer.detach().clone())
         for parameter in self.module.parameters():
-            self.callback(setattr, parameter, "grad", parameter.grad)
+            self._undo.callback(setattr, parameter, "grad", parameter.grad)
             parameter.grad = None
 
     def _replace_data(self, tensor: torch.Tensor, data: torch.Tensor) -> None:
-        self.callback(setattr, tensor, "data", tensor.data)
+        self._undo.callback(setattr, tensor, "data", tensor.data)
         tensor.data = data
 
     def use(self, weights: Sequence[Weight]) -> None:
@@ -79,40 +113,14 @@ class Original(Reference, ExitStack):
         tensors, generator = named_tensors(self.module), torch.Generator()
         generator.manual_seed(self._trial.seed)
         for weight in weights if (port.kind, port.weights) == ("module", "copy") else ():
-            tensor = tensors[weight.name]
-            is_learned = weight.kind == "parameter" or weight.name.endswith(STATISTICS)
-            if is_learned and tensor.is_floating_point() and _is_constant(tensor):
+            if weight.needs_noise:
+                tensor = tensors[weight.name]
                 self._replace_data(tensor, tensor.detach() + weight_noise(tensor, generator))
-        if self._widen:
-            self._widen_module(self.module)
-        if self._case.checks.gradients:
-            self._take_gradients_early(self.module, {id(tensors[w.name]): w for w in weights})
-
-    def _widen_module(self, module: nn.Module) -> None:
-        def cast(tensor: torch.Tensor, dtype: torch.dtype) -> None:
-            tensor.grad, tensor.data = None, tensor.data.to(dtype)
-
-        for tensor in named_tensors(module).values():
-            if tensor.is_floating_point():
-                self.callback(cast, tensor, tensor.dtype)  # which loses nothing
-                cast(tensor, torch.float64)
-
-    def _take_gradients_early(self, module: nn.Module, weights: Mapping[int, Weight]) -> None:
-        """All the gradients at once would be as large as the model."""
-        seen = set()
-        for part in module.modules():
-            for name, leaf in list(part.named_parameters(recurse=False, remove_duplicate=False)):
-                if not (leaf.requires_grad and (weight := weights.get(id(leaf)))):
-                    continue
-                if id(leaf) in seen and not self._widen:
-                    continue
-                # Autograd holds three copies of a tied gradient, so each use gets its own leaf.
-                if id(leaf) in seen:
-                    self.callback(setattr, part, name, leaf)
-                    setattr(part, name, leaf := nn.Parameter(leaf.detach()))
-                seen.add(id(leaf))
+        # All the gradients at once would be as large as the model.
+        for weight, leaf in self.paired() if self._case.checks.gradients else ():
+            if weight.kind == "parameter" and leaf.requires_grad:
                 hook = leaf.register_post_accumulate_grad_hook(partial(self._take_gradient, weight))
-                self.callback(hook.remove)
+                self._undo.callback(hook.remove)
 
     def _take_gradient(self, weight: Weight, leaf: torch.Tensor) -> None:
         assert leaf.grad is not None
@@ -127,23 +135,27 @@ class Original(Reference, ExitStack):
     def snapshot_as_cpp(self, weight: Weight, tensor: torch.Tensor) -> Snapshot:
         return Snapshot.of(weight.links[0].transform(tensor.detach()), may_spool=True)
 
-    def _paired(self) -> list[tuple[Weight, torch.Tensor]]:
+    def paired(self) -> list[tuple[Weight, torch.Tensor]]:
         tensors = named_tensors(self.module) if self.module is not None else {}
         return [
             (weight, tensors[weight.name]) for weight in self._weights if weight.name in tensors
         ]
 
     def step(
-        self, step: Step, arguments: Arguments, seed: int, like: Any = None, backward: bool = True
-    ) -> Observation:
-        self._checksums = {weight.name: _checksum(tensor) for weight, tensor in self._paired()}
+        self,
+        index: int,
+        arguments: Arguments,
+        like: Observation | None = None,
+        backward: bool = True,
+    ) -> Answer:
+        self._checksums = {weight.name: _checksum(tensor) for weight, tensor in self.paired()}
         self._gradients = {}
-        return super().step(step, arguments, seed, like, backward)
+        return super().step(index, arguments, like, backward)
 
     def _observe_module(self, observation: Observation) -> None:
         gradients: dict[str, Snapshot | None] = {}
         changed: dict[str, dict[str, Snapshot]] = {"parameter": {}, "buffer": {}}
-        for weight, tensor in self._paired():
+        for weight, tensor in self.paired():
             if weight.kind == "parameter" and tensor.requires_grad and self._case.checks.gradients:
                 gradients[weight.name] = self._gradients.pop(weight.name, None)
             if self._checksums.get(weight.name) != _checksum(tensor):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pickle
 import select
-import signal
 import tempfile
 import time
 from contextlib import suppress
@@ -13,7 +12,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import BinaryIO
 
-from parity.model.errors import CaseError, WorkerLost
+from parity.model.errors import CaseError, WorkerLost, how_it_ended
 from parity.sides.accelerator import ASSERT_MARK
 from parity.sides.launcher import Launcher
 from parity.system.machine import MEGABYTE, available_memory, cores, positive_setting
@@ -38,6 +37,7 @@ class Worker:
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
         self._answers = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._is_busy = False
+        self._set_aside: list[bytes | WorkerLost] | None = None
         self._launcher = self._launch()
         self._channel: Connection | None = None
         self._start_failure: WorkerLost | None = None
@@ -69,7 +69,7 @@ class Worker:
         except WorkerLost as lost:
             if raised := [line for line in self._tail().splitlines() if "ImportError" in line]:
                 raise CaseError(f"The extension cannot be loaded: {raised[-1]}") from lost
-            message = f"{lost}, while the extension was loading (a static initialiser?)"
+            message = f"{lost.how}, while the extension was loading (a static initialiser?)"
             self._start_failure = WorkerLost(message, timed_out=lost.timed_out)
             raise self._start_failure from lost
         self._seconds_left = seconds_left
@@ -84,6 +84,9 @@ class Worker:
 
     def collect(self) -> list[bytes | WorkerLost]:
         """One response for each request, up to the one at which the worker was lost."""
+        if self._set_aside is not None:
+            responses, self._set_aside = self._set_aside, None
+            return responses
         lost = []
         try:
             self._wait_until_idle()
@@ -100,8 +103,12 @@ class Worker:
         return responses + lost
 
     def ask(self, request: bytes) -> bytes | WorkerLost:
+        """A batch that is under way ends first, and `collect` still gives its responses."""
+        batch = self.collect() if self._is_busy or self._set_aside is not None else None
         self.submit([request])
-        return self.collect()[0]
+        response = self.collect()[0]
+        self._set_aside = batch
+        return response
 
     @property
     def is_running(self) -> bool:
@@ -109,6 +116,7 @@ class Worker:
 
     def abandon(self) -> None:
         """Drops the work in hand, so that the next case does not get its answers."""
+        self._set_aside = None
         if self._is_busy:
             self.stop()
             self._answers.truncate(0)
@@ -134,28 +142,22 @@ class Worker:
         if self._launcher.status() is not None:
             raise EOFError
         if time.monotonic() > deadline:
-            message = f"C++ did not finish in {self._allowed:g} s (--parity-timeout)"
+            message = f"did not finish in {self._allowed:g} s (--parity-timeout)"
             raise WorkerLost(message, timed_out=True)
         if self._launcher.memory() > self._memory_limit:
             limit = self._memory_limit // MEGABYTE
-            raise WorkerLost(f"C++ was stopped at {limit} MB of memory (PARITY_WORKER_MB)")
+            raise WorkerLost(f"was stopped at {limit} MB of memory (PARITY_WORKER_MB)")
         if os.fstat(self._log.fileno()).st_size > _MAX_LOG:
-            raise WorkerLost(f"C++ was stopped after printing {_MAX_LOG // MEGABYTE} MB")
+            raise WorkerLost(f"was stopped after printing {_MAX_LOG // MEGABYTE} MB")
 
     def _death(self, status: int | None) -> WorkerLost:
         if ASSERT_MARK in self._tail():
             self._log.truncate(0)  # or it would be taken for the cause of the next crash too
-            return WorkerLost(f"C++ sets off a {ASSERT_MARK}", by_assert=True)
-        if status is None:
-            how = "closes the channel to Python"
-        elif status >= 0:
-            how = f"exits with status {status}"
-        else:
-            names = {number.value: number.name for number in signal.Signals}
-            how = f"crashes with {names.get(-status, f'signal {-status}')}"
+            return WorkerLost(f"sets off a {ASSERT_MARK}", by_assert=True)
+        how = "closes the channel to Python" if status is None else how_it_ended(status)
         last_line = self._tail().strip().rpartition("\n")[2]
         last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings
-        return WorkerLost(f"C++ {how}" + (f"; its last output: {last_words}" if last_words else ""))
+        return WorkerLost(how + (f"; its last output: {last_words}" if last_words else ""))
 
     def _tail(self) -> str:
         size = os.fstat(self._log.fileno()).st_size

@@ -22,7 +22,11 @@ _LONGEST_PATH = 120
 
 
 class Single(float):
-    """A C++ `float`, which is compared with float32's tolerances."""
+    """A C++ `float`, which is only as precise as float32."""
+
+
+class Struct(dict[str, Any]):
+    """The fields of a C++ struct, in their order."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,10 +101,20 @@ class _Walk:
             if names and len(value) == 1 and isinstance(like, Snapshot):
                 return self.plain(next(iter(value.values())), like)
             return self._mapping(value, like, "[{!r}]")
-        if names and (isinstance(like, dict) or not isinstance(value, tuple)):
+        is_unrelated = isinstance(like, Struct) and like.keys().isdisjoint(names)
+        if names and (
+            (isinstance(like, dict) and not is_unrelated) or not isinstance(value, tuple)
+        ):
             return self._mapping({name: getattr(value, name) for name in names}, like, ".{}")
-        if isinstance(like, dict) and hasattr(value, "n_fields"):  # from torch.return_types
+        # From torch.return_types, whose names a port need not know.
+        if (
+            isinstance(like, dict)
+            and hasattr(value, "n_fields")
+            and like.keys() & value.__match_args__
+        ):
             return self._mapping(dict(zip(value.__match_args__, value, strict=True)), like, ".{}")
+        if isinstance(like, Struct) and isinstance(value, tuple | list) and len(value) == len(like):
+            return self._mapping(dict(zip(like, value, strict=True)), like, ".{}")
         if isinstance(value, Set):
             return self._set(value, like)
         is_consumable = isinstance(value, Iterator) and not self._is_argument
@@ -175,16 +189,22 @@ def plain_argument(value: Any, path: str) -> Any:
     return _plain(value, None, path, is_argument=True)
 
 
-def plain_result(value: Any, like: Any = None) -> Any:
+def plain_result(value: Any, like: Any = None, path: str = "Python's result") -> Any:
     """Lists, dicts, tensors and scalars, in the form of C++'s answer `like` where that fits."""
     if type(value) in (int, float):
         return value
-    return _plain(value, like, "Python's result", is_argument=False)
+    return _plain(value, like, path, is_argument=False)
 
 
 def dressed(plain: Any, original: Any) -> Any:
     """Either side's result in the types of Python's, with tensors in place of snapshots."""
     names = field_names(original)
+    if (
+        isinstance(original, tuple | list)
+        and isinstance(plain, dict)
+        and plain.keys().isdisjoint(names)
+    ):
+        plain = list(plain.values())
     if isinstance(original, tuple) and isinstance(plain, list) and 0 < len(names) == len(plain):
         plain = dict(zip(names, plain, strict=True))
     if isinstance(plain, dict) and isinstance(original, Mapping):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from parity.model.case import Step
 from parity.model.errors import CaseError, ParityError
 from parity.values.crossing import plain_argument
 
@@ -28,7 +30,7 @@ class Positions:
                 self._defaults[parameter.name] = plain_argument(parameter.default, parameter.name)
         self._left_out: dict[tuple[int, tuple[str, ...]], list[str]] = {}
 
-    def names(self, count: int) -> tuple[str, ...]:
+    def _names(self, count: int) -> tuple[str, ...]:
         """Of the first `count` positional arguments."""
         unnamed = (f"args[{index}]" for index in range(len(self._positional), count))
         return (*self._positional[:count], *unnamed)
@@ -54,8 +56,8 @@ class Positions:
             )
         return following
 
-    def cpp_values(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """The given arguments, then Python's defaults for where C++ has none. All can cross."""
+    def bound(self, step: Step, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Step:
+        """C++ gets the plain `args` and `kwargs`, then Python's defaults for where it has none."""
         shape = len(args), tuple(kwargs)
         if shape not in self._left_out:
             self._left_out[shape] = self._after(*shape)
@@ -65,4 +67,5 @@ class Positions:
             *args,
             *(kwargs[name] if name in kwargs else self._defaults[name] for name in following),
         ]
-        return {"arguments": values, "given": given}
+        names, cpp_values = self._names(len(args)), {"arguments": values, "given": given}
+        return replace(step, arg_names=names, cpp_names=(*names, *following), cpp_values=cpp_values)

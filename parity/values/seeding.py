@@ -14,6 +14,30 @@ def seed_of(name: str) -> int:
     return zlib.crc32(name.encode(errors="replace"))
 
 
+def generator_states(device: str) -> list[torch.Tensor]:
+    states = [torch.default_generator.get_state()]
+    return states if device == "cpu" else [*states, torch.get_device_module(device).get_rng_state()]
+
+
+def _set_states(device: str, states: list[torch.Tensor]) -> None:
+    torch.default_generator.set_state(states[0])
+    if device != "cpu":
+        torch.get_device_module(device).set_rng_state(states[1])
+
+
+@contextmanager
+def rewound(device: str, states: list[torch.Tensor]) -> Iterator[None]:
+    """Draws again what was drawn after `states`, if there are any."""
+    now = states and generator_states(device)
+    if states:
+        _set_states(device, states)
+    try:
+        yield
+    finally:
+        if now:
+            _set_states(device, now)
+
+
 @contextmanager
 def isolated(seed: int, default_dtype: torch.dtype) -> Iterator[None]:
     """Seeds every generator that test data draws from, and puts everything back afterwards."""

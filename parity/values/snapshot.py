@@ -154,11 +154,12 @@ class Snapshot:
         return self._as_array(self._bytes())
 
     def parts(self) -> Iterator[Array]:
-        """The elements, in pieces small enough to compute with."""
+        """The elements, in pieces small enough to compute with, and of whole rows if they fit."""
         if not self.file:
             yield self.elements()
         else:
-            yield from map(self._as_array, self.file.chunks(_PART * self.dtype.itemsize))
+            size = _PART // self.shape[-1] * self.shape[-1] or _PART
+            yield from map(self._as_array, self.file.chunks(size * self.dtype.itemsize))
 
     def tensor(self) -> torch.Tensor:
         return _flat_tensor(self._bytes(), self.dtype).view(self.shape)

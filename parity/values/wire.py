@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import msgpack
 import numpy as np
@@ -15,13 +15,15 @@ from parity.model.case import Case, Nested, Step, Trial
 from parity.model.errors import CaseError
 from parity.model.observation import Observation
 from parity.values import spool
-from parity.values.crossing import NamedItems, Single
+from parity.values.crossing import NamedItems, Single, Struct
 from parity.values.snapshot import Snapshot, dtype_code, raw_bytes
 from parity.values.tensors import named_parts
 
 CONSTRUCT = "__init__"
+# What can be asked about a port's object between its steps.
+Command = Literal["describe", "read", "read_buffers", "load", "release"]
 # The extension types of MessagePack.
-_TENSOR_INDEX, _SNAPSHOT, _SPOOLED, _SINGLE, _TUPLE_KEY, _NAMED_TUPLE = range(1, 7)
+_TENSOR_INDEX, _SNAPSHOT, _SPOOLED, _SINGLE, _TUPLE_KEY, _NAMED_TUPLE, _STRUCT = range(1, 8)
 _PAIR = msgpack.Packer().pack_array_header(2)
 _TRAIN = {"eval": False, "train": True, "as_built": None}
 
@@ -99,7 +101,7 @@ class Arguments:
         self.labels: list[str] = []
         self.originals: list[torch.Tensor] = []
         self._trial = trial
-        self._step = step
+        self.step = step
         self._differentiated = set(map(id, step.differentiate))
         self._indices: dict[int, int] = {}
         for name, value in step.named_arguments().items():
@@ -110,7 +112,7 @@ class Arguments:
             if self.index(value) == len(self.labels):
                 self.labels.append(path)
                 self.originals.append(value)
-        else:
+        elif not isinstance(value, int | float | str):
             for suffix, part in named_parts(value):
                 self._label(path + suffix, part)
 
@@ -121,6 +123,10 @@ class Arguments:
             source = tensor.contiguous() if self._trial.make_contiguous else tensor
             self.packed.append(Packed.of(source, dtype, id(tensor) in self._differentiated))
         return self._indices[id(tensor)]
+
+    @property
+    def is_contiguous(self) -> bool:
+        return all(item.source.is_contiguous() for item in self.packed[: len(self.labels)])
 
     def _encode_other(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -150,7 +156,7 @@ class Arguments:
         **settings: Any,
     ) -> bytes:
         """The step for C++. `weights` are loaded after a construction, or by a command."""
-        step, trial = self._step, self._trial
+        step, trial = self.step, self._trial
         values = msgpack.packb([step.cpp_values, weights], default=self._encode_other)
         head = {
             "entry": case.entry.symbol,
@@ -173,9 +179,10 @@ class Arguments:
 
 def may_draw_otherwise(case: Case, arguments: Arguments, device: str) -> bool:
     """One seed fills tensors of different layouts with different numbers, and both are right."""
+    if case.port:
+        return True
     is_fused = case.checks.fuses_dropout and device != "cpu"
-    is_strided = not all(item.source.is_contiguous() for item in arguments.packed)
-    return bool(case.port) or is_fused or is_strided
+    return is_fused or not arguments.is_contiguous
 
 
 def _extension(code: int, data: bytes) -> Any:
@@ -185,13 +192,18 @@ def _extension(code: int, data: bytes) -> Any:
         return Snapshot.spooled(data)
     if code == _SINGLE:
         return Single(*struct.unpack("d", data))
-    return _unpack(data, use_list=False)
+    return Struct if code == _STRUCT else _unpack(data, use_list=False)
+
+
+def _mapping(items: dict[Any, Any]) -> dict[Any, Any]:
+    return items if items.pop(Struct, items) is items else Struct(items)
 
 
 def _unpack(data: bytes, use_list: bool = True) -> Any:
     return msgpack.unpackb(
         data,
         ext_hook=_extension,
+        object_hook=_mapping,
         use_list=use_list,
         strict_map_key=False,
         unicode_errors="backslashreplace",

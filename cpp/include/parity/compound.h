@@ -50,6 +50,7 @@ Value struct_to(const T& object) {
   const std::vector<std::string> names = Fields<T>::names();
   auto name = names.begin();
   Value map = Value::map();
+  map.is_struct = true;
   std::apply([&](const auto&... fields) { (map.insert(*name++, to_value(fields)), ...); },
              Fields<T>::tie(object));
   return map;

@@ -1,4 +1,4 @@
-// The C++ side of a trial. parity/run/reference.py does the same steps in Python.
+// The C++ side of a trial. parity/sides/python.py does the same steps in Python.
 #pragma once
 
 #include <string>

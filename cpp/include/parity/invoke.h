@@ -65,6 +65,8 @@ Value run_overload(const Call& call, const std::vector<Overload>& overloads);
 
 // What is assigned to a `Tensor&` is what its caller holds afterwards.
 void note_assignment(const at::Tensor& given, const at::Tensor& now);
+// And so is what any other reference holds.
+void note_written(size_t position, Value now);
 
 template <class Self, class Run>
 class Overloads {
@@ -107,13 +109,19 @@ class Overloads {
     } else {
       result = to_value(run_(self_, static_cast<P&&>(std::get<I>(arguments))...));
     }
-    (note_reference<P>(values[I], std::get<I>(arguments)), ...);
+    (note_reference<P>(I, values[I], std::get<I>(arguments)), ...);
     return result;
   }
 
   template <class P>
-  static void note_reference(const Value& given, const auto& now) {
-    if constexpr (std::same_as<P, at::Tensor&>) note_assignment(given.tensor, now);
+  static void note_reference(size_t position, const Value& given, const auto& now) {
+    using Type = std::remove_reference_t<P>;
+    if constexpr (std::same_as<P, at::Tensor&>) {
+      note_assignment(given.tensor, now);
+    } else if constexpr (std::is_lvalue_reference_v<P> && !std::is_const_v<Type> &&
+                         requires { Converter<Type>::to(now); }) {
+      note_written(position, to_value(now));
+    }
   }
 
   Self& self_;

@@ -29,6 +29,7 @@ struct Value {
   __int128 integer = 0;  // wide enough for both int64_t and uint64_t
   double real = 0;
   bool is_single = false;  // the real was a float, and is only that precise
+  bool is_struct = false;  // the Map holds fields, whose order means something
   std::string text;        // of a List: the field names of a named tuple, with commas between
   std::string_view bytes;  // points into the request
   at::Tensor tensor;

@@ -197,11 +197,9 @@ class Adapter(Checkable):
         return Trial(self._target, ordered, torch.get_default_dtype(), built, seed=seed)
 
     def case(self, trials: Callable[[], Iterable[Trial | Inexpressible]], checks: Checks) -> Case:
-        has_own_tolerance = checks.rtol is not None or checks.atol is not None
         checks = replace(
             checks,
             initial_weights=True,
-            forgive_rounding=not has_own_tolerance,
             fuses_dropout=bool(re.fullmatch(spelling.FUSED_DROPOUT, self.api.name)),
         )
         return Case(

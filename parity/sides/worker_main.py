@@ -15,14 +15,10 @@ from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-_PR_SET_PDEATHSIG = 1
+# In place of this file's own folder, whose other files would hide modules.
+sys.path[0] = str(Path(__file__).parents[2])
 
-
-def _end_with(parent: int) -> None:
-    """An endless loop must not outlive a parent that was killed."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        sys.exit()
+from parity.system.parent import end_with  # noqa: E402
 
 
 def _load_torch(torch_lib: str, device: str) -> None:
@@ -31,7 +27,6 @@ def _load_torch(torch_lib: str, device: str) -> None:
         ctypes.CDLL(f"{torch_lib}/libtorch_global_deps.so", ctypes.RTLD_GLOBAL)
         ctypes.CDLL(f"{torch_lib}/libtorch_cpu.so")
     else:
-        sys.path[0] = str(Path(__file__).parents[2])  # or this file's neighbours would hide modules
         import torch  # noqa: F401 (which takes seconds, but is what loads an accelerator's backend)
 
 
@@ -74,7 +69,7 @@ def main(
     parent: str, control: str, answers: str, library: str, torch_lib: str, device: str
 ) -> None:
     """For each channel that `control` brings, it reports a server's id, and later its status."""
-    _end_with(int(parent))
+    end_with(int(parent))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     orders, own_id = socket.socket(fileno=int(control)), os.getpid()
@@ -85,7 +80,7 @@ def main(
         if served == 1:
             _load_torch(torch_lib, device)
         if not (server := os.fork()):
-            _end_with(own_id)
+            end_with(own_id)
             orders.close()
             reports.close()
             _load_torch(torch_lib, device)

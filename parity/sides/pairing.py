@@ -11,10 +11,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from parity.judge.compare import Mismatch
 from parity.model.case import Port, Renamed
 from parity.model.errors import CaseError
+from parity.model.mismatch import Mismatch, Remark
 from parity.values.snapshot import dtype_name, dtype_of_code
+
+STATISTICS = ("running_mean", "running_var")
+_SHOWN_NAMES = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class CppTensor:
     shape: tuple[int, ...]
     identity: int
     memory: int  # two tensors that share it are tied
+    requires_grad: bool
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Weight:
     kind: str
     is_saved: bool  # a checkpoint would hold it
     is_untied: bool  # C++ registers copies that share no memory
+    needs_noise: bool  # its values are all equal, which would hide a dropped term
 
     @property
     def name(self) -> str:
@@ -52,10 +57,11 @@ class Pairing:
     weights: list[Weight] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
     can_run: bool = True  # both sides can hold the same weights
 
     def differ(self, name: str, detail: str, *, can_run: bool = False) -> None:
-        self.mismatches.append(Mismatch("names", name, detail))
+        self.mismatches.append(Mismatch("names", name, Remark(detail)))
         self.can_run &= can_run
 
 
@@ -67,9 +73,9 @@ def named_tensors(module: nn.Module) -> dict[str, torch.Tensor]:
 
 def cpp_tensors(description: Mapping[str, Any]) -> dict[str, CppTensor]:
     return {
-        name: CppTensor(kind, dtype_of_code(code), tuple(shape), identity, memory)
+        name: CppTensor(kind, dtype_of_code(code), tuple(shape), *rest)
         for kind in ("parameter", "buffer")
-        for name, (code, shape, identity, memory) in description[f"{kind}s"].items()
+        for name, (code, shape, *rest) in description[f"{kind}s"].items()
     }
 
 
@@ -148,6 +154,31 @@ def _list_unpaired(
         pairing.differ(name, f"extra: only C++ has this {cpp.kind}{match}", can_run=True)
 
 
+def _needs_noise(name: str, tensor: torch.Tensor) -> bool:
+    is_learned = isinstance(tensor, nn.Parameter) or name.endswith(STATISTICS)
+    has_values = tensor.is_floating_point() and tensor.numel() > 0
+    return is_learned and has_values and bool(torch.eq(*torch.aminmax(tensor.detach())))
+
+
+def _note_frozen(
+    pairing: Pairing, ours: Mapping[str, torch.Tensor], theirs: Mapping[str, CppTensor]
+) -> None:
+    """No gradient is compared for such a parameter, though training would show the difference."""
+    for side, is_trained in (("Python", False), ("C++", True)):
+        names = [
+            weight.name
+            for weight in pairing.weights
+            if weight.kind == "parameter"
+            and ours[weight.name].requires_grad == is_trained
+            and theirs[weight.links[0].cpp_name].requires_grad != is_trained
+        ]
+        if names:
+            more = f" and {len(names) - _SHOWN_NAMES} more" * (len(names) > _SHOWN_NAMES)
+            pairing.caveats.append(
+                f"frozen in {side} only: {', '.join(names[:_SHOWN_NAMES])}{more}"
+            )
+
+
 def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port) -> Pairing:
     pairing, ours, saved = Pairing(), named_tensors(module), module.state_dict(keep_vars=True)
     links = list(_links(port, list(ours)))
@@ -182,11 +213,13 @@ def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port)
                 pairing.differ(link.name, f"tied to {owner} in C++, but not in Python")
         if present:
             is_untied = len({theirs[link.cpp_name].memory for link in present}) > 1
-            pairing.weights.append(Weight(tuple(present), kind, is_saved, is_untied))
+            needs_noise = _needs_noise(present[0].name, tensor)
+            pairing.weights.append(Weight(tuple(present), kind, is_saved, is_untied, needs_noise))
 
     wanted = {link.cpp_name for link in links}
     # A second name of a tensor that is paired already is no extra tensor.
     paired = {cpp.identity for name, cpp in theirs.items() if name in wanted}
     extra = {name: cpp for name, cpp in theirs.items() if cpp.identity not in paired}
     _list_unpaired(pairing, missing, extra)
+    _note_frozen(pairing, ours, theirs)
     return pairing

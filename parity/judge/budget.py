@@ -1,0 +1,182 @@
+"""The rounding budget of one value: how far from Python's a right port's may lie.
+
+docs/rounding.md describes the rule. The constants here and in random_rounding.py are all of it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from parity.judge.compare import errors_between, is_vector, values_in
+from parity.model.mismatch import Values
+from parity.values.crossing import Single
+from parity.values.snapshot import Array, Snapshot
+
+# The least noise of a value, in eps of its size and by its bytes: where runs have measured the
+# noise, and where it comes from arithmetic that they cannot see, as in numpy or plain Python.
+_LEAST_NOISE = {2: (0.35, 0.7), 4: (2.0, 8.0), 8: (8192.0, 8192.0)}
+_FLIP = 2  # times the farthest that the runs before have moved a value
+_SAMPLED, _SAMPLED_IN_A_LINE, _SHORTEST_LINE = 4096, 48, 8
+
+
+def _overall_limit(count: int) -> float:
+    """For the root mean square of so many errors, in units of their noise."""
+    return 2 + 2.5 / math.sqrt(count)
+
+
+def _single_limit(count: int, precision: torch.dtype) -> float:
+    """For the worst of them. Errors have heavy tails, for which 32 bits leave more room."""
+    return (4.5 + 1.25 * math.log10(count)) * (1 if precision.itemsize == 2 else 3)
+
+
+def _typical_of_lines(noise: Array, axis: int) -> Array:
+    """The median, zeros aside. It is infinite for a line that has too few values to tell."""
+    step = max(1, noise.shape[axis] // _SAMPLED_IN_A_LINE) | 1
+    sample = noise[::step] if axis == 0 else noise[:, ::step]
+    counts = (sample > 0).sum(axis, keepdims=True)
+    ordered = np.sort(np.where(sample > 0, sample, np.inf), axis)
+    medians = np.take_along_axis(ordered, np.maximum(counts - 1, 0) // 2, axis)
+    return np.where(counts >= _SHORTEST_LINE, medians, np.inf)
+
+
+def _pooled(noise: Array, width: int) -> Array:
+    """A few runs say little about one element, so each gets at least what its neighbours show.
+
+    That is the least of the medians of its row, its column and the whole, so that large values in
+    one part of a tensor cover for no fault in another.
+    """
+    moved = noise[noise > 0]
+    sample = np.sort(moved[:: max(1, len(moved) // _SAMPLED) | 1])
+    least = sample[(len(sample) - 1) // 2] if len(sample) else 0
+    if 1 < width < len(noise) and len(noise) % width == 0:
+        rows = noise.reshape(-1, width)
+        lines = np.minimum(_typical_of_lines(rows, 0), _typical_of_lines(rows, 1))
+        least = np.minimum(lines, least).ravel()
+    return np.maximum(noise, least)
+
+
+def _parts(value: Any) -> Iterator[Array]:
+    if not isinstance(value, Snapshot):
+        return iter([np.array(value, np.float64, ndmin=1)])
+    return (part.astype(np.float32) if part.itemsize == 2 else part for part in value.parts())
+
+
+def _fits_float32(value: Any) -> bool:
+    with np.errstate(over="ignore"):
+        return bool(np.array_equal(np.float32(value), np.float64(value), equal_nan=True))
+
+
+def precision_of(python: Any, cpp: Any, has_float32_inputs: bool) -> torch.dtype:
+    """A plain number is a double in Python, whatever it was computed in."""
+    if isinstance(python, Snapshot):
+        return python.dtype.to_real()
+    is_single = isinstance(cpp[0] if isinstance(cpp, list) else cpp, Single)
+    return torch.float32 if is_single or has_float32_inputs or _fits_float32(cpp) else torch.float64
+
+
+@dataclass(frozen=True)
+class Usage:
+    budgets: float  # above 1, the values differ
+    # Sums of squares: of the largest fault that would pass, and of the values.
+    hidden: float
+    size: float
+
+
+class Budget:
+    """`typical` is the size of the values that a lone number is one of."""
+
+    def __init__(
+        self,
+        python: Any,
+        cpp: Any,
+        precision: torch.dtype,
+        typical: float = 0,
+        is_gradient: bool = False,
+    ) -> None:
+        self._python, self._cpp, self.precision, self._typical = python, cpp, precision, typical
+        self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
+        # The rows of a gradient are sums that cancel, whose size says nothing of their noise.
+        self._width = self._shape[-1] if self._shape and not is_gradient else 1
+        self._limit = _single_limit(max(1, math.prod(self._shape)), precision)
+        self._farthest: list[Array] = []  # for each element, of all runs from Python's value
+        self._unstable: list[Array | None] = []  # finite in some runs only
+        self._runs = 0
+        self.is_final = False  # no more runs will come
+
+    @property
+    def is_moved(self) -> bool:
+        return any(part.any() for part in self._farthest)
+
+    @np.errstate(all="ignore")
+    def add_run(self, value: Any, gain: float = 1) -> None:
+        """Takes the value of a run with random rounding, unless that run took another course."""
+        python = self._python
+        if isinstance(python, Snapshot):
+            fits = isinstance(value, Snapshot) and value.header == python.header
+        else:
+            fits = (isinstance(value, float) or is_vector(value)) and np.shape(value) == self._shape
+        if not fits:
+            return
+        self._runs += 1
+        for number, (ours, moved) in enumerate(zip(_parts(python), _parts(value), strict=True)):
+            distance = errors_between(ours, moved)
+            if number == len(self._farthest):
+                self._farthest.append(np.zeros_like(distance))
+                self._unstable.append(None)
+            if (is_unstable := distance == np.inf).any():
+                distance[is_unstable], known = 0, self._unstable[number]
+                self._unstable[number] = is_unstable if known is None else is_unstable | known
+            if gain > 1:  # larger errors move a value in proportion, and what is more has flipped
+                is_flipped = distance > _FLIP * gain * _pooled(self._farthest[number], self._width)
+                distance = np.where(is_flipped, distance, distance / gain)
+            np.maximum(self._farthest[number], distance, out=self._farthest[number])
+
+    def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """For each part: both sides' elements, their errors in units of noise, and that noise."""
+        info = torch.finfo(self.precision)
+        is_seen = isinstance(self._python, Snapshot) and (self.is_moved or not self.is_final)
+        least = _LEAST_NOISE[self.precision.itemsize][not is_seen] * info.eps
+        # The farthest of so many normal draws lies about this many deviations out.
+        deviations = 0.8 + 0.46 * math.log(max(self._runs, 1))
+        for number, (ours, theirs) in enumerate(
+            zip(_parts(self._python), _parts(self._cpp), strict=True)
+        ):
+            errors, sizes = errors_between(ours, theirs), abs(ours)
+            noise = least * np.maximum(np.where(np.isfinite(sizes), sizes, 0), self._typical)
+            if self._farthest:
+                noise = np.maximum(noise, self._farthest[number] / deviations)
+                if (is_unstable := self._unstable[number]) is not None:
+                    errors[is_unstable & (errors == np.inf)] = 0
+            noise = _pooled(noise, self._width)
+            noise = np.maximum(noise, info.tiny * info.eps)
+            yield ours, theirs, errors / noise, noise
+
+    @np.errstate(all="ignore")
+    def usage(self) -> Usage:
+        budgets = hidden = size = 0.0
+        for ours, theirs, errors, noise in self._measured():
+            # Zeros on both sides, as in a sparse gradient, would water the errors down.
+            counted = (ours != 0) | (theirs != 0)
+            if count := int(np.count_nonzero(counted)):
+                overall = _overall_limit(count)
+                spread = math.sqrt(np.square(errors, dtype=np.float64).sum() / count)
+                budgets = max(budgets, float(errors.max()) / self._limit, spread / overall)
+                counted &= np.isfinite(ours)
+                hidden += overall**2 * float(np.square(noise[counted], dtype=np.float64).sum())
+                size += float(np.square(abs(ours[counted]), dtype=np.float64).sum())
+        return Usage(budgets, hidden, size)
+
+    @np.errstate(all="ignore")
+    def values(self) -> Values:
+        """The elements that a budget which is overspent is spent on."""
+        for limit in (self._limit, 2):
+            parts = ((ours, its, errors > limit) for ours, its, errors, _ in self._measured())
+            if found := values_in(parts, self._shape):
+                return found
+        raise AssertionError("the budget was not overspent")

@@ -1,0 +1,25 @@
+"""What an excuse works on: the outcomes in doubt, and a way to run their Python side again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
+
+from parity.model.observation import Observation, Outcome
+
+# Outcomes by their indices in the trial.
+Doubts = Mapping[int, Outcome]
+# Given a step's index, what surrounds the original's own code in that step.
+Around = Callable[[int], AbstractContextManager[Any]]
+
+
+def plainly(_: int) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+class Replay(Protocol):
+    def __call__(
+        self, indices: Collection[int], around: Around = plainly, reseed: int = 0
+    ) -> Iterator[tuple[int, Observation]]:
+        """Runs a new Python side, and gives those steps in order. It stops short if it fails."""

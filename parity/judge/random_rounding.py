@@ -1,0 +1,195 @@
+"""Runs Python as another right program might: with other rounding errors in every operator.
+
+This is Monte Carlo arithmetic. The errors go into the real tensors, in their own dtypes, so views,
+in-place operators, gradients, `item()` and `numpy()` all carry them on.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from random import Random
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from parity.judge.operators import Operator, Watcher, operator
+from parity.values.seeding import generator_states, rewound
+from parity.values.tensors import map_leaves, tensors_in
+
+_WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
+_WIDEST = {**_WIDER, torch.float32: torch.float64}
+_ROUNDED = {*_WIDEST, torch.float64, torch.complex64, torch.complex128}
+# The width of one operator's error, in units of eps. With 32 bits or more, faults are so much
+# larger than rounding that there is room for a port that takes many operations for one.
+_WIDTH_IN_16_BITS, _WIDTH = 1.0, 4.0
+# A plain loop over n terms is off by about this many eps, times the root of n.
+_WIDTH_OF_A_SUM = 0.75
+_NOISE, _LARGEST_INSPECTED = 1 << 20, 1 << 16  # elements
+_STRIDES = (1, 131, 1031, 257, 521, 67, 17, 5)
+
+
+@cache
+def _uniform(size: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    drawn = torch.rand(size, generator=torch.Generator().manual_seed(0), dtype=torch.float32)
+    return (drawn - 0.5).to(device, dtype)
+
+
+def _is_rounded(value: Any) -> bool:
+    return (
+        isinstance(value, Tensor)
+        and value.dtype in _ROUNDED
+        and value.layout == torch.strided
+        and not (value.is_meta or value.is_nested or value._is_zerotensor())
+    )
+
+
+def _is_plain(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """Small whole numbers and halves, such as counts and ties, which no program rounds."""
+    if tensor.is_complex():
+        return tensor == 1
+    return ((tensor * 2).frac() == 0) & (tensor.abs() <= 1 / (32 * torch.finfo(dtype).eps))
+
+
+def _width(dtype: torch.dtype, terms: int) -> float:
+    """Sums of 16-bit numbers are taken in float32."""
+    own = torch.finfo(dtype).eps * (_WIDTH_IN_16_BITS if dtype.itemsize == 2 else _WIDTH)
+    return max(own, torch.finfo(_WIDER.get(dtype, dtype)).eps * _WIDTH_OF_A_SUM * math.sqrt(terms))
+
+
+class RandomRounding(Watcher):
+    def __init__(self, seed: int, gain: float = 1) -> None:
+        super().__init__()
+        self._gain = gain
+        self._random = Random(seed)
+        self._last_sum = 0, 1  # the address of the latest sum, and its number of terms
+        self.dtypes: set[torch.dtype] = set()  # that it has rounded in
+
+    def _noise(self, like: Tensor) -> Tensor:
+        """Uniform within a half of zero. Overlapping strides make a large one for nothing."""
+        shape, strides = like.shape, None
+        reach = like.numel()
+        if reach > _NOISE // 2 and like.dim() <= len(_STRIDES):
+            order = sorted(range(like.dim()), key=lambda dim: -shape[dim])
+            strides = [_STRIDES[order.index(dim)] for dim in range(like.dim())]
+            reach = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+        size = max(_NOISE, 1 << (reach + _LARGEST_INSPECTED).bit_length())
+        pool, start = (
+            _uniform(size, like.device, like.real.dtype),
+            self._random.randrange(size - reach),
+        )
+        if strides:
+            return pool.as_strided(shape, strides, start)
+        return pool[start : start + reach].view(shape)
+
+    def _moved_input(self, copy: Tensor, size: Tensor, dtype: torch.dtype, terms: int) -> Tensor:
+        """A stable algorithm gives the exact result for inputs that are a little off."""
+        if copy.numel() <= _LARGEST_INSPECTED and _is_plain(copy, dtype).all():
+            return copy
+        moved = torch.addcmul(
+            copy, size, self._noise(copy), value=self._gain * _width(dtype, terms)
+        )
+        return moved if moved.sum().isfinite() else moved.where(moved.isfinite(), copy)
+
+    def _move_result(
+        self, real: Tensor, exact: Tensor, kept: Tensor | None, terms: int, least: Tensor | None
+    ) -> None:
+        width, info = self._gain * _width(real.dtype, terms), torch.finfo(real.dtype)
+        size = exact
+        if real.dtype == torch.float16:  # whose small numbers have fewer digits
+            size = exact.abs().clamp_min(info.tiny) * exact.sign()
+        if least is not None:
+            size = torch.maximum(size.abs(), least)
+        moved = torch.addcmul(exact, size, self._noise(exact), value=width)
+        # A rounded constant moves all elements the same way, which no later sum evens out.
+        moved = moved.mul_(1 + width * (self._random.random() - 0.5) / 2).to(real.dtype)
+        if kept is None and moved.sum().isfinite():
+            real.copy_(moved)
+        else:
+            is_lost = ~moved.isfinite()
+            real.copy_(torch.where(is_lost if kept is None else kept | is_lost, real, moved))
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        op, kwargs = operator(func), kwargs or {}
+        if op.is_exact or kwargs.get("generator"):
+            return func(*args, **kwargs)
+        given = [args[n] if n < len(args) else kwargs.get(name) for n, name in op.written]
+        written, inputs = list(tensors_in(given)), list(tensors_in((args, kwargs)))
+        if not all(map(_is_rounded, written)):
+            return func(*args, **kwargs)
+        before = {id(tensor): tensor.clone() for tensor in written}
+        device = inputs[0].device.type if inputs else "cpu"
+        states = generator_states(device) if op.is_random else []
+        result = func(*args, **kwargs)
+        # A kernel may refuse the wider dtype or a moved input. Its real result then stands.
+        with suppress(RuntimeError, IndexError), rewound(device, states):
+            self._move(op, func, args, kwargs, inputs, result, written, before)
+        return result
+
+    def _move(
+        self,
+        op: Operator,
+        func: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        inputs: list[Tensor],
+        result: Any,
+        written: list[Tensor],
+        before: Mapping[int, Tensor],
+    ) -> None:
+        results = [*tensors_in(result), *written]
+        if not (sizes := [tensor.numel() for tensor in results if _is_rounded(tensor)]):
+            return
+        self.dtypes.update(tensor.dtype for tensor in results if _is_rounded(tensor))
+        terms = op.terms(args, inputs, min(filter(None, sizes), default=1))
+        if op.is_basic:  # a port may add each term of a sum to what this adds the sum to
+            is_added = op.name == "add" and self._last_sum[0] in [id(tensor) for tensor in inputs]
+            terms = self._last_sum[1] if is_added else 1
+        elif terms > 1:
+            self._last_sum = id(results[0]), terms
+        # A norm's sum moves its result, but not each input on its own.
+        input_terms = terms if op.is_product or (inputs and sizes[0] < inputs[0].numel()) else 1
+        wider = {} if op.is_random else _WIDEST if op.is_basic else _WIDER
+        copies: dict[int, Tensor] = {}
+
+        def copied(value: Any) -> Any:
+            if isinstance(value, torch.dtype):
+                return wider.get(value, value)
+            if not isinstance(value, Tensor):
+                return value
+            if id(value) not in copies:
+                copy = before.get(id(value), value)
+                if _is_rounded(value):
+                    copy = copy.to(wider.get(value.dtype, value.dtype), copy=id(value) in before)
+                    if not op.is_basic:
+                        copy = self._moved_input(
+                            copy, op.size_of(copy, args), value.dtype, input_terms
+                        )
+                copies[id(value)] = copy
+            return copies[id(value)]
+
+        exacts = results
+        if op.is_repeatable:
+            again = func(*map_leaves(tuple(args), copied), **map_leaves(dict(kwargs), copied))
+            exacts = [*tensors_in(again), *map(copied, written)]
+        seen = {id(tensor) for tensor in inputs} - before.keys()
+        for real, exact in zip(results, exacts, strict=False):
+            if id(real) in seen or not (_is_rounded(real) and real.shape == exact.shape):
+                continue
+            seen.add(id(real))
+            exact = exact.to(wider.get(real.dtype, real.dtype))
+            kept = None
+            if op.is_basic and exact.dtype != real.dtype:
+                kept = exact == real
+            elif real.numel() <= _LARGEST_INSPECTED:
+                kept = (exact == real) & (real != 0) & _is_plain(exact, real.dtype)
+            if id(real) in before and not op.is_basic:
+                untouched = real == before[id(real)]
+                kept = untouched if kept is None else kept | untouched
+            least = copied(inputs[0]).abs() / 2 if op.is_cancelling and real is results[0] else None
+            self._move_result(real, exact, kept, terms, least)

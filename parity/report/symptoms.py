@@ -1,0 +1,11 @@
+"""What tells one difference from another when their calls are not the same."""
+
+import re
+
+
+def symptom(aspect: str, where: str, refusal: str, are_values: bool) -> str:
+    """What stays the same when the call gets other sizes and numbers."""
+    if refusal:
+        words = re.sub(r"'.*?'|-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", refusal)
+        return " ".join(words.split()[:12])
+    return " ".join([aspect, *re.findall(r"\['(\w+)'\]", where)[:1], *["values"] * are_values])

@@ -1,0 +1,125 @@
+"""A mismatch in words. Known differences match against these, so they change seldom."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from parity.model.case import Nested, Trial
+from parity.model.errors import WorkerLost
+from parity.model.mismatch import Inexact, Mismatch, OneSided, Raised, Remark, Unequal, Values
+from parity.report.symptoms import symptom
+from parity.values.crossing import NamedItems
+from parity.values.snapshot import Snapshot, dtype_name
+from parity.values.tensors import field_names
+
+_SHOWN_ITEMS, _LONGEST_VALUE, _LONGEST_MESSAGE = 12, 200, 300
+_ONE_SIDED = {
+    "item": "only {side} has it",
+    "parameter": "only {side} has this parameter",
+    "buffer": "only {side} has this buffer",
+    "cpu": "only {side} has it on the CPU",
+    "change": "only {side} sets it in this call",
+    "gradient": "no gradient reaches it in {other}",
+    "gradients": "{other} computes no gradients",
+}
+_FOR_INFERENCE = (
+    "If the port is for inference only, call requires_grad_(False) on the Python module"
+)
+_REMEDIES = {
+    OneSided(
+        "Python", "change"
+    ): "; `=` in C++ leaves the registered tensor behind, and copy_ does not",
+    OneSided("Python", "gradients"): f": is there a NoGradGuard or a detach? {_FOR_INFERENCE}",
+    OneSided("C++", "gradients"): f": does C++ lack a NoGradGuard or a detach? {_FOR_INFERENCE}",
+}
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}..."
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return f"a {'sequence' if isinstance(value, list) else 'mapping'} of {len(value)}"
+    return _cut(str(value) if isinstance(value, Snapshot) else repr(value), _LONGEST_VALUE)
+
+
+def _values(fact: Values) -> str:
+    digits = "" if isinstance(fact.python, int) else ".12g" if fact.is_double else ".7g"
+    worst = f"Python {fact.python:{digits}}, C++ {fact.cpp:{digits}}"
+    if not fact.shape:
+        return worst
+    index = [int(position) for position in np.unravel_index(fact.worst, fact.shape)]
+    return f"{fact.count} of {np.prod(fact.shape)} values differ; worst at {index}: {worst}"
+
+
+def _fact(mismatch: Mismatch) -> str:
+    match fact := mismatch.fact:
+        case Values():
+            return _values(fact)
+        case Unequal(python, cpp):
+            return f"Python {_value(python)}, C++ {_value(cpp)}"
+        case OneSided(side, has):
+            other = "C++" if side == "Python" else "Python"
+            return _ONE_SIDED[has].format(side=side, other=other) + _REMEDIES.get(fact, "")
+        case Raised(side, message):
+            return f"{side} raises: {_cut(first_line(message), _LONGEST_MESSAGE)}"
+        case Remark(text):
+            return text
+        case WorkerLost():
+            return str(fact)
+        case Inexact():
+            raise AssertionError("the judge has not seen this mismatch")
+
+
+def first_line(message: str) -> str:
+    return message.strip().partition("\n")[0]
+
+
+def detail(mismatch: Mismatch) -> str:
+    text, budgets = _fact(mismatch), mismatch.budgets
+    if mismatch.tolerances:
+        text += " (atol {1:g}, rtol {0:g})".format(*mismatch.tolerances)
+    elif budgets and budgets < np.inf:
+        text += f" ({budgets:{',.0f' if 100 <= budgets < 1e6 else '.3g'}} rounding budgets)"
+    if (blame := mismatch.blame) and mismatch.aspect == "init":
+        text = f"{blame.reason}; {text}"
+    elif blame and (blame.reason or mismatch.where):
+        text = f"{blame.reason}\noutput{mismatch.where}: {text}".lstrip()
+    return "\n".join([text, *(f"hint: {hint}" for hint in mismatch.hints)])
+
+
+def symptom_of(mismatch: Mismatch) -> str:
+    if isinstance(fact := mismatch.fact, WorkerLost):
+        return "crash"
+    are_values = isinstance(fact, Values) and (bool(fact.shape) or not isinstance(fact.python, int))
+    refusal = _fact(mismatch) if isinstance(fact, Raised) else ""
+    return symptom(mismatch.aspect, mismatch.where, refusal, are_values)
+
+
+def show(trial: Trial, value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        return f"{dtype_name(trial.dtype_of(value))}{list(value.shape)}"
+    if isinstance(value, Nested):
+        given = value.options.named_arguments().items()
+        return f"{value.python.__name__}({', '.join(f'{k}={show(trial, v)}' for k, v in given)})"
+    if isinstance(value, NamedItems):
+        return show(trial, value.items)
+
+    def listed(texts: Iterator[str], count: int) -> str:
+        shown = [text for text, _ in zip(texts, range(_SHOWN_ITEMS), strict=False)]
+        return ", ".join(shown) + f", and {count - _SHOWN_ITEMS} more" * (count > _SHOWN_ITEMS)
+
+    if isinstance(value, Mapping):
+        return f"{{{listed((f'{k!r}: {show(trial, v)}' for k, v in value.items()), len(value))}}}"
+    if names := field_names(value):
+        fields = (f"{name}={show(trial, getattr(value, name))}" for name in names)
+        return f"{type(value).__name__}({listed(fields, len(names))})"
+    if isinstance(value, tuple | list):
+        items = listed((show(trial, item) for item in value), len(value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    return value.__name__ if callable(value) and hasattr(value, "__name__") else f"{value!r:.200}"

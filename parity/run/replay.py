@@ -1,0 +1,65 @@
+"""Runs the Python side of a trial again, with no other side."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+
+from parity.judge.doubt import Around, plainly
+from parity.model.case import Case, Trial
+from parity.model.errors import CaseError
+from parity.model.observation import CONSTRUCTION, Observation
+from parity.sides.original import Original
+from parity.sides.pairing import Weight
+from parity.sides.python import PythonSide
+
+
+def python_side(
+    case: Case,
+    trial: Trial,
+    device: str,
+    around: Around = plainly,
+    reseed: int = 0,
+    weights: Sequence[Weight] | None = None,
+) -> PythonSide:
+    if case.port and trial.construction:
+        return Original(case, trial, device, around, reseed, weights)
+    return PythonSide(case, trial, device, around, reseed)
+
+
+@dataclass(frozen=True)
+class Replayer:
+    """A `Replay`. `likes` holds what the other side saw in each step, whose form Python takes."""
+
+    case: Case
+    trial: Trial
+    device: str
+    weights: Sequence[Weight] = ()
+    likes: Mapping[int, Observation | None] = field(default_factory=dict)
+
+    def __call__(
+        self, indices: Collection[int], around: Around = plainly, reseed: int = 0
+    ) -> Iterator[tuple[int, Observation]]:
+        side = python_side(self.case, self.trial, self.device, around, reseed, self.weights)
+        steps: Sequence[int] = sorted(indices)
+        with closing(side), suppress(CaseError):
+            if self.trial.construction:
+                built, steps = side.construct(), range(steps[-1] + 1)
+                if isinstance(built, Observation) and CONSTRUCTION in indices:
+                    yield CONSTRUCTION, built
+                if not isinstance(built, Observation) or built.raised:
+                    return
+            for index in steps:
+                # The steps that are not wanted only keep the state right.
+                seen = side.step(
+                    index, side.arguments(index), self.likes.get(index), index in indices
+                )
+                if isinstance(seen, Observation) and index in indices:
+                    yield index, seen
+
+
+def python_alone(case: Case, trial: Trial, device: str) -> Iterator[Observation]:
+    """One observation for the construction, if there is one, and one for each step."""
+    indices = range(CONSTRUCTION if trial.construction else 0, len(trial.steps))
+    return (seen for _, seen in Replayer(case, trial, device)(indices))

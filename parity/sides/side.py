@@ -1,0 +1,54 @@
+"""What the executor asks of a side, and what only some sides can do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import torch
+
+from parity.model.case import Case, Trial
+from parity.model.observation import Answer, Observation
+from parity.values.snapshot import Snapshot
+from parity.values.wire import Arguments
+
+
+class Side(Protocol):
+    """Runs one trial."""
+
+    def construct(self) -> Answer: ...
+
+    def step(self, index: int, arguments: Arguments) -> Answer: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class HoldsWeights(Protocol):
+    """After its construction, it can list, read and load a module's tensors by name."""
+
+    def describe(self) -> Mapping[str, Any] | None:
+        """As cpp/src/module_state.cpp does. None if the object is no module."""
+
+    def read(self, *, buffers_only: bool = False) -> Mapping[str, Snapshot]: ...
+
+    def load(self, weights: Mapping[str, torch.Tensor]) -> None: ...
+
+
+@runtime_checkable
+class Records(Protocol):
+    def recorded_step(self, index: int, arguments: Arguments, sizes: Sequence[int]) -> Answer:
+        """With no backward pass, and with each tensor of these sizes that an operator saw."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Makes the side that Python is compared with."""
+
+    device: str
+    side: Callable[[Case, Trial], Side]
+
+
+def observed(answer: Answer) -> Observation | None:
+    return answer if isinstance(answer, Observation) else None

@@ -1,0 +1,176 @@
+"""Runs Python in forks of this process, so that a crash or a hang costs only the task in hand.
+
+A fork has the caller's closures and objects, which need not be pickled. The process pools of the
+standard library and of others close stdin, which a debugger needs, and hide how a worker died.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import resource
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, Generic, NoReturn, TypeVar
+
+import psutil
+
+from parity.system.parent import end_with
+from parity.system.processes import kill_family
+from parity.system.watchdog import watchdog
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+_NOTHING: Any = object()
+
+
+@dataclass(frozen=True)
+class Death:
+    status: int  # as in `subprocess`
+    stack: str  # of Python, if a signal ended it
+
+    @property
+    def timed_out(self) -> bool:
+        return self.status == -signal.SIGALRM
+
+
+class _Fork(Generic[Task, Answer]):
+    def __init__(self, work: Callable[[Task], Answer], seconds: float) -> None:
+        self.connection, theirs = Pipe()
+        self.has_served = False
+        self._stack = tempfile.TemporaryFile()  # noqa: SIM115 (until `close`)
+        self._pid, self._status = 0, 0
+        parent, forked = os.getpid(), threading.Event()
+
+        def fork_and_wait() -> None:
+            try:
+                self._pid = os.fork()
+            finally:
+                forked.set()
+            if not self._pid:
+                self._serve(parent, theirs, work, seconds)
+            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+        # OpenMP's threads belong to the thread that started them, and do not survive a fork. A new
+        # thread has none, so its fork may start its own.
+        self._waiter = threading.Thread(target=fork_and_wait, daemon=True)
+        _flush()
+        with theirs, warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside other threads
+            self._waiter.start()
+            forked.wait()
+        if not self._pid:
+            raise OSError("no process could be started for the Python side")
+
+    def _serve(
+        self, parent: int, connection: Connection, work: Callable[[Task], Answer], seconds: float
+    ) -> NoReturn:
+        status = 1
+        try:
+            end_with(parent)
+            self.connection.close()
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            faulthandler.enable(self._stack, all_threads=False)
+            faulthandler.unregister(signal.SIGALRM)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            faulthandler.register(signal.SIGALRM, self._stack, all_threads=False, chain=True)
+            watchdog.seconds = seconds
+            while True:
+                answer = work(connection.recv())
+                _flush()
+                connection.send(answer)
+        except SystemExit as ending:
+            status = ending.code if isinstance(ending.code, int) else int(bool(ending.code))
+        except BaseException:
+            os.write(self._stack.fileno(), traceback.format_exc(limit=-3).encode())
+        finally:
+            _flush()
+            os._exit(status)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._waiter.is_alive()
+
+    def send(self, task: Task) -> None:
+        with suppress(ConnectionError):  # `receive` says how it died
+            self.connection.send(task)
+
+    def receive(self) -> Answer | Death:
+        with suppress(EOFError, ConnectionError):
+            if self.connection.poll():
+                answer: Answer = self.connection.recv()
+                self.has_served = True
+                return answer
+        self._waiter.join(timeout=2)
+        stack = os.pread(self._stack.fileno(), 1 << 16, 0).decode(errors="replace")
+        self.close()
+        return Death(self._status, stack)
+
+    def close(self) -> None:
+        if self.is_alive:
+            with suppress(psutil.NoSuchProcess):
+                kill_family(psutil.Process(self._pid))
+        self._waiter.join()
+        self.connection.close()
+        self._stack.close()
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+
+
+class Forks(Generic[Task, Answer]):
+    """Up to `count` workers, each forked when it is first needed. `seconds` sets their watchdog."""
+
+    def __init__(self, work: Callable[[Task], Answer], count: int, seconds: float) -> None:
+        self._work, self._count, self._seconds = work, count, seconds
+        self._idle: list[_Fork[Task, Answer]] = []
+        self._busy: dict[_Fork[Task, Answer], Task] = {}
+
+    def _start(self, task: Task, *, is_fresh: bool = False) -> None:
+        fork = self._idle.pop() if self._idle and not is_fresh else _Fork(self._work, self._seconds)
+        self._busy[fork] = task
+        fork.send(task)
+
+    def _fill(self, tasks: Iterator[Task]) -> None:
+        while len(self._busy) < self._count and (task := next(tasks, _NOTHING)) is not _NOTHING:
+            self._start(task)
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Answer | Death]]:
+        """Each task as it ends. A crash counts only in a worker that has run no other task."""
+        remaining = iter(tasks)
+        self._fill(remaining)
+        while self._busy:
+            # A process that the task started may keep a dead worker's pipe open.
+            ready = wait([fork.connection for fork in self._busy], timeout=0.5)
+            for fork in [f for f in self._busy if f.connection in ready or not f.is_alive]:
+                task, answer = self._busy.pop(fork), fork.receive()
+                if not isinstance(answer, Death):
+                    self._idle.append(fork)
+                elif fork.has_served and not answer.timed_out:
+                    self._start(task, is_fresh=True)
+                    continue
+                self._fill(remaining)
+                yield task, answer
+
+    def close(self) -> None:
+        """A later task gets a new worker."""
+        for fork in [*self._idle, *self._busy]:
+            fork.close()
+        self._idle, self._busy = [], {}
+
+
+def in_fork(action: Callable[[], Answer], seconds: float = 0) -> Answer | Death:
+    with closing(Forks[None, Answer](lambda _: action(), 1, seconds)) as forks:
+        return next(forks.run([None]))[1]

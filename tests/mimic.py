@@ -1,0 +1,103 @@
+"""A side on which Python plays the port, so that the executor and the judge run with no compiler."""
+
+from dataclasses import replace
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+import parity
+from parity.judge.draws import Draws
+from parity.model.errors import WorkerLost
+from parity.model.observation import Observation
+from parity.model.result import Result
+from parity.session.check import check
+from parity.sides.pairing import named_tensors
+from parity.sides.python import PythonSide
+from parity.sides.side import Backend
+from parity.values.seeding import isolated
+from parity.values.snapshot import Snapshot, dtype_code
+from parity.values.tensors import tensors_in
+
+
+class Recorder(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        self.seen += [(func.__name__, t.detach().clone()) for t in tensors_in((args[:1], result))]
+        return result
+
+
+class Mimic:
+    def __init__(self, port, case, trial):
+        self._watcher = None
+        self._side = PythonSide(case, replace(trial, python=port), "cpu", lambda _: self._watcher)
+
+    def _tensors(self):
+        return named_tensors(self._side.module) if self._side.module is not None else {}
+
+    def construct(self):
+        self._watcher = Draws("cpu")
+        return self._side._build()
+
+    def step(self, index, arguments):
+        given = arguments.step.cpp_values["arguments"][: arguments.step.cpp_values["given"]]
+        lists = {n: None for n, value in enumerate(given) if isinstance(value, list | dict)}
+        before = {name: Snapshot.of(tensor) for name, tensor in self._tensors().items()}
+        self._watcher = Draws("cpu")
+        seen = self._side.step(index, arguments, Observation(written=lists, generators=[None]))
+        if isinstance(seen, WorkerLost):
+            return WorkerLost(seen.how)
+        seen.draws = self._watcher.layouts
+        seen.parameters = {n: now for n, now in seen.parameters.items() if now != before[n]}
+        seen.buffers = {n: now for n, now in seen.buffers.items() if now != before[n]}
+        return seen
+
+    def recorded_step(self, index, arguments, sizes):
+        self._watcher = Recorder()
+        seen = self._side.step(index, arguments, backward=False)
+        seen.operators = [(n, Snapshot.of(t)) for n, t in self._watcher.seen if t.numel() in sizes]
+        return seen
+
+    def describe(self):
+        if (module := self._side.module) is None:
+            return None
+
+        def described(named):
+            return {
+                name: (dtype_code(t.dtype), t.shape, id(t), t.data_ptr(), t.requires_grad)
+                for name, t in named(remove_duplicate=False)
+            }
+
+        return {
+            "parameters": described(module.named_parameters),
+            "buffers": described(module.named_buffers),
+            "training": {name: part.training for name, part in module.named_modules()},
+        }
+
+    def read(self, buffers_only=False):
+        tensors = dict(self._side.module.named_buffers()) if buffers_only else self._tensors()
+        return {name: Snapshot.of(tensor) for name, tensor in tensors.items()}
+
+    def load(self, weights):
+        for name, tensor in weights.items():
+            self._tensors()[name].data.copy_(tensor)
+
+    def close(self):
+        self._side.close()
+
+
+def judged(kind, python, port, name="case", **keywords):
+    """The result of a Suite's `function`, `module` or `trace`, with `port` in C++'s place."""
+    suite = parity.Suite()
+    getattr(suite, kind)(name, python=python, cpp="unused", **keywords)
+    [declared] = suite
+    backend = Backend("cpu", lambda case, trial: Mimic(port, case, trial))
+    with isolated(0, torch.float32):
+        return check(declared.load(), backend, lambda *_: None, Result(name, name, "cpu", "error"))
+
+
+def function(python, port, *arguments, **keywords):
+    return judged("function", python, port, inputs=[arguments], **keywords)

@@ -1,0 +1,57 @@
+"""Every task gets its own answer, whichever process works it out."""
+
+import os
+import signal
+import time
+from contextlib import closing
+
+import psutil
+
+from parity.pytest_run.workers import PythonWorkers
+from parity.system.forks import Death, Forks, in_fork
+from parity.system.watchdog import watchdog
+
+
+def test_a_crash_costs_its_own_task():
+    def work(task):
+        return os.kill(os.getpid(), signal.SIGSEGV) if task == 1 else task
+
+    with closing(Forks(work, 2, 0)) as forks:
+        answers = dict(forks.run(range(4)))
+    assert answers.pop(1).status == -signal.SIGSEGV
+    assert answers == {0: 0, 2: 2, 3: 3}
+
+
+def test_a_crash_that_an_earlier_task_prepared_is_not_blamed():
+    seen = []
+
+    def work(task):
+        seen.append(task)
+        return os.abort() if seen == [0, 1] else task
+
+    with closing(Forks(work, 1, 0)) as forks:
+        assert dict(forks.run(range(3))) == {0: 0, 1: 1, 2: 2}
+
+
+def test_the_watchdog_ends_only_what_it_watches():
+    def watched():
+        with watchdog:
+            time.sleep(60)
+
+    death = in_fork(watched, 0.05)
+    assert isinstance(death, Death) and death.timed_out and "in watched" in death.stack
+    assert in_fork(lambda: time.sleep(0.1) or 3, 0.05) == 3
+
+
+def test_tests_that_run_ahead_keep_their_answers_and_a_rerun_is_fresh():
+    with closing(PythonWorkers(lambda n: (n, time.monotonic()), 2, 0, range(6))) as workers:
+        answers = [workers.answer(number) for number in range(6)]
+        assert [number for number, _ in answers] == list(range(6))
+        assert workers.answer(5) > answers[5]
+
+
+def test_closing_ends_a_fork_that_hangs():
+    before = set(psutil.Process().children())
+    with closing(Forks(time.sleep, 2, 0)) as forks:
+        assert next(forks.run([0, 600])) == (0, None)
+    assert set(psutil.Process().children()) == before

@@ -1,0 +1,233 @@
+"""The rounding budget, with Python in the port's place: it passes right code, and no fault."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from mimic import function, judged
+from torch import nn
+
+from parity.judge.random_rounding import RandomRounding
+
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+
+
+def randn(*shape, dtype=torch.float32, scale=1.0, seed=0):
+    return (torch.randn(shape, generator=torch.Generator().manual_seed(seed)) * scale).to(dtype)
+
+
+def norm(x):
+    return F.layer_norm(x, x.shape[-1:])
+
+
+def norm_by_hand(x, unbiased=False):
+    return (x - x.mean(-1, True)) / (x.var(-1, unbiased, True) + 1e-5).sqrt()
+
+
+def gelu_by_hand(x):
+    return 0.5 * x * (1 + torch.erf(x * 0.5**0.5))
+
+
+def softmax_by_hand(x):
+    exponentials = (x - x.amax(-1, True)).exp()
+    return exponentials / exponentials.sum(-1, True)
+
+
+def causal(x):
+    return x.masked_fill(torch.ones_like(x).triu(1).bool(), -torch.inf)
+
+
+PAIRS = {
+    "norm": (norm, norm_by_hand, lambda x: norm_by_hand(x, unbiased=True)),
+    "gelu": (F.gelu, gelu_by_hand, F.silu),
+    "masked": (
+        lambda x: causal(x * 4).softmax(-1),
+        lambda x: softmax_by_hand(causal(x * 4)),
+        lambda x: softmax_by_hand(causal(x * 3.5)),
+    ),
+    "in_place": (
+        lambda x: x[:, 1::2].mul_(0.9).add_(0.3),
+        lambda x: x[:, 1::2].add_(0.3 / 0.9).mul_(0.9),
+        lambda x: x[:, 1::2].add_(0.3).mul_(0.9),
+    ),
+    "number": (
+        lambda x: x[0].var().item(),
+        lambda x: x[0].float().var().item(),
+        lambda x: x[0].var(unbiased=False).item(),
+    ),
+    "list": (
+        lambda x: x.mean(0).tolist(),
+        lambda x: (x.float().flip(0).sum(0) / 16).tolist(),
+        lambda x: (x.sum(0) / 15).tolist(),
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", PAIRS)
+def test_right_code_passes_and_a_fault_does_not(name, dtype):
+    original, right, wrong = PAIRS[name]
+    x = randn(16, 16, dtype=dtype)
+    assert [function(original, port, x).status for port in (right, wrong)] == ["agree", "differ"]
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-8, 1, 1e20])
+def test_the_verdict_is_the_same_at_any_scale(scale):
+    x = randn(64, scale=scale)
+    ports = (lambda x: x * (1 / 3), lambda x: x * 0.3333)
+    assert [function(lambda x: x / 3, port, x).status for port in ports] == ["agree", "differ"]
+
+
+@pytest.mark.parametrize(("dtype", "fault"), [(torch.float32, 1e-3), (torch.bfloat16, 0.25)])
+def test_one_wrong_element_in_a_large_tensor(dtype, fault):
+    def port(x):
+        result = norm_by_hand(x.detach())
+        result[300, 7] += fault
+        return result
+
+    [difference] = function(
+        lambda x: norm(x.detach()), port, randn(512, 512, dtype=dtype)
+    ).differences
+    assert difference.detail.startswith("1 of 262144 values differ; worst at [300, 7]")
+    assert difference.budgets > 1 and "rounding budgets" in difference.detail
+
+
+def test_huge_values_cover_for_no_fault_in_small_ones():
+    scales = torch.tensor([1e9, 1e9, 1e9, 1.0])
+    off = torch.tensor([1, 1, 1, 1.001])
+    assert (
+        function(lambda x: x * scales, lambda x: x * scales * off, randn(32, 4)).status == "differ"
+    )
+
+
+@pytest.mark.parametrize(("count", "status"), [(100_000, "agree"), (99_900, "differ")])
+def test_a_long_sum_in_a_plain_loop(count, status):
+    x = torch.rand(100_000, generator=torch.Generator().manual_seed(0))
+    port = lambda x: float(np.cumsum(x.detach().numpy()[:count], dtype=np.float32)[-1])  # noqa: E731
+    assert function(lambda x: x.sum().item(), port, x).status == status
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_relu_that_flips_in_a_gradient_is_rounding_and_a_detach_is_not(dtype):
+    def network(x, nudge=0.0, first=lambda x: x):
+        # One unit lies within rounding of zero, on either side of it.
+        edge = x[0, 0].detach() * (1 / 3 + nudge * torch.finfo(dtype).eps)
+        return (first(x / 3 - edge).relu() + x * 0.5) @ randn(8, 8, dtype=dtype, seed=1)
+
+    x = randn(4, 8, dtype=dtype)
+    assert function(network, lambda x: network(x, nudge=-0.3), x).status == "agree"
+    found = function(network, lambda x: network(x, first=torch.detach), x).differences
+    assert [difference.aspect for difference in found] == ["input_grad"]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_an_exact_tie_is_not_blurred(dtype):
+    x = torch.tensor([0.25, 0.75, 1.25, 0.3], dtype=dtype)
+    half_up = lambda x: (x / 0.5 + 0.5).floor()  # noqa: E731
+    assert function(lambda x: (x / 0.5).round(), half_up, x).status == "differ"
+
+
+def test_what_changes_from_run_to_run_is_not_taken_for_rounding():
+    generator = random.Random(0)
+    [difference, *_] = function(
+        lambda x: x + generator.random(), lambda x: x + 0.5, randn(64)
+    ).differences
+    assert "Python gives another value when it runs again" in difference.detail
+
+
+def test_a_numpy_original_gets_a_fixed_share_of_its_values():
+    original = lambda x: np.tanh(x.detach().numpy())  # noqa: E731
+    ports = (lambda x: 2 * (2 * x.detach()).sigmoid() - 1, lambda x: x.detach().tanh() * 1.0001)
+    assert [function(original, port, randn(64)).status for port in ports] == ["agree", "differ"]
+
+
+def test_equal_bits_cost_no_second_run():
+    calls = []
+    result = function(lambda x: calls.append(1) or x.exp(), torch.exp, randn(8))
+    assert (result.status, result.excuses, result.notes, calls) == ("agree", {}, (), [1])
+
+
+@pytest.mark.parametrize(("atol", "status"), [(0.2, "agree"), (0, "differ")])
+def test_a_users_tolerance_replaces_the_budget(atol, status):
+    x = randn(16, 16, dtype=torch.bfloat16)
+    assert function(norm, norm_by_hand, x, atol=atol, rtol=0).status == status
+
+
+def test_a_tolerance_that_applies_to_nothing_is_noted():
+    result = function(torch.argmax, torch.argmax, randn(8), atol=1)
+    assert result.notes == (
+        "`rtol` and `atol` did not apply to the outputs: integers compare exactly",
+    )
+
+
+def test_a_budget_that_could_hide_anything_proves_little():
+    def chaos(x, step=lambda x: 3.9 * x * (1 - x)):
+        for _ in range(100):
+            x = step(x.detach())
+        return x
+
+    result = function(chaos, lambda x: chaos(x, lambda x: 3.9 * (x - x * x)), randn(64).sigmoid())
+    assert result.caveats == ("rounding is so large here that it could hide a gross fault",)
+
+
+class Average:
+    def __init__(self, rate=0.1):
+        self.rate, self.total = rate, torch.zeros(8)
+
+    def add(self, x):
+        self.total = self.total + self.rate * x
+        return self.total
+
+
+class Counted(Average):
+    """Exact, where the original's rounding adds up in one direction."""
+
+    count = 0
+
+    def add(self, x):
+        self.count += 1
+        return (self.count * self.rate * x.double()).float()
+
+
+@pytest.mark.parametrize(("rate", "status"), [(0.1, "agree"), (0.1001, "differ")])
+def test_errors_add_up_over_a_trace(rate, status):
+    calls = [("add", randn(8))] * 400
+    assert judged("trace", Average, lambda: Counted(rate), calls=calls).status == status
+
+
+def test_random_rounding_changes_no_draw_no_input_and_no_statistic_in_eval_mode():
+    x, layer = randn(8, 4), nn.BatchNorm1d(4).eval()
+    layer.running_mean += 0.3
+    before = x.clone(), layer.running_mean.clone()
+    torch.manual_seed(0)
+    plain = F.dropout(layer(x)), torch.rand(1)
+    torch.manual_seed(0)
+    with RandomRounding(0):
+        moved = F.dropout(layer(x)), torch.rand(1)
+    torch.testing.assert_close(moved, plain)
+    assert not moved[0].equal(plain[0]) and moved[1].equal(plain[1])
+    assert x.equal(before[0]) and layer.running_mean.equal(before[1])
+
+
+@pytest.mark.parametrize(("others", "status"), [([1, 2], "agree"), ([-50, 7], "differ")])
+def test_an_overflow_that_rounding_decides_excuses_only_its_own_place(others, status):
+    x = torch.tensor([32752, 0.5, 1], dtype=torch.float16)
+    port = lambda x: torch.tensor([torch.inf, *others]).half()  # noqa: E731
+    original = lambda x: x.detach() * 0.99999 * 2.00001  # noqa: E731
+    assert function(original, port, x).status == status
+
+
+def test_a_nan_is_no_rounding():
+    assert (
+        function(torch.exp, lambda x: x.exp().where(x < 1, torch.nan), randn(64)).status == "differ"
+    )
+
+
+@pytest.mark.parametrize(("rest", "status"), [(0, "agree"), (1e-3, "differ")])
+def test_what_is_left_of_terms_that_cancel(rest, status):
+    x = randn(8, dtype=torch.float64)
+    assert (
+        function(lambda x: (x + 1e9 / 3) - 1e9 / 3 - x, lambda x: x * 0 + rest, x).status == status
+    )
