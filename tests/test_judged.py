@@ -27,7 +27,7 @@ def test_a_right_port_agrees(judged, name):
         ("tiny", "output", "", "64 of 64 values differ"),
         ("tiny_number", "output", "", r"Python 8e-08, C\+\+ .* rounding budgets"),
         ("silu", "output", "down", "rounding budgets"),
-        ("no_bias", "output", "", "rounding budgets"),
+        ("no_bias", "output", "down", "rounding budgets"),
         ("same_draws", "output", "", "values differ"),
         ("temperature", "output", "", "values differ"),
         ("beside_other_draws", "output", "[1]", "rounding budgets"),

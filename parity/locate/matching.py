@@ -64,7 +64,9 @@ class Target:
         if other is not None and other.shape == value.shape and digit:
             noise = (self.flat - _flat(other)).abs()
             self._worst = _MARGIN * noise.max().item() + digit * _OWN_ROUNDING * self.largest
-            self._mean = _MARGIN * noise.mean().item() + digit * _OWN_ROUNDING * mean
+            # In 16 bits, a few last digits throughout are a fault already.
+            own = _OWN_ROUNDING * (value.dtype.itemsize > 2 or not noise.any())
+            self._mean = _MARGIN * noise.mean().item() + digit * own * mean
 
     def accepts(self, ours: torch.Tensor, theirs: torch.Tensor) -> bool:
         error, rtol, atol = (ours - theirs).abs(), self._checks.rtol or 0, self._checks.atol or 0

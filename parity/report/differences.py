@@ -43,9 +43,8 @@ def _with_hint(outcome: Outcome) -> list[Mismatch]:
     wrong = next((mismatch for mismatch in outcome.mismatches if mismatch.aspect == "output"), None)
     if not (wrong and outcome.cpp) or wrong.hints:
         return outcome.mismatches
-    pairs = zip(
-        *(leaves_in(side.output, Snapshot) for side in (outcome.python, outcome.cpp)), strict=False
-    )
+    sides = (side.at(wrong.path or ("output",)) for side in (outcome.python, outcome.cpp))
+    pairs = zip(*(leaves_in(value, Snapshot) for value in sides), strict=False)
     hints = (
         relation(ours.tensor(), theirs.tensor())
         for ours, theirs in pairs

@@ -61,9 +61,8 @@ class OptionCoverage:
                 # Arguments are paired by position, which holds only if none was taken away.
                 same_arguments = len(seen.arguments) == len(labels)
                 mismatches = compare_step(outcome.python, seen, labels * same_arguments, checks)
-            sides = outcome.python, seen
             if any(
-                not m.path or exceeds_rounding(*(s.at(m.path) for s in sides), m)
+                not m.path or exceeds_rounding(outcome.python.at(m.path), seen.at(m.path), m)
                 for m in mismatches
             ):
                 return True

@@ -29,7 +29,7 @@ def run_trials(case: Case, trials: Iterable[Trial], backend: Backend) -> Generat
         # Trials are made as they are needed, after others have set their own default dtype.
         torch.set_default_dtype(dtype)
         trial = waiting.popleft() if waiting else next(remaining, None)
-        return trial and TrialRun(case, trial, backend, magnitudes)
+        return TrialRun(case, trial, backend, magnitudes) if trial else None
 
     def settle(runs: Iterable[TrialRun]) -> Iterator[Judged]:
         for run in runs:

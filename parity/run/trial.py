@@ -75,7 +75,7 @@ class TrialRun:
     def _python_step(self, index: int, arguments: Arguments, cpp: Answer | None) -> Answer | None:
         """None if a bad input crashes Python too. Where C++ survived it, their kernels are safe."""
         if isinstance(cpp, Observation) or not self.trial.may_crash:
-            return self._python.step(index, arguments, cpp and observed(cpp))
+            return self._python.step(index, arguments, observed(cpp))
         seen = in_fork(partial(self._python.step, index, arguments), _SECONDS_IN_A_FORK)
         if isinstance(seen, Death | WorkerLost):
             return None

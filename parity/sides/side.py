@@ -50,5 +50,5 @@ class Backend:
     side: Callable[[Case, Trial], Side]
 
 
-def observed(answer: Answer) -> Observation | None:
+def observed(answer: Answer | None) -> Observation | None:
     return answer if isinstance(answer, Observation) else None

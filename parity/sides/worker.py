@@ -152,7 +152,7 @@ class Worker:
 
     def _death(self, status: int | None) -> WorkerLost:
         if ASSERT_MARK in self._tail():
-            self._log.truncate(0)  # or it would be taken for the cause of the next crash too
+            self.take_output()  # or it would be taken for the cause of the next crash too
             return WorkerLost(f"sets off a {ASSERT_MARK}", by_assert=True)
         how = "closes the channel to Python" if status is None else how_it_ended(status)
         last_line = self._tail().strip().rpartition("\n")[2]
@@ -168,6 +168,7 @@ class Worker:
         """The end of what C++ has printed since the last time."""
         output = self._tail()
         self._log.truncate(0)
+        self._log.seek(0)  # which the worker shares
         return output
 
     def stop(self) -> None:

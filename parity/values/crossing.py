@@ -63,6 +63,8 @@ class _Walk:
     def plain(self, value: Any, like: Any) -> Any:
         if isinstance(value, enum.Enum):
             return self.plain(value.value, like)
+        if isinstance(value, np.generic) and not isinstance(item := value.item(), np.generic):
+            return self.plain(item, like)
         if isinstance(value, int) and self._is_argument and int(value) not in _INTEGERS:
             raise _Refused("is an integer of more than 64 bits", AbsentInCpp)
         if isinstance(value, str) and not value.isascii():
@@ -79,8 +81,6 @@ class _Walk:
                 value.tolist() if isinstance(like, list) else torch.from_numpy(value.copy("K")),
                 like,
             )
-        if isinstance(value, np.generic):
-            return self.plain(value.item(), like)
         if isinstance(value, torch.dtype):
             return dtype_code(value)
         if isinstance(value, torch.device | os.PathLike):
