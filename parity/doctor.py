@@ -19,6 +19,7 @@ _DISK_NEEDED = 1500 * MEGABYTE  # a precompiled header of g++, and the objects
 
 
 def _toolchain() -> Iterator[Finding]:
+    from parity.compiler.linker import REPORTING_FLAGS
     from parity.system.toolchain import INSTALL_COMPILER, Toolchain
 
     toolchain = Toolchain.from_environment()
@@ -29,11 +30,14 @@ def _toolchain() -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "probe.cpp").write_text(_PROBE)
         link = ["-shared", "probe.cpp", "-L", str(toolchain.torch_lib), "-lc10"]
+        link += [f"-Wl,{flag}" for flag in REPORTING_FLAGS]
         command = [*toolchain.compiler, *toolchain.flags, *link]
         probe = subprocess.run(
             command, cwd=folder, capture_output=True, text=True, errors="replace"
         )
-    if probe.returncode:
+    if probe.returncode and "--dependency-file" in probe.stderr:
+        yield False, "The linker has no --dependency-file. Install binutils 2.35 or later."
+    elif probe.returncode:
         problem = f"{toolchain.version} cannot build C++20 against torch. {INSTALL_COMPILER}"
         yield False, f"{problem}\n{last_lines(probe.stderr)}"
     else:
@@ -64,8 +68,8 @@ def examine() -> Iterator[Finding]:
     missing = [name for name in ("torch", "ninja", "numpy", "expecttest") if not find_spec(name)]
     for name in missing:
         yield False, f"The package {name} is missing. Run `pip install {name}`."
-    if not shutil.which("objdump"):
-        yield False, "objdump is missing. Install binutils (Debian: `apt install binutils`)."
+    if tools := [name for name in ("objdump", "c++filt", "ar") if not shutil.which(name)]:
+        yield False, f"{tools[0]} is missing. Install binutils (Debian: `apt install binutils`)."
     for part in (_cache, _memory) if missing else (_toolchain, _cache, _memory):
         try:
             yield from part()

@@ -33,6 +33,7 @@ def test_cache_shows_and_clears(tmp_path, capsys):
         ("c++", 0, "builds C++20"),
         ("no-such-c++", 1, "apt install g++"),
         ("c++ -nostdinc++", 1, "cannot build"),
+        ("c++ -Wl,--dependency-file-is-refused", 1, "binutils 2.35"),
     ],
 )
 def test_doctor(monkeypatch, capsys, compiler, status, finding):

@@ -113,11 +113,11 @@ class _Build:
         product, started = self._cache.scratch_folder() / "product", time.time_ns()
         paths = [artifact.product for artifact in objects]
         with self._progress.task("linking"):
-            blame, libraries = linker.link(plan.project, paths, list(plan.wanted), product)
+            blame, read = linker.link(plan.project, paths, list(plan.wanted), product)
         raise_if_disk_full(self._cache, blame.shared)
         plan.record(blame)
         if blame == Blame():
-            inputs = self._cache.fingerprints(libraries, started)
+            inputs = self._cache.fingerprints(read, started)
             for artifact in objects:
                 for path, fingerprint in artifact.inputs().items():
                     # Objects that saw two versions of one file make a library that is never fresh.

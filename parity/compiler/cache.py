@@ -21,6 +21,9 @@ from parity.system.machine import MEGABYTE, positive_setting
 
 _DEFAULT_LIMIT_MB = 4096
 _SYMBOLS, _FINGERPRINTS = "symbols.json", "fingerprints.json"
+# Part of every key. Raise it when a product has to record more than it did: the older ones are
+# then never found, and are evicted in their turn.
+_RULES = 2
 
 # A stamp from stat(), which is cheap, and a digest, which decides when the stamps differ.
 Fingerprint = tuple[str, str]
@@ -28,7 +31,7 @@ _MISSING: Fingerprint = ("missing", "missing")
 
 
 def key_of(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
+    return hashlib.sha256(json.dumps([_RULES, *parts], default=str).encode()).hexdigest()[:24]
 
 
 def _stamp(path: str) -> str:

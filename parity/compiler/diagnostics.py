@@ -95,7 +95,7 @@ def undefined_symbols(output: str) -> dict[str, str]:
 
 
 def blame_link(dumps: Iterable[str], symbols: Iterable[str], undefined: Mapping[str, str]) -> Blame:
-    """Follows references back from each undefined symbol, through `objdump -t -r -C` of objects."""
+    """Follows references back from each undefined symbol, through `objdump -t -r` of objects."""
     users: dict[str, set[str]] = defaultdict(set)
     for number, dump in enumerate(dumps):
         section = ""

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ import ninja
 
 from parity.codegen.unit import render_table
 from parity.compiler import link_child
+from parity.compiler.dependencies import is_thin_archive, library_shadows, read_by_linker
 from parity.compiler.diagnostics import Blame, blame_link, last_lines, undefined_symbols
 from parity.model.case import Project
 from parity.model.errors import ToolchainError
@@ -21,6 +23,9 @@ from parity.system.toolchain import Toolchain
 # Nothing but the module is exported, so an edited inline function never loses to libtorch's copy.
 _EXPORTS = "{ global: PyInit_*; local: *; };"
 _FLAGS = ["--gc-sections", "--as-needed", "-z,defs", "--warn-unresolved-symbols"]
+# Linkers and objdump each demangle in their own way, so symbols are matched as they are stored.
+REPORTING_FLAGS = ["--no-demangle", "--dependency-file=product.d"]
+_COMPLAINT = re.compile(r"ld(\.\w+)?: |error")
 
 
 def _library_flags(project: Project) -> list[str]:
@@ -44,24 +49,22 @@ class Linker:
         wrapper.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(toolchain.compiler)} "$@"\n'))
         wrapper.chmod(0o700)
         environment = {
-            **os.environ,
             "CXX": wrapper.name,
             "PATH": os.pathsep.join([str(scratch), ninja.BIN_DIR, os.environ.get("PATH", "")]),
-            "LC_ALL": "C.UTF-8",
             "TMPDIR": str(scratch),
             "TORCH_DONT_CHECK_COMPILER_ABI": "1",
         }
         script = f"import runpy; runpy.run_path({link_child.__file__!r}, run_name='__main__')"
-        self._child = processes.start([sys.executable, "-c", script], env=environment, cwd=scratch)
+        self._child = processes.start([sys.executable, "-c", script], environment, cwd=scratch)
 
     def link(
         self, project: Project, objects: Sequence[Path], symbols: Sequence[str], product: Path
-    ) -> tuple[Blame, list[str]]:
-        """What went wrong, if anything, and the libraries that the linker read."""
+    ) -> tuple[Blame, set[str]]:
+        """What went wrong, if anything, and the other files that decide the product."""
         folder, name = product.parent, next(self._names)
         torch_lib = str(self._toolchain.torch_lib)
         arguments = [
-            *(f"-Wl,{flag}" for flag in [*_FLAGS, "--version-script=exports", "--trace"]),
+            *(f"-Wl,{flag}" for flag in [*_FLAGS, *REPORTING_FLAGS, "--version-script=exports"]),
             *map(str, objects),
             *_library_flags(project),
             *["-L", torch_lib, "-Xlinker", "-rpath", "-Xlinker", torch_lib],
@@ -77,18 +80,30 @@ class Linker:
 
         request = {"name": name, "table": render_table(symbols), "ldflags": ldflags}
         output = self._ask({**request, "folder": str(folder), "product": str(product)})
-        libraries = [line for line in output.splitlines() if line.endswith((".a", ".so"))]
         if undefined := undefined_symbols(output):
-            dumps = [self._processes.run(["objdump", "-trC", str(path)])[1] for path in objects]
-            return blame_link(dumps, symbols, undefined), []
+            dumps = [self._processes.run(["objdump", "-tr", str(path)])[1] for path in objects]
+            lines = self._demangled("\n".join(undefined.values())).splitlines()
+            return blame_link(dumps, symbols, dict(zip(undefined, lines, strict=True))), set()
         if not product.exists():
-            complaints = [line for line in output.splitlines() if "ld: " in line or "error" in line]
-            return Blame(shared=last_lines("\n".join(complaints) or output)), []
-        return Blame(), [path for path in libraries if self._is_users(Path(path), project)]
+            complaints = "\n".join(filter(_COMPLAINT.search, output.splitlines()))
+            return Blame(shared=last_lines(self._demangled(complaints or output))), set()
+        return Blame(), self._inputs(folder / "product.d", project) - set(map(str, objects))
 
-    @staticmethod
-    def _is_users(path: Path, project: Project) -> bool:
-        return path in project.libraries or path.stem.removeprefix("lib") in project.libraries
+    def _demangled(self, text: str) -> str:
+        return self._processes.run(["c++filt"], stdin=text)[1]
+
+    def _inputs(self, depfile: Path, project: Project) -> set[str]:
+        # torch's own libraries are huge, and are loaded anew by every run.
+        torch_lib = self._toolchain.torch_lib.resolve()
+        read = {
+            path
+            for path in read_by_linker(depfile)
+            if not (path.endswith(".so") and Path(path).parent.resolve() == torch_lib)
+        }
+        # GNU ld and lld list a thin archive without its members.
+        for archive in list(filter(is_thin_archive, read)):
+            read.update(self._processes.run(["ar", "t", archive])[1].splitlines())
+        return read | library_shadows(read, [*self._toolchain.compiler, *project.cflags])
 
     def _ask(self, request: dict[str, object]) -> str:
         assert self._child.stdin and self._child.stdout

@@ -3,11 +3,11 @@
 import os
 import re
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from parity.compiler.cache import Artifact, Cache, key_of
+from parity.compiler.dependencies import files_of_flags, header_shadows, read_by_compiler
 from parity.compiler.diagnostics import UNIT_FILE
 from parity.model.case import Project
 from parity.model.errors import ToolchainError
@@ -18,6 +18,8 @@ _PRELUDE = "parity/prelude.h"
 # Template instantiation makes much garbage; collecting it less often saves a sixth of the time.
 _GCC_FLAGS = ["-fdiagnostics-color=never", "--param", "ggc-min-heapsize=1500000"]
 _CLANG_FLAGS = ["-fno-color-diagnostics", "-ferror-limit=0", "-fpch-instantiate-templates"]
+# ccache's direct mode misses a new header that hides an old one.
+_CCACHE_SETTINGS = {"CCACHE_NODIRECT": "1"}
 
 
 @dataclass(frozen=True)
@@ -34,28 +36,6 @@ class Job:
 
 class CompileFailed(Exception):
     """Holds the compiler's output."""
-
-
-def _dependencies(depfile: Path) -> list[str]:
-    listed = os.fsdecode(depfile.read_bytes()).replace("\\\n", " ").partition(": ")[2]
-    names = re.findall(r"(?:\\[ #]|\S)+", listed)
-    paths = [re.sub(r"\\([ #])", r"\1", name).replace("$$", "$") for name in names]
-    return [path for path in paths if path.startswith("/")]
-
-
-def _possible_shadows(dependencies: Iterable[str], own: list[Path], shared: list[Path]) -> set[str]:
-    """The paths where a new file would hide a header that was read."""
-    shadows = set()
-    folders = [*own, *shared]
-    for dependency in dependencies:
-        for position, folder in enumerate(folders):
-            if not dependency.startswith(f"{folder}/"):
-                continue
-            parts = dependency.removeprefix(f"{folder}/").split("/")
-            for path in own[:position]:
-                steps = (path.joinpath(*parts[:depth]) for depth in range(1, len(parts) + 1))
-                shadows.add(next((str(step) for step in steps if not step.exists()), dependency))
-    return shadows
 
 
 class ObjectCompiler:
@@ -104,15 +84,15 @@ class ObjectCompiler:
             *["-pipe", "-MD", "-MF", "product.d", "-o", "product", *arguments],
         ]
         started = time.time_ns()
-        environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(folder)}
-        status, output = self._processes.run(command, cwd=folder, env=environment)
+        environment = {**_CCACHE_SETTINGS, "LC_ALL": "C", "TMPDIR": str(folder)}
+        status, output = self._processes.run(command, cwd=folder, settings=environment)
         if status:
             self._raise_if_machine_failed(status, output)
             raise CompileFailed(output)
 
         inherited = precompiled.inputs() if precompiled else {}
-        read = {*_dependencies(folder / "product.d"), *inherited, *map(str, toolchain.backend)}
-        read |= _possible_shadows(read, own_dirs, toolchain.include_dirs)
+        read = {*read_by_compiler(folder / "product.d"), *inherited, *map(str, toolchain.backend)}
+        read |= header_shadows(read, own_dirs, toolchain.include_dirs) | files_of_flags(command)
         read -= {str(precompiled.product)} if precompiled else set()
         inputs = {**self._cache.fingerprints(read - set(inherited), started), **inherited}
         return self._cache.publish(job.key, folder / "product", inputs, job.symbols)

@@ -1,12 +1,16 @@
 """Child processes that can all be stopped at once."""
 
+import os
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import psutil
+
+# We parse what the tools print. LANGUAGE outranks LC_ALL in every locale but plain C.
+_UNTRANSLATED = {"LC_ALL": "C.UTF-8", "LANGUAGE": ""}
 
 
 def kill_family(parent: psutil.Process) -> None:
@@ -30,7 +34,10 @@ class Processes:
         self._stopped = False
         self._lock = threading.Lock()
 
-    def start(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[str]":
+    def start(
+        self, command: Sequence[str], settings: Mapping[str, str] | None = None, **options: Any
+    ) -> "subprocess.Popen[str]":
+        """`settings` are added to the environment."""
         with self._lock:
             if self._stopped:
                 raise KeyboardInterrupt
@@ -41,14 +48,15 @@ class Processes:
                 stderr=subprocess.STDOUT,
                 encoding="utf-8",
                 errors="surrogateescape",
+                env={**os.environ, **_UNTRANSLATED, **(settings or {})},
                 **options,
             )
             self._started.append(process)
         return process
 
-    def run(self, command: Sequence[str], **options: Any) -> tuple[int, str]:
+    def run(self, command: Sequence[str], stdin: str = "", **options: Any) -> tuple[int, str]:
         process = self.start(command, **options)
-        output, _ = process.communicate()
+        output, _ = process.communicate(stdin)
         return process.returncode, output
 
     def stop(self) -> None:
