@@ -1,5 +1,6 @@
 """What the plugin does before, or instead of, a build."""
 
+import os
 import subprocess
 import sys
 
@@ -34,7 +35,6 @@ def test_collecting_compiles_nothing_and_can_print_the_source(runner, tmp_path):
     ("arguments", "environment", "message"),
     [
         ([], {"CXX": "no-such-compiler"}, "`no-such-compiler` was not found"),
-        (["-n2"], {"CXX": "no-such-compiler"}, "`no-such-compiler` was not found"),
         ([], {"PARITY_CACHE_DIR": "/dev/null/cache"}, "set PARITY_CACHE_DIR"),
         (["--parity-device=cpu,tpu"], {}, "names 'tpu'"),
         # Before the build, which would fail with another message.
@@ -44,6 +44,25 @@ def test_collecting_compiles_nothing_and_can_print_the_source(runner, tmp_path):
 def test_a_problem_of_the_machine_is_one_message(runner, arguments, environment, message):
     run = runner.run(runner.root / "checks", "-k", "wrong", *arguments, **environment)
     assert run.status not in (0, 1)
+    assert run.output.count(message) == 1 and "Traceback" not in run.output
+
+
+@pytest.mark.parametrize("xdist", ["installed", "oldest"])
+@pytest.mark.parametrize(
+    ("devices", "message"),
+    [("cpu", "`no-such-compiler` was not found"), ("cpu,tpu", "names 'tpu'")],
+)
+def test_a_problem_of_the_machine_fails_a_run_under_xdist(runner, xdist, devices, message):
+    environment = {"CXX": "no-such-compiler"}
+    if xdist == "oldest":
+        if not (folder := os.environ.get("OLDEST_XDIST")):
+            pytest.skip("OLDEST_XDIST names no folder that holds pytest-xdist 3.5; see .ci/run")
+        paths = [folder, os.environ.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    arguments = ["-k", "wrong", "-n2", f"--parity-device={devices}"]
+    run = runner.run(runner.root / "checks", *arguments, **environment)
+    assert xdist == "installed" or "xdist-3.5" in run.output
+    assert run.status == pytest.ExitCode.USAGE_ERROR
     assert run.output.count(message) == 1 and "Traceback" not in run.output
 
 

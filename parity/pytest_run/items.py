@@ -21,7 +21,7 @@ from parity.model.case import Declaration, Declarations
 from parity.model.errors import CaseError, ParityError
 from parity.model.result import Result
 from parity.pytest_run.devices import chosen_devices, require_available
-from parity.pytest_run.reporting import RECORD
+from parity.pytest_run.reporting import RECORD, STOPPED
 from parity.report.terminal import describe
 from parity.report.tracker_file import Tracker, read_tracker
 from parity.run.second_lane import SecondLane
@@ -156,8 +156,8 @@ class Checker:
         except ParityError as error:
             if not hasattr(self._config, "workerinput"):
                 raise pytest.UsageError(str(error)) from error
-            # An xdist worker cannot end the run itself; the controller prints this once.
-            session.shouldstop = str(error)
+            # An xdist worker cannot end the run itself; the controller raises this once.
+            session.shouldstop = self._config.workeroutput[STOPPED] = str(error)  # type: ignore[attr-defined]
             self.close()
 
     def _is_worth_a_second_lane(self, items: list[ParityItem]) -> bool:

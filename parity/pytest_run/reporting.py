@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # What a parity test leaves for its report, as plain data that xdist can send.
 RECORD: pytest.StashKey[dict[str, Any]] = pytest.StashKey()
+# In an xdist worker's output: the problem that kept it from checking anything.
+STOPPED = "parity_stopped"
 
 
 class Reporter:
@@ -20,6 +22,7 @@ class Reporter:
         self._records: list[dict[str, Any]] = []
         self._run: Run | None = None
         self._write_error = ""
+        self._worker_error = ""
         self._is_writer = not hasattr(config, "workerinput") and not config.option.collectonly
 
     def pytest_sessionstart(self) -> None:
@@ -31,6 +34,20 @@ class Reporter:
                 require_writable(self._config.invocation_params.dir / path)
             except ParityError as error:
                 raise pytest.UsageError(str(error)) from error
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object) -> None:
+        output = getattr(node, "workeroutput", {})  # a worker that crashed has none
+        self._worker_error = self._worker_error or output.get(STOPPED, "")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            # xdist 3.5 ignores a worker's `shouldstop`, and would end with status 0.
+            if self._worker_error:
+                raise pytest.UsageError(self._worker_error)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
