@@ -8,9 +8,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: ./.github/actions/setup
         with:
-          python-version: "3.11"
+          test-tools: "true"
       - run: make test lint
         env:
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
