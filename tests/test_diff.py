@@ -81,7 +81,7 @@ def test_the_command_exits_1_on_a_regression_only(tmp_path, capsys):
         ('{"format": 7}', "format 7"),
         (
             '{"format": 1, "torch": "2", "cases": [{"id": null, "api": "a", "device": "cpu", "status": "agree", "samples": 1, "differences": []}]}',
-            "`id` cannot be None",
+            "`null` - at `$.cases[0].id`",
         ),
     ],
 )

@@ -200,8 +200,14 @@ def test_a_faulty_tracker_is_refused_by_line(tmp_path, content, message):
     [
         (lambda text: text[:-30], "cut short"),
         (lambda text: text.replace('"format": 1', '"format": 2'), "format 2"),
-        (lambda text: text.replace('"agree"', '"fine"'), "'fine' is not a status"),
-        (lambda text: text.replace('"samples": 1', '"samples": "1"'), "`samples` cannot be"),
+        (
+            lambda text: text.replace('"agree"', '"fine"'),
+            "r.json .* 'fine' - at `..cases.0..status`",
+        ),
+        (lambda text: text.replace('"samples": 1', '"samples": "1"'), "at `..cases.0..samples`"),
+        (lambda text: text.replace('"samples"', '"count"'), "field `samples` - at `..cases.0.`"),
+        (lambda text: text.replace('"notes": []', '"notes": [1]'), "at `..cases.0..notes.0.`"),
+        (lambda text: f"[{text}]", "Expected `object`, got `array`"),
     ],
 )
 def test_results_round_trip_and_damage_is_named(written, change, message):
@@ -210,3 +216,12 @@ def test_results_round_trip_and_damage_is_named(written, change, message):
     path.write_text(change(path.read_text()))
     with pytest.raises(FileFormatError, match=message):
         read_results(path)
+
+
+def test_the_documented_minimum_opens_and_unknown_keys_are_passed_over(tmp_path):
+    text = (COMMITTED.parent / "docs/formats.md").read_text().split("```json")[1].split("```")[0]
+    (tmp_path / "plain.json").write_text(text)
+    (tmp_path / "later.json").write_text(text.replace("{", '{"added_later": [1], '))
+    run = read_results(tmp_path / "plain.json")
+    assert run.cases[0].proving_samples == run.cases[0].samples > 0
+    assert read_results(tmp_path / "later.json") == run

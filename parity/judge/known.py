@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, Literal
 
+import msgspec
 import simpleeval
 import torch
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from parity.model.errors import FileFormatError
 from parity.model.result import Aspect, Cause, Difference, Kind
+from parity.system.files import read_text
 from parity.values.snapshot import dtype_name
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 BUNDLED = Path(__file__).parents[1] / "suite" / "known_differences.toml"
 NEWEST_TORCH = "2.14.1"  # on which the bundled entries were checked
-_REQUIRED = {"id": str, "apis": list, "aspects": list, "kind": str, "torch": str, "cause": str}
-_OPTIONAL = {"when": str, "detail": str, "where": str, "dicts": str}
+_FILLED = msgspec.Meta(min_length=1)
+_Text = Annotated[str, _FILLED]
 _MISFITS = TypeError, ValueError, LookupError, ArithmeticError, RuntimeError
 _parsed = cache(simpleeval.SimpleEval.parse)
 
@@ -104,56 +100,54 @@ class KnownDifference:
             return False
 
 
-def _parse(fields: Mapping[str, Any]) -> KnownDifference:
-    types = _REQUIRED | _OPTIONAL | {"any_form": bool}
-    if missing := [key for key in _REQUIRED if not fields.get(key)]:
-        raise ValueError(f"`{missing[0]}` is missing")
-    for key, value in fields.items():
-        if key not in types:
-            raise ValueError(f"`{key}` is not one of {', '.join(types)}")
-        if not isinstance(value, types[key]):
-            raise ValueError(f"`{key}` must be a {types[key].__name__}")
-    for given, allowed in (([fields["kind"]], Kind), (fields["aspects"], Aspect)):
-        if unknown := [word for word in given if word not in get_args(allowed)]:
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(get_args(allowed))}")
-    narrowing = {key: " ".join(fields[key].split()) for key in _OPTIONAL if key in fields}
-    if not (narrowing.get("when") or narrowing.get("dicts")):
+class _Table(msgspec.Struct, forbid_unknown_fields=True):
+    id: _Text
+    kind: Kind
+    apis: Annotated[tuple[str, ...], _FILLED]
+    aspects: Annotated[tuple[Aspect, ...], _FILLED]
+    torch: _Text
+    cause: _Text
+    when: str = ""
+    detail: str = ""
+    where: str = ""
+    dicts: str = ""
+    any_form: bool = False
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    format: Literal[1]
+    difference: tuple[dict[str, Any], ...] = ()
+
+
+def _parse(table: _Table) -> KnownDifference:
+    texts = table.cause, table.when, table.detail, table.where, table.dicts
+    text, when, detail, where, dicts = (" ".join(text.split()) for text in texts)
+    if not (when or dicts):
         raise ValueError("it would cover every sample; narrow it with `when` or `dicts`")
-    compile(narrowing.get("when", "True"), "when", "eval")
-    for key in ("detail", "where", "dicts"):
-        re.compile(narrowing.get(key, ""))
-    cause = Cause(fields["id"], fields["kind"], " ".join(fields["cause"].split()))
-    apis, aspects = tuple(fields["apis"]), tuple(fields["aspects"])
+    compile(when or "True", "when", "eval")
+    for pattern in (detail, where, dicts):
+        re.compile(pattern)
+    cause, versions = Cause(table.id, table.kind, text), SpecifierSet(table.torch)
     return KnownDifference(
-        cause,
-        apis,
-        aspects,
-        SpecifierSet(fields["torch"]),
-        any_form=fields.get("any_form", False),
-        **narrowing,
+        cause, table.apis, table.aspects, versions, when, detail, where, dicts, table.any_form
     )
 
 
 def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
     """The entries that hold for this version of torch."""
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise FileFormatError(f"{path}: {error}") from error
-    tables = document.get("difference", [])
-    if (
-        document.get("format") != 1
-        or set(document) - {"format", "difference"}
-        or not isinstance(tables, list)
-    ):
-        raise FileFormatError(f"{path}: expected `format = 1`, then only [[difference]] tables.")
+        tables = msgspec.toml.decode(read_text(path), type=_File).difference
+    except msgspec.DecodeError as error:
+        raise FileFormatError(
+            f"{path}: {error}. Write `format = 1`, then only [[difference]] tables."
+        ) from error
     entries: dict[str, KnownDifference] = {}
     for number, fields in enumerate(tables, start=1):
         try:
-            entry = _parse(fields)
+            entry = _parse(msgspec.convert(fields, _Table))
             if entry.cause.id in entries:
                 raise ValueError("an earlier entry has this id")
-        except (ValueError, SyntaxError, re.error, InvalidSpecifier) as error:
+        except (msgspec.ValidationError, ValueError, SyntaxError, re.error) as error:
             raise FileFormatError(
                 f"{path}: entry {number} ({fields.get('id')}): {error}"
             ) from error
