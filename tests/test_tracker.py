@@ -1,15 +1,16 @@
 """The tracker, and the commands around it."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from expecttest import assert_expected_inline
 
 from parity.cli import main
 from parity.model.errors import FileFormatError
-from parity.model.result import Cause, Difference, Result, Run
-from parity.report.results_file import read_results, write_results
+from parity.model.result import Cause, Difference, Layer, Result, Run
+from parity.report.results_file import read_results, result_from, write_results
 from parity.report.tracker_file import Row, read_tracker, render_tracker
 
 TRACKER = Path("parity-tracker.md")
@@ -225,3 +226,8 @@ def test_the_documented_minimum_opens_and_unknown_keys_are_passed_over(tmp_path)
     run = read_results(tmp_path / "plain.json")
     assert run.cases[0].proving_samples == run.cases[0].samples > 0
     assert read_results(tmp_path / "later.json") == run
+
+
+def test_a_record_may_hold_numpys_floats():
+    recorded = result("port", layers=(Layer("act", "GELU", "first", np.float64(0.5)),))
+    assert result_from(asdict(recorded)) == recorded

@@ -31,7 +31,8 @@ class _Cases(msgspec.Struct):
 
 
 def result_from(data: dict[str, Any]) -> Result:
-    return msgspec.convert(data, Result)
+    # Through JSON, because msgspec takes no numpy.float64 for a float.
+    return msgspec.convert(json.loads(json.dumps(data)), Result)
 
 
 def write_results(path: Path, run: Run) -> None:
