@@ -21,7 +21,7 @@ from parity.model.case import Declaration, Declarations
 from parity.model.errors import CaseError, ParityError
 from parity.model.result import Result
 from parity.pytest_run.devices import chosen_devices, require_available, works_in_a_fork
-from parity.pytest_run.reporting import RECORD
+from parity.pytest_run.reporting import RECORD, STOPPED
 from parity.pytest_run.workers import PythonWorkers
 from parity.report.terminal import describe
 from parity.report.tracker_file import Tracker, read_tracker
@@ -167,8 +167,8 @@ class Checker:
         except ParityError as error:
             if not hasattr(self._config, "workerinput"):
                 raise pytest.UsageError(str(error)) from error
-            # An xdist worker cannot end the run itself; the controller prints this once.
-            session.shouldstop = str(error)
+            # An xdist worker cannot end the run itself; the controller raises this once.
+            session.shouldstop = self._config.workeroutput[STOPPED] = str(error)  # type: ignore[attr-defined]
             self.close()
 
     def _start_workers(self, items: list[ParityItem]) -> None:
