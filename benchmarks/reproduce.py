@@ -16,8 +16,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 from parity.judge.known import bundled_known
+from parity.repro.example import find_example
 from parity.repro.folder import write_reproducer
-from parity.repro.witness import find_witness
 from parity.system.machine import parallel_compiles
 from parity.system.toolchain import Toolchain
 
@@ -88,7 +88,7 @@ def main() -> int:
         root = Path(name)
         flags = pool.submit(_precompile, root / "precompiled")
         for cause in ids:
-            write_reproducer(find_witness(cause, sys.stderr), root / cause)
+            write_reproducer(find_example(cause, sys.stderr), root / cause)
 
         def prove(cause: str) -> bool:
             try:

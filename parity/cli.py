@@ -131,11 +131,11 @@ def _explore(options: argparse.Namespace) -> int:
 
 
 def _repro(options: argparse.Namespace) -> int:
+    from parity.repro.example import find_example
     from parity.repro.folder import require_free, write_reproducer
-    from parity.repro.witness import find_witness
 
     require_free(options.out)
-    names = write_reproducer(find_witness(options.case, sys.stderr), options.out)
+    names = write_reproducer(find_example(options.case, sys.stderr), options.out)
     print(f"{options.out}: wrote {', '.join(names)}.")
     return 0
 

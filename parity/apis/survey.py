@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -132,9 +132,10 @@ def as_drawn(api: Checkable, sample: Sample, seed: int) -> Trial | Inexpressible
     return replace(trial, is_risky=True) if isinstance(trial, Trial) else trial
 
 
-def _load(label: str, pins: Callable[[str], Iterable[tuple[Sample, int]]]) -> Case:
+def _load(label: str) -> Case:
     # Slow to import, and `-m dicts` does without them.
     from parity.apis.nn.adapter import Adapter
+    from parity.apis.regressions import regressions_of
     from parity.apis.scripted import Scripted
 
     api, seed = catalogue()[label](), seed_of(label)
@@ -144,7 +145,7 @@ def _load(label: str, pins: Callable[[str], Iterable[tuple[Sample, int]]]) -> Ca
             yield from _adapter_trials(api, seed)
         for sample in api.samples(seed) if isinstance(api, Scripted) else ():
             yield as_drawn(api, sample, seed)
-        yield from (as_drawn(api, sample, own_seed) for sample, own_seed in pins(label))
+        yield from (as_drawn(api, sample, own_seed) for sample, own_seed in regressions_of(label))
 
     if isinstance(api, Adapter) and api.takes_objects:
         made = list(trials())
@@ -152,11 +153,8 @@ def _load(label: str, pins: Callable[[str], Iterable[tuple[Sample, int]]]) -> Ca
     return api.case(trials, Checks(skip_ill_typed=True))
 
 
-def survey(pins: Callable[[str], Iterable[tuple[Sample, int]]] = lambda _: ()) -> Declarations:
-    """`pins` gives more samples of an API, each with its seed."""
+def survey() -> Declarations:
     return Declarations(
-        Declaration(
-            test_name(label), label, Path(__file__), 1, partial(_load, label, pins), "derived"
-        )
+        Declaration(test_name(label), label, Path(__file__), 1, partial(_load, label), "derived")
         for label in catalogue()
     )

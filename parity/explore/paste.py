@@ -15,7 +15,7 @@ from torch import nn
 import parity
 from parity.apis.checkable import Checkable
 from parity.apis.nn.adapter import Adapter, options_of, unwrap
-from parity.apis.pins import Pins
+from parity.apis.regressions import Regressions
 from parity.explore.shrink import ramp
 from parity.model.calls import Call, Sample
 from parity.model.case import Nested
@@ -152,10 +152,10 @@ def case_text(name: str, api: Checkable, sample: Sample) -> str:
 
 def sample_in(text: str) -> tuple[Sample, int]:
     """The sample and the seed of a text from `case_text`."""
-    pins = Pins()
+    suite = Regressions()
     exec(
         text,
-        {"partial": partial, "torch": torch, "F": F, "nn": nn, "parity": parity, "suite": pins},
+        {"partial": partial, "torch": torch, "F": F, "nn": nn, "parity": parity, "suite": suite},
     )
-    [[found]] = pins.samples.values()
+    [[found]] = suite.samples.values()
     return found

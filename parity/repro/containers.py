@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from parity.repro.example import Example
 from parity.repro.program import Program, cpp_scalar
-from parity.repro.witness import Witness
 
 _NEW_LAYER = ("layer = nn.Linear(1, 1)", "torch::nn::Linear layer(1, 1);")
 # In each text, a name in <> stands for that argument of the call.
@@ -115,8 +115,8 @@ _LAYERS = (
 )
 
 
-def container_program(witness: Witness, label: str) -> Program:
-    program, name = Program(witness.trial), label.rpartition("::")[2]
+def container_program(example: Example, label: str) -> Program:
+    program, name = Program(example.trial), label.rpartition("::")[2]
     holds_tensors, made = name.startswith("Parameter"), set()
 
     def item(number: int) -> tuple[str, str]:
@@ -136,7 +136,7 @@ def container_program(witness: Witness, label: str) -> Program:
         f"container = nn.{name}()",
         f"using Container = {label}{'Impl' * (name != 'Module')};\nauto container = std::make_shared<Container>();",
     )
-    for step in witness.trial.steps_to(witness.outcome.step):
+    for step in example.trial.steps_to(example.outcome.step):
         values, texts = step.cpp_values, _CALLS[step.method]
         words = {key: (repr(value), cpp_scalar(value)) for key, value in values.items()}
         words |= {
@@ -160,7 +160,7 @@ def container_program(witness: Witness, label: str) -> Program:
         for word, (python, cpp) in words.items():
             texts = texts[0].replace(f"<{word}>", python), texts[1].replace(f"<{word}>", cpp)
         program.add(*texts)
-    if witness.difference.where.startswith("['items']") and not holds_tensors:
+    if example.difference.where.startswith("['items']") and not holds_tensors:
         nth = "values()[n]" if name == "ModuleDict" else "ptr(n)"
         program.add(_LAYERS[0], _LAYERS[1].replace("<nth>", nth))
     elif "show(" not in program.python[-1]:

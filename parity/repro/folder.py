@@ -18,10 +18,10 @@ from parity.codegen.template import fill
 from parity.model.errors import ParityError
 from parity.report.terminal import call_rows
 from parity.repro.containers import container_program
+from parity.repro.example import Example
 from parity.repro.nn_calls import nn_program
 from parity.repro.program import Program
 from parity.repro.scripts import optimizer_program, sampler_program, scheduler_program
-from parity.repro.witness import Witness
 from parity.system.toolchain import Toolchain
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -40,27 +40,27 @@ _LOAD = (
 )
 
 
-def _program(witness: Witness) -> Program:
-    match api := find_checkable(witness.declared.api):
+def _program(example: Example) -> Program:
+    match api := find_checkable(example.declared.api):
         case Adapter():
-            return nn_program(witness, api)
+            return nn_program(example, api)
         case Optimizer():
-            return optimizer_program(witness, api)
+            return optimizer_program(example, api)
         case Scheduler():
-            return scheduler_program(witness, api)
+            return scheduler_program(example, api)
         case Sampler():
-            return sampler_program(witness, api.label)
-    return container_program(witness, api.label)
+            return sampler_program(example, api.label)
+    return container_program(example, api.label)
 
 
-def reproducer(witness: Witness) -> dict[str, bytes]:
+def reproducer(example: Example) -> dict[str, bytes]:
     """By the name of each file."""
     program, toolchain, cause = (
-        _program(witness),
+        _program(example),
         Toolchain.from_environment(),
-        witness.difference.cause,
+        example.difference.cause,
     )
-    title = f"{witness.declared.api} differs between Python and C++"
+    title = f"{example.declared.api} differs between Python and C++"
     body = [*_LOAD[:1] * bool(program.saved), *program.python]
     imports = [line for use, line in _IMPORTS.items() if re.search(use, "\n".join(body))]
     python = fill(_TEMPLATES / "repro.py.in", title=title, imports=imports, body=body)
@@ -77,7 +77,7 @@ def reproducer(witness: Witness) -> dict[str, bytes]:
         _TEMPLATES / "issue.md",
         title=title,
         cause=[cause.text if cause else "The cause is not known yet."],
-        results=[row for row in call_rows([witness.difference]) if not row.startswith("  known")],
+        results=[row for row in call_rows([example.difference]) if not row.startswith("  known")],
         inputs=[
             "Both read `inputs.pt`, which is attached."
             if program.saved
@@ -103,8 +103,8 @@ def require_free(folder: Path) -> None:
         raise ParityError(f"{folder / taken[0]} exists already. Give --out another folder.")
 
 
-def write_reproducer(witness: Witness, folder: Path) -> list[str]:
-    files = reproducer(witness)
+def write_reproducer(example: Example, folder: Path) -> list[str]:
+    files = reproducer(example)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, contents in files.items():

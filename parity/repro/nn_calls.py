@@ -12,8 +12,8 @@ from parity.apis.nn.adapter import Adapter
 from parity.model.calls import Call
 from parity.model.case import Checks, Step
 from parity.repro.cpp_values import cpp_arguments, cpp_options
+from parity.repro.example import Example
 from parity.repro.program import Program, braces, cpp_dtype, cpp_scalar
-from parity.repro.witness import Witness
 from parity.run.trial import step_seed
 from parity.sides.reference import Reference
 from parity.surface.spelling import TAKES_GRADIENTS
@@ -58,10 +58,10 @@ def _parts(value: Any, python: str, cpp: str, fields: list[str]) -> Iterator[tup
 
 
 class _Writer:
-    def __init__(self, witness: Witness, adapter: Adapter) -> None:
-        self.program = Program(witness.trial)
-        self._witness, self._adapter, self._cpp = witness, adapter, adapter.pairing.cpp
-        difference = witness.difference
+    def __init__(self, example: Example, adapter: Adapter) -> None:
+        self.program = Program(example.trial)
+        self._example, self._adapter, self._cpp = example, adapter, adapter.pairing.cpp
+        difference = example.difference
         self._differentiates = "grad" in difference.aspect or difference.where == "backward"
 
     def _python_arguments(self, step: Step) -> str:
@@ -72,7 +72,7 @@ class _Writer:
         return self.program.writer.arguments(Call(step.args, step.kwargs))
 
     def _construct(self, step: Step) -> None:
-        program, trial, label = self.program, self._witness.trial, self._cpp.label
+        program, trial, label = self.program, self._example.trial, self._cpp.label
         python, cpp = (
             self._python_arguments(step),
             cpp_options(program, self._cpp.options, step.cpp_values),
@@ -81,7 +81,7 @@ class _Writer:
         program.add(
             f"module = {self._adapter.api.python_name}({python})", f"auto module = {label}({cpp});"
         )
-        if self._witness.outcome.step is None:
+        if self._example.outcome.step is None:
             return
         reference = Reference(self._adapter.case(list, Checks()), trial, "cpu")
         with isolated(trial.seed, trial.default_dtype):
@@ -113,7 +113,7 @@ class _Writer:
         )
 
     def _show_given_tensors(self) -> None:
-        trial = self._witness.trial
+        trial = self._example.trial
         made = [trial.construction, *(s for s in trial.steps if s.method == "from_pretrained")]
         for tensor in tensors_in([step.named_arguments() for step in made if step]):
             if name := self.program.names.get(id(tensor)):
@@ -125,7 +125,7 @@ class _Writer:
         program, signature, trial = (
             self.program,
             self._cpp.methods[step.cpp_method],
-            self._witness.trial,
+            self._example.trial,
         )
         python = self._python_arguments(step)
         cpp = cpp_arguments(
@@ -165,7 +165,7 @@ class _Writer:
         )
 
     def _show_module(self, name: str, suffix: tuple[str, str] = ("", "")) -> None:
-        python = self._witness.outcome.python
+        python = self._example.outcome.python
         kind = "buffer" if name in python.buffers else "parameter"
         self.program.show(
             name + suffix[0],
@@ -174,7 +174,7 @@ class _Writer:
         )
 
     def _backward(self, step: Step, parts: list[tuple[str, str, Any]]) -> None:
-        trial, terms = self._witness.trial, []
+        trial, terms = self._example.trial, []
         seed = step_seed(trial, next(n for n, own in enumerate(trial.steps) if own is step))
         tensors = [part for part in parts if isinstance(part[2], Snapshot)]
         for number, (python, cpp, value) in enumerate(tensors, start=1):
@@ -191,8 +191,8 @@ class _Writer:
     def _show_difference(self, step: Step | None) -> None:
         program, difference, python = (
             self.program,
-            self._witness.difference,
-            self._witness.outcome.python,
+            self._example.difference,
+            self._example.outcome.python,
         )
         is_packed = step and (step.cpp_method == "packed" or self._cpp.name.startswith("pack_"))
         fields = (
@@ -207,7 +207,7 @@ class _Writer:
             self._backward(step, parts)
         labelled = dict(
             zip(
-                (a := Arguments(self._witness.trial, step or Step())).labels,
+                (a := Arguments(self._example.trial, step or Step())).labels,
                 a.originals,
                 strict=False,
             )
@@ -236,7 +236,7 @@ class _Writer:
             )
 
     def write(self) -> Program:
-        trial, last = self._witness.trial, self._witness.outcome.step
+        trial, last = self._example.trial, self._example.outcome.step
         if (dtype := trial.default_dtype) != torch.float32:
             self.program.add(
                 f"torch.set_default_dtype({dtype})",
@@ -249,7 +249,7 @@ class _Writer:
         ]
         # Earlier calls matter only to a module that keeps something from them.
         for step in (
-            steps if trial.is_script or self._witness.outcome.python.buffers else steps[-1:]
+            steps if trial.is_script or self._example.outcome.python.buffers else steps[-1:]
         ):
             if step.cpp_method in self._cpp.methods:
                 self._call(step, step is last)
@@ -259,5 +259,5 @@ class _Writer:
         return self.program
 
 
-def nn_program(witness: Witness, adapter: Adapter) -> Program:
-    return _Writer(witness, adapter).write()
+def nn_program(example: Example, adapter: Adapter) -> Program:
+    return _Writer(example, adapter).write()

@@ -11,17 +11,17 @@ from parity.apis.optim.schedulers import Scheduler
 from parity.model.calls import Call
 from parity.model.case import Step
 from parity.repro.cpp_values import cpp_options, cpp_value
+from parity.repro.example import Example
 from parity.repro.program import Program, braces, cpp_scalar
-from parity.repro.witness import Witness
 from parity.values.tensors import tensors_in
 
 
-def _script(witness: Witness) -> tuple[Program, Step, tuple[Step, ...]]:
-    assert witness.trial.construction
+def _script(example: Example) -> tuple[Program, Step, tuple[Step, ...]]:
+    assert example.trial.construction
     return (
-        Program(witness.trial),
-        witness.trial.construction,
-        witness.trial.steps_to(witness.outcome.step),
+        Program(example.trial),
+        example.trial.construction,
+        example.trial.steps_to(example.outcome.step),
     )
 
 
@@ -102,8 +102,8 @@ def _checkpoint(program: Program, api: Optimizer, parameters: list[str], step: S
         )
 
 
-def optimizer_program(witness: Witness, api: Optimizer) -> Program:
-    (program, built, steps), name = _script(witness), api.label.rpartition("::")[2]
+def optimizer_program(example: Example, api: Optimizer) -> Program:
+    (program, built, steps), name = _script(example), api.label.rpartition("::")[2]
     parameters: dict[str, None] = {}
 
     def declare(groups: Any) -> None:
@@ -120,7 +120,7 @@ def optimizer_program(witness: Witness, api: Optimizer) -> Program:
     for step in steps:
         values = step.cpp_values
         if step.method == "step":
-            _steps(program, list(parameters), values, "func_evals" in witness.difference.where)
+            _steps(program, list(parameters), values, "func_evals" in example.difference.where)
         elif step.method == "add_param_group":
             declare(group := step.named_arguments()["group"])
             program.add(
@@ -139,7 +139,7 @@ def optimizer_program(witness: Witness, api: Optimizer) -> Program:
         elif step.method != "options":
             _checkpoint(program, api, list(parameters), step)
     if (
-        option := re.fullmatch(r"\[(\d+)\]\['(\w+)'\]", witness.difference.where)
+        option := re.fullmatch(r"\[(\d+)\]\['(\w+)'\]", example.difference.where)
         if steps and steps[-1].method == "options"
         else None
     ):
@@ -161,8 +161,8 @@ def _set_lr(rate: float, arrow: str) -> tuple[str, str]:
     )
 
 
-def scheduler_program(witness: Witness, api: Scheduler) -> Program:
-    program, built, steps = _script(witness)
+def scheduler_program(example: Example, api: Scheduler) -> Program:
+    program, built, steps = _script(example)
     given = {name: value for name, value in built.named_arguments().items() if name != "lrs"}
 
     def add_group(rate: float) -> None:
@@ -209,8 +209,8 @@ def scheduler_program(witness: Witness, api: Scheduler) -> Program:
     return program
 
 
-def sampler_program(witness: Witness, label: str) -> Program:
-    program, built, steps = _script(witness)
+def sampler_program(example: Example, label: str) -> Program:
+    program, built, steps = _script(example)
     values, name = (
         {**built.cpp_values, **(steps[-1].cpp_values if steps else {})},
         label.rpartition("::")[2],
@@ -229,7 +229,7 @@ def sampler_program(witness: Witness, label: str) -> Program:
         if name == "StreamSampler"
         else "indices.push_back((*batch)[n])"
     )
-    program.seed(witness.trial.seed)
+    program.seed(example.trial.seed)
     program.add(
         f"indices = []\nfor epoch in range({epochs[0]}, {epochs[-1] + 1}):\n    for rank in {values['ranks']}:\n"
         f"        sampler = torch.utils.data.{python}\n"
@@ -246,7 +246,7 @@ def sampler_program(witness: Witness, label: str) -> Program:
     )
     if len(epochs) == 1:
         program.show("indices", "indices", "torch::tensor(indices)")
-    elif "repeated" in witness.difference.where:
+    elif "repeated" in example.difference.where:
         most = "torch.tensor(indices).bincount().max()"
         program.show("most_times_seen", most, most.replace(".", "::", 1))
     else:

@@ -37,7 +37,7 @@ _ASPECTS = ["output", "refusal", "names", "init", "state", "input_grad", "param_
 
 
 @dataclass(frozen=True)
-class Witness:
+class Example:
     declared: Declaration
     trial: Trial
     outcome: Outcome
@@ -95,9 +95,9 @@ def _declaration(name: str, known: list[KnownDifference]) -> Declaration:
     return by_name[case or name]
 
 
-def _witnesses(
+def _examples(
     declared: Declaration, case: Case, known: list[KnownDifference], log: TextIO
-) -> Iterator[Witness]:
+) -> Iterator[Example]:
     toolchain, explain = Toolchain.from_environment(), Expectation(declared, known, False).explain
     wanted = {case.project: [case.entry, *case.helpers]}
     extension = build(wanted, toolchain, Cache.from_environment(), Progress(log))[case.project]
@@ -111,36 +111,36 @@ def _witnesses(
                 tally = Tally(case, explain, "cpu")
                 tally.add_trial(trial, [outcome])
                 causes = len({difference.cause for difference in tally.differences})
-                yield from (Witness(declared, trial, outcome, d, causes) for d in tally.differences)
+                yield from (Example(declared, trial, outcome, d, causes) for d in tally.differences)
 
 
-def _witness_of_cause(entry: KnownDifference, log: TextIO) -> Witness:
+def _example_of_cause(entry: KnownDifference, log: TextIO) -> Example:
     """From the first of its APIs, or for a silent one, the first in which neither side refuses."""
     for api in entry.apis:
-        witness = find_witness(api, log, entry.cause.id)
-        if entry.cause.kind != "silent" or witness.difference.aspect != "refusal":
+        example = find_example(api, log, entry.cause.id)
+        if entry.cause.kind != "silent" or example.difference.aspect != "refusal":
             break
-    return witness
+    return example
 
 
-def find_witness(name: str, log: TextIO, cause: str = "") -> Witness:
+def find_example(name: str, log: TextIO, cause: str = "") -> Example:
     known = bundled_known()
     if entry := next((entry for entry in known if entry.when and entry.cause.id == name), None):
-        return _witness_of_cause(entry, log)
+        return _example_of_cause(entry, log)
     declared = _declaration(name, known)
     with isolated(seed_of(declared.name), torch.get_default_dtype()):
         case = declared.load()
         if case.port:
             raise ParityError(f"{name} is a port. A reproducer is for PyTorch's own APIs.")
-        found = list(_witnesses(declared, case, known, log))
+        found = list(_examples(declared, case, known, log))
     found = [
-        w for w in found if not cause or (w.difference.cause and w.difference.cause.id == cause)
+        e for e in found if not cause or (e.difference.cause and e.difference.cause.id == cause)
     ]
     if not found:
         raise ParityError(
             f"{name} shows no difference on this torch, so there is nothing to reproduce."
         )
-    best = min(found, key=lambda witness: witness.rank)
+    best = min(found, key=lambda example: example.rank)
     if not declared.is_dict:
         return best
     # A dict's Python side is a closure, which has no text. Its cause has samples that do.
@@ -149,4 +149,4 @@ def find_witness(name: str, log: TextIO, cause: str = "") -> Witness:
             known_cause.text if known_cause else "Write it with suite.function or suite.module."
         )
         raise ParityError(f"{name} is a dict, and shows no known fault of libtorch. {reason}")
-    return find_witness(known_cause.id, log)
+    return find_example(known_cause.id, log)

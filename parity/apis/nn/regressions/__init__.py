@@ -1,0 +1,1 @@
+"""Regression samples of torch.nn, by topic. Every module here is loaded, and has a `suite`."""
