@@ -1,11 +1,17 @@
-"""The Python drivers tell a right object from one with a planted fault."""
+"""The drivers of scripts, and the definitions that they are made from."""
+
+import inspect
+from contextlib import suppress
 
 import torch
 from torch.optim import SGD
 from torch.optim.lr_scheduler import StepLR
 
-from parity.apis.optim.optimizers import Training
+from parity.apis.catalogue import catalogue
+from parity.apis.optim.optimizer_calls import Training
 from parity.apis.optim.schedulers import Schedule
+from parity.apis.scripted import Scripted
+from parity.model.errors import AbsentInCpp
 
 
 def test_a_wrong_period_shows_though_the_rates_are_right():
@@ -21,3 +27,23 @@ def test_a_reload_leaves_the_saved_checkpoint_alone():
     training.reload()
     training.load()
     assert training.options() == [{"lr": 0.5}]
+
+
+def test_both_halves_of_a_call_have_its_name_and_parameters():
+    checked = 0
+    for make in catalogue().values():
+        with suppress(AbsentInCpp):
+            api = make()
+            for name, method in api.methods.items() if isinstance(api, Scripted) else ():
+                cpp = api.definitions.cpp(name)
+                assert cpp.name == name
+                assert cpp.parameters.keys() <= inspect.signature(method).parameters.keys()
+                checked += 1
+    assert checked > 100
+
+
+def test_cpp_refuses_a_method_that_it_does_not_know(runner, checks):
+    cases = runner.run(runner.root / "unknown_methods").cases
+    assert len(cases) == 8
+    for name, case in cases.items():
+        assert (case["status"], "no such method" in case["message"]) == ("error", True), name

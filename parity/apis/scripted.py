@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from parity.apis.checkable import BadSignature, Checkable
+from parity.apis.driver import Definitions
 from parity.model.calls import Call, Choose, Sample, spell_arguments
 from parity.model.case import Case, Checks, Entry, Inexpressible, Show, Step, Trial
 from parity.model.errors import AbsentInCpp
@@ -32,6 +33,7 @@ def driver_step(function: Callable[..., Any], method: str, call: Call) -> Step:
 
 
 class Scripted(Checkable):
+    definitions: Definitions
     entry: Entry
     driver: Callable[..., Any]  # makes the Python object
     methods: Mapping[str, Callable[..., Any]]  # of that object
@@ -90,10 +92,6 @@ class Scripted(Checkable):
         return self.label.rpartition("::")[2] + spell_arguments(
             trial.construction, show
         ) + calls, f"the same on {self.label}"
-
-
-def methods_of(driver: type, names: str) -> dict[str, Callable[..., Any]]:
-    return {name: getattr(driver, name) for name in names.split()}
 
 
 def some(choose: Choose, pools: Mapping[str, list[Any]]) -> dict[str, Any]:

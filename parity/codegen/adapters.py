@@ -59,6 +59,7 @@ def adapter_entry(api: CppApi) -> Entry:
     if not api.is_module:
         names = [f"using namespace torch::nn::{api.namespace};"] if api.namespace else []
         statements = [_NAMES, *names, *option_statements(api.options), *variants]
+        statements.append('if (!call.is("")) parity::unknown_method();')
         return entry("function.cpp", api.label, statements=statements, result=result)
     variants += _from_pretrained(api) if api.pretrained else []
     impl = f"torch::nn::{api.name}Impl"

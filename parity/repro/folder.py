@@ -10,28 +10,37 @@ from pathlib import Path
 import torch
 
 from parity.apis.catalogue import find_checkable
-from parity.apis.data.samplers import Sampler
 from parity.apis.nn.adapter import Adapter
-from parity.apis.optim.optimizers import Optimizer
-from parity.apis.optim.schedulers import Scheduler
+from parity.apis.scripted import Scripted
 from parity.codegen.template import fill
 from parity.model.errors import ParityError
 from parity.report.terminal import call_rows
-from parity.repro.containers import container_program
 from parity.repro.example import Example
 from parity.repro.nn_calls import nn_program
 from parity.repro.program import Program
-from parity.repro.scripts import optimizer_program, sampler_program, scheduler_program
+from parity.repro.scripts import script_program
 from parity.system.toolchain import Toolchain
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _IMPORTS = {
     r"\bcopy\.": "import copy",
+    r"\bCounter\(": "from collections import Counter",
     r"\bpartial\(": "from functools import partial",
+    r"\bpairwise\(": "from itertools import pairwise",
     r"\bPath\(": "from pathlib import Path",
     "": "import torch",
     r"\bF\.": "import torch.nn.functional as F",
     r"\bnn\.": "from torch import nn",
+    r"(?<![\w.])data\.": "from torch.utils import data",
+}
+_INCLUDES = {
+    "": "#include <cstdio>",
+    "std::ifstream": "#include <fstream>",
+    "std::list<": "#include <list>",
+    "std::map<": "#include <map>",
+    "std::iota": "#include <numeric>",
+    "std::set<": "#include <set>",
+    "std::stringstream": "#include <sstream>",
 }
 _LOAD = (
     'inputs = torch.load(Path(__file__).with_name("inputs.pt"))',
@@ -41,16 +50,10 @@ _LOAD = (
 
 
 def _program(example: Example) -> Program:
-    match api := find_checkable(example.declared.api):
-        case Adapter():
-            return nn_program(example, api)
-        case Optimizer():
-            return optimizer_program(example, api)
-        case Scheduler():
-            return scheduler_program(example, api)
-        case Sampler():
-            return sampler_program(example, api.label)
-    return container_program(example, api.label)
+    if isinstance(api := find_checkable(example.declared.api), Adapter):
+        return nn_program(example, api)
+    assert isinstance(api, Scripted)
+    return script_program(example, api)
 
 
 def reproducer(example: Example) -> dict[str, bytes]:
@@ -63,9 +66,21 @@ def reproducer(example: Example) -> dict[str, bytes]:
     title = f"{example.declared.api} differs between Python and C++"
     body = [*_LOAD[:1] * bool(program.saved), *program.python]
     imports = [line for use, line in _IMPORTS.items() if re.search(use, "\n".join(body))]
-    python = fill(_TEMPLATES / "repro.py.in", title=title, imports=imports, body=body)
+    python_show, cpp_show = (
+        fill(_TEMPLATES / f"show_sequence.{suffix}").splitlines() * program.shows_sequences
+        for suffix in ("py.in", "cpp")
+    )
+    python = fill(
+        _TEMPLATES / "repro.py.in",
+        title=title,
+        imports=imports,
+        show_sequence=python_show,
+        body=body,
+    )
+    body = [*_LOAD[1:] * bool(program.saved), *program.cpp]
+    includes = [line for use, line in _INCLUDES.items() if re.search(use, "\n".join(body))]
     cpp = fill(
-        _TEMPLATES / "main.cpp", title=title, body=[*_LOAD[1:] * bool(program.saved), *program.cpp]
+        _TEMPLATES / "main.cpp", title=title, includes=includes, show_sequence=cpp_show, body=body
     )
     versions = [
         f"torch {toolchain.torch_version}",

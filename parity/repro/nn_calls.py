@@ -8,12 +8,15 @@ from typing import Any
 
 import torch
 
+from parity.apis.driver import Definitions
 from parity.apis.nn.adapter import Adapter
+from parity.apis.nn.module_methods import COMMON, ModuleCalls
 from parity.model.calls import Call
 from parity.model.case import Checks, Step
 from parity.repro.cpp_values import cpp_arguments, cpp_options
 from parity.repro.example import Example
 from parity.repro.program import Program, braces, cpp_dtype, cpp_scalar
+from parity.repro.script_calls import CallWriter
 from parity.run.trial import step_seed
 from parity.sides.reference import Reference
 from parity.surface.spelling import TAKES_GRADIENTS
@@ -21,29 +24,6 @@ from parity.values.seeding import isolated
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import tensors_in
 from parity.values.wire import Arguments
-
-# Each takes the C++ text of its one argument, if it has one.
-_MODULE_METHODS = {
-    "clone": (
-        "original, module = module, copy.deepcopy(module)\n"
-        "for tensor in original.state_dict().values():\n    tensor.fill_(7)",
-        "auto original = module;\n"
-        "module = std::dynamic_pointer_cast<decltype(module)::Impl>(original->clone());\n"
-        "for (auto& tensor : original->parameters()) tensor.data().fill_(7);\n"
-        "for (auto& tensor : original->buffers()) tensor.data().fill_(7);",
-    ),
-    "to": ("module.to({python})", "module->to({cpp});"),
-    "train": ("module.train({python})", "module->train({cpp});"),
-    "zero_grad": ("module.zero_grad({python})", "module->zero_grad({cpp});"),
-    "freeze": (
-        "module.requires_grad_(False)",
-        "for (auto& p : module->parameters()) p.set_requires_grad(false);",
-    ),
-    "reload": (
-        "module.load_state_dict(module.state_dict())",
-        'torch::save(module, "module.pt");\ntorch::load(module, "module.pt");',
-    ),
-}
 
 
 def _parts(value: Any, python: str, cpp: str, fields: list[str]) -> Iterator[tuple[str, str, Any]]:
@@ -63,6 +43,8 @@ class _Writer:
         self._example, self._adapter, self._cpp = example, adapter, adapter.pairing.cpp
         difference = example.difference
         self._differentiates = "grad" in difference.aspect or difference.where == "backward"
+        definitions = Definitions(ModuleCalls, {"type": f"{self._cpp.label}Impl"})
+        self._calls = CallWriter(self.program, definitions, difference.where, ("module", "given"))
 
     def _python_arguments(self, step: Step) -> str:
         wanted = set(map(id, step.differentiate)) if self._differentiates else set()
@@ -105,21 +87,19 @@ class _Writer:
                 f"module = module.from_pretrained({python})", f"module = {made};"
             )
         if step.method == "given_tensors":
-            return self._show_given_tensors()
-        texts = {"python": python, "cpp": ", ".join(map(cpp_scalar, values.values()))}
-        python, cpp = (text.format(**texts) for text in _MODULE_METHODS[step.method])
-        return self.program.add(
-            python, "{\n  " + cpp.replace("\n", "\n  ") + "\n}" if "\n" in cpp else cpp
-        )
+            self._declare_given()
+        self._calls.write(step.method, values)
 
-    def _show_given_tensors(self) -> None:
+    def _declare_given(self) -> None:
         trial = self._example.trial
         made = [trial.construction, *(s for s in trial.steps if s.method == "from_pretrained")]
-        for tensor in tensors_in([step.named_arguments() for step in made if step]):
-            if name := self.program.names.get(id(tensor)):
-                self.program.show(name, name, name)
-                flag = f"{name}.requires_grad"
-                self.program.show(flag, flag, f"{flag}()")
+        tensors = tensors_in([step.named_arguments() for step in made if step])
+        names = [name for tensor in tensors if (name := self.program.names.get(id(tensor)))]
+        python = ", ".join(f"{name!r}: {name}" for name in names)
+        cpp = ", ".join(f'{{"{name}", {name}}}' for name in names)
+        self.program.add(
+            f"given = {{{python}}}", f"std::map<std::string, torch::Tensor> given{{{cpp}}};"
+        )
 
     def _call(self, step: Step, is_last: bool) -> None:
         program, signature, trial = (
@@ -225,15 +205,8 @@ class _Writer:
         elif is_call:
             for python_text, cpp_text, _ in parts:
                 program.show(python_text, python_text, cpp_text)
-        elif step and step.method != "given_tensors":
-            program.add(
-                "show('any_training', any(part.training for part in module.modules()))\n"
-                "show('any_frozen', any(not p.requires_grad for p in module.parameters()))",
-                "bool any_training = false, any_frozen = false;\n"
-                "for (auto& part : module->modules()) any_training |= part->is_training();\n"
-                "for (auto& p : module->parameters()) any_frozen |= !p.requires_grad();\n"
-                'show("any_training", any_training);\nshow("any_frozen", any_frozen);',
-            )
+        elif step and step.method in COMMON:
+            self._calls.show_effect(step.method)
 
     def write(self) -> Program:
         trial, last = self._example.trial, self._example.outcome.step

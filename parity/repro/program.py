@@ -68,6 +68,7 @@ class Program:
     cpp: list[str] = field(default_factory=list)
     saved: dict[str, torch.Tensor] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)  # of the variables, by their tensors' ids
+    shows_sequences: bool = False
 
     def add(self, python: str, cpp: str) -> None:
         self.python += python.splitlines()

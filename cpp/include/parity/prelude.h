@@ -2,11 +2,16 @@
 #ifndef PARITY_PRELUDE_H
 #define PARITY_PRELUDE_H
 
-#include <parity/containers.h>
+#include <parity/driver.h>
 #include <parity/nn_convert.h>
 #include <parity/optimizers.h>
-#include <parity/samplers.h>
+#include <parity/port.h>
 #include <torch/torch.h>
+
+#include <list>
+#include <numeric>
+#include <set>
+#include <sstream>
 
 // PyTorch's dicts may call this: distinct values, so that a maximum is never tied.
 inline torch::Tensor _rand_tensor_non_equal(torch::IntArrayRef sizes) {

@@ -16,7 +16,7 @@ from parity.apis.nn import module_methods
 from parity.apis.scripted import driver_step
 from parity.codegen.adapters import adapter_entry
 from parity.model.calls import Call, Sample, spell_arguments
-from parity.model.case import Case, Checks, Entry, Inexpressible, Mode, Nested, Show, Step, Trial
+from parity.model.case import Case, Checks, Inexpressible, Mode, Nested, Show, Step, Trial
 from parity.model.errors import AbsentInCpp, CaseError
 from parity.surface import spelling
 from parity.surface.headers import frontend
@@ -67,7 +67,7 @@ class Adapter(Checkable):
         )
         self.pairing = Pairing.of(api, cpp)
         self.entry = adapter_entry(cpp)
-        self.helpers: dict[Entry, None] = {}
+        self.helpers = dict.fromkeys([module_methods.common_entry()] * api.is_module)
         self._is_differentiable = not re.fullmatch(spelling.NOT_DIFFERENTIABLE, api.label)
 
     @property
@@ -108,7 +108,9 @@ class Adapter(Checkable):
 
     def _method_step(self, method: str, call: Call) -> Step:
         if method in module_methods.COMMON:
-            return driver_step(module_methods.COMMON[method], method, call)
+            step = driver_step(module_methods.COMMON[method], method, call)
+            driver = module_methods.common_entry().symbol
+            return replace(step, cpp_values={**step.cpp_values, "driver": driver})
         if not (binder := self.pairing.binder_of(method)):
             raise BadSignature(f"{self.label} has no call `{method}` on both sides.")
         step = self._bind(binder, call)
@@ -214,7 +216,7 @@ class Adapter(Checkable):
             options=self.pairing.shared_options,
             missing_options=self.pairing.missing_options,
             as_cpp_returns=spelling.RESULTS.get(self.api.name),
-            methods={**module_methods.COMMON, "from_pretrained": module_methods.from_pretrained},
+            methods=module_methods.METHODS,
         )
 
     def _spell(self, trial: Trial, step: Step | None, show: Show) -> tuple[str, str]:

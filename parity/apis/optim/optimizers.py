@@ -1,8 +1,7 @@
-"""Optimizers, step by step on a fixed loss. cpp/include/parity/optimizers.h is the twin."""
+"""Optimizers, step by step on a fixed loss."""
 
 from __future__ import annotations
 
-import copy
 import inspect
 import math
 from collections.abc import Iterator, Mapping
@@ -13,17 +12,18 @@ from typing import Any
 import torch
 
 from parity.apis.checkable import bind
-from parity.apis.scripted import Scripted, methods_of, some
-from parity.codegen.scripts import optimizer_entry
+from parity.apis.driver import Definitions, calls_of
+from parity.apis.optim.observer import SCRATCH
+from parity.apis.optim.optimizer_calls import Training, groups_of
+from parity.apis.scripted import Scripted, some
+from parity.codegen.scripts import optimizer_members
 from parity.model.calls import Call, Choose, Sample, call
 from parity.model.case import Step
 from parity.model.errors import AbsentInCpp
 from parity.surface.headers import frontend
 from parity.surface.pairing import Binder
 from parity.surface.python_api import PythonApi
-from parity.values.tensors import tensors_in
 
-_SCRATCH = {"al"}  # LBFGS keeps a buffer among its state
 _MANY_STEPS = 25
 _POOLS: dict[str, list[Any]] = {
     "bool": [True, False],
@@ -42,146 +42,21 @@ _POOLS: dict[str, list[Any]] = {
 }
 
 
-def _flat(value: Any, like: torch.Tensor) -> torch.Tensor:
-    if isinstance(value, list) or value is None:
-        return torch.cat([like.new_empty(0), *(_flat(item, like) for item in value or ())])
-    tensor = value.to_dense() if isinstance(value, torch.Tensor) else like.new_tensor(value)
-    return tensor.detach().flatten().to(like)
-
-
-def _settled(tensor: torch.Tensor) -> torch.Tensor:
-    """Whether a diverged run gives an infinity or NaN depends on the order of operations."""
-    return tensor.detach().where(tensor.isfinite(), math.nan)
-
-
-class Training:
-    def __init__(
-        self, kind: Any, fields: list[str], params: Any, *args: Any, **options: Any
-    ) -> None:
-        self._parameters: dict[int, torch.Tensor] = {}
-        self._fields = fields
-        self._checkpoint: dict[str, Any] | None = None
-        self._make = lambda groups: kind(groups, *args, **options)
-        self._optimizer = self._make(
-            [self._own(group) for group in groups_of(params)] if params else []
-        )
-
-    def _own(self, group: Mapping[str, Any]) -> dict[str, Any]:
-        self._parameters |= {id(tensor): tensor.requires_grad_() for tensor in group["params"]}
-        return dict(group)
-
-    def _evaluate(self, unused: int, sparse: bool, views: bool) -> torch.Tensor:
-        self._optimizer.zero_grad()
-        loss = torch.zeros((), dtype=torch.float64)
-        for index, parameter in enumerate(self._parameters.values()):
-            if index != unused:
-                loss = loss + ((parameter - 0.5).abs().square() + 1).sqrt().sum() * (index + 1.0)
-        if loss.requires_grad:
-            loss.backward()
-        for parameter in self._parameters.values():
-            if sparse and parameter.grad is not None:
-                parameter.grad = parameter.grad.to_sparse(1)
-            elif views and parameter.grad is not None:
-                parameter.grad = parameter.grad.view_as(parameter)
-        return loss.detach()
-
-    def _state_of(self, parameter: torch.Tensor) -> dict[str, torch.Tensor]:
-        state = self._optimizer.state.get(parameter, {})
-        vectors = {name: _flat(state[name], parameter.detach()) for name in state.keys() - _SCRATCH}
-        # One side starts with zeros where the other starts with nothing.
-        return {name: _settled(vector) for name, vector in sorted(vectors.items()) if vector.any()}
-
-    def step(
-        self,
-        count: int = 1,
-        closure: bool = False,
-        unused: int = -1,
-        sparse: bool = False,
-        views: bool = False,
-    ) -> list[dict[str, Any]]:
-        """The parameter numbered `unused` gets no gradient. The others' may be views."""
-        evaluate, steps = partial(self._evaluate, unused, sparse, views), []
-        for _ in range(count):
-            if not closure:
-                evaluate()
-            loss = self._optimizer.step(evaluate if closure else None)
-            loss = None if loss is None else _settled(loss)
-            parameters = self._parameters.values()
-            values = list(map(_settled, parameters))
-            steps.append(
-                {"parameters": values, "state": list(map(self._state_of, parameters)), "loss": loss}
-            )
-        return steps
-
-    def unnoticed_step(self) -> list[bool]:
-        """For each parameter, whether a step changes it without autograd's knowledge."""
-        before = [(p, p.detach().clone(), p._version) for p in self._parameters.values()]
-        self.step(closure=True)
-        return [
-            p._version == version and bool((p - old).abs().gt(0).any())
-            for p, old, version in before
-        ]
-
-    def zero_grad(self, set_to_none: bool = True) -> list[torch.Tensor | None]:
-        self._optimizer.zero_grad(set_to_none)
-        return [parameter.grad for parameter in self._parameters.values()]
-
-    def add_param_group(self, group: Mapping[str, Any]) -> None:
-        self._optimizer.add_param_group(self._own(group))
-
-    def set_lr(self, lr: float) -> None:
-        self._optimizer.param_groups[-1]["lr"] = lr
-
-    def save(self) -> None:
-        self._checkpoint = copy.deepcopy(self._optimizer.state_dict())
-
-    def load(self) -> None:
-        """Into the same optimizer."""
-        if self._checkpoint is None:
-            raise RuntimeError("nothing was saved")
-        self._optimizer.load_state_dict(copy.deepcopy(self._checkpoint))
-
-    def reload(self, dtype: torch.dtype | None = None) -> bool | None:
-        """Saves it, and loads it into a new optimizer with the same parameters and defaults.
-
-        With a dtype they are converted first, and it tells whether their state has followed.
-        """
-        saved = copy.deepcopy(self._optimizer.state_dict())
-        for parameter in self._parameters.values() if dtype else ():
-            parameter.data, parameter.grad = parameter.data.to(dtype), None
-        self._optimizer = self._make(
-            [{"params": g["params"]} for g in self._optimizer.param_groups]
-        )
-        self._optimizer.load_state_dict(saved)
-        held = tensors_in(list(self._optimizer.state.values()))
-        return all(t.dtype == dtype for t in held if t.dim() and t.any()) if dtype else None
-
-    def options(self) -> list[dict[str, Any]]:
-        return [
-            {name: group[name] for name in self._fields} for group in self._optimizer.param_groups
-        ]
-
-
-def groups_of(params: Any) -> list[Mapping[str, Any]]:
-    return params if params and isinstance(params[0], Mapping) else [{"params": params}]
-
-
 def _parameter(number: int, dtype: torch.dtype = torch.float64) -> torch.Tensor:
     shape = [(3,), (2, 2), (1,)][number % 3]
     return torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(number))
 
 
 class Optimizer(Scripted):
-    methods = methods_of(
-        Training, "step unnoticed_step zero_grad add_param_group set_lr save load reload options"
-    )
+    methods = calls_of(Training)
 
     def __init__(self, label: str, kind: type) -> None:
         self.label, self._kind = label, kind
         self.options, self.state = frontend().optimizer(kind.__name__)
-        self.entry = optimizer_entry(
-            kind.__name__, self.options, [n for n in self.state if n not in _SCRATCH]
-        )
+        self.definitions = Definitions(Training, {"type": label})
+        observed = [name for name in self.state if name not in SCRATCH]
+        members = optimizer_members(label, self.options, observed)
+        self.entry = self.definitions.entry(label, self.methods, members, base="OptimizerObserver")
         self.driver = partial(Training, kind, list(self.options.fields))
         self._signature = inspect.signature(kind)
         options = self._signature.replace(parameters=list(self._signature.parameters.values())[1:])

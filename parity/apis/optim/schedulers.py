@@ -1,4 +1,4 @@
-"""The curves of torch::optim's schedulers. cpp/include/parity/optimizers.h is the twin."""
+"""The curves of torch::optim's schedulers."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from parity.apis.checkable import bind
-from parity.apis.scripted import Scripted, methods_of, some
-from parity.codegen.scripts import scheduler_entry
+from parity.apis.driver import Definitions, Driver, calls_of, helper, script_call
+from parity.apis.scripted import Scripted, some
+from parity.codegen.scripts import scheduler_members
 from parity.model.calls import Call, Choose, Sample, call
 from parity.model.case import Checks, Step
 from parity.surface.api import Signature
@@ -40,38 +41,83 @@ _METRICS = [1.0, 2.0, 0.5, 1.125, 0.0, -1.0, -8.0, 1e40, math.inf, math.nan]
 _SLOPES = [0.0, 0.5, -0.5, 0.03125, -0.03125, 1e-8, -1e-8]
 
 
-class Schedule:
-    def __init__(self, kind: Any, lrs: Sequence[float], *args: Any, **options: Any) -> None:
-        self._optimizer = torch.optim.SGD([{"params": [torch.zeros(1)], "lr": lr} for lr in lrs])
-        self._scheduler = kind(self._optimizer, *args, **options)
-        self._takes_metric = "metrics" in inspect.signature(self._scheduler.step).parameters
+class Schedule(Driver):
+    cpp_fields: ClassVar = {
+        "optimizer": "torch::optim::SGD optimizer{std::vector<torch::optim::OptimizerParamGroup>(), 1};",
+        "scheduler": "std::unique_ptr<$type> scheduler;",
+    }
 
+    def __init__(self, kind: Any, lrs: Sequence[float], *args: Any, **options: Any) -> None:
+        self.optimizer = torch.optim.SGD([{"params": [torch.zeros(1)], "lr": lr} for lr in lrs])
+        self.scheduler = kind(self.optimizer, *args, **options)
+
+    @helper("""
+        auto rates() {
+          std::vector<double> found;
+          for (auto& group : optimizer.param_groups()) found.push_back(group.options().get_lr());
+          return found;
+        }""")
+    def rates(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    @script_call("""
+        auto step(const std::vector<double>& metrics) {
+          std::vector<std::vector<double>> curve;
+          for ([[maybe_unused]] const double metric : metrics) {
+            scheduler->step($metric);
+            curve.push_back(rates());
+          }
+          return curve;
+        }""")
     def step(self, metrics: Sequence[float]) -> list[list[float]]:
         """The rates after each metric. A scheduler that reads none steps once for each."""
         curve = []
         for metric in metrics:
-            self._scheduler.step(*[metric] * self._takes_metric)
-            curve.append([group["lr"] for group in self._optimizer.param_groups])
+            if isinstance(self.scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+                self.scheduler.step(metric)
+            else:
+                self.scheduler.step()
+            curve.append(self.rates())
         return curve
 
-    def rates_reached(self, metrics: Sequence[float], count: int = 3) -> dict[str, Any]:
+    @script_call("""
+        void rates_reached(const std::vector<double>& metrics, size_t count) {
+          auto last = rates();
+          std::vector<std::vector<double>> reached;
+          std::vector<int64_t> intervals;
+          int64_t waited = 0;
+          for (const auto& now : step(metrics)) {
+            ++waited;
+            if (now == last || reached.size() == count) continue;
+            if (!reached.empty()) intervals.push_back(waited);
+            reached.push_back(last = now);
+            waited = 0;
+          }
+          show("rates", reached);
+          show("intervals", intervals);
+        }""")
+    def rates_reached(self, metrics: Sequence[float], count: int = 3) -> None:
         """The first changes of the curve and the steps between them, whenever they begin."""
-        curve = [[group["lr"] for group in self._optimizer.param_groups], *self.step(metrics)]
-        changes = [step for step in range(1, len(curve)) if curve[step] != curve[step - 1]][:count]
-        return {
-            "rates": [curve[step] for step in changes],
-            "intervals": [later - earlier for earlier, later in pairwise(changes)],
-        }
+        curve = [self.rates(), *self.step(metrics)]
+        changes = [n for n in range(1, len(curve)) if curve[n] != curve[n - 1]][:count]
+        self.show("rates", [curve[n] for n in changes])
+        self.show("intervals", [later - earlier for earlier, later in pairwise(changes)])
 
+    @script_call("void set_lr(double lr) { optimizer.param_groups().back().options().set_lr(lr); }")
     def set_lr(self, lr: float) -> None:
-        self._optimizer.param_groups[-1]["lr"] = lr
+        self.optimizer.param_groups[-1]["lr"] = lr
 
+    @script_call("""
+        void add_param_group(double lr) {
+          optimizer.add_param_group({{torch::zeros({1})}});
+          optimizer.param_groups().back().options().set_lr(lr);
+        }""")
     def add_param_group(self, lr: float) -> None:
-        self._optimizer.add_param_group({"params": [torch.zeros(1)], "lr": lr})
+        self.optimizer.add_param_group({"params": [torch.zeros(1)], "lr": lr})
 
 
 class Scheduler(Scripted):
-    methods = methods_of(Schedule, "step rates_reached set_lr add_param_group")
+    methods = calls_of(Schedule)
     # A rate may be far below any absolute tolerance, and C++ holds some factors as floats.
     checks = Checks(rtol=1e-5, atol=0)
 
@@ -79,7 +125,10 @@ class Scheduler(Scripted):
         self.label, name = label, label.rpartition("::")[2]
         constructor, enums = frontend().scheduler(name)
         self.kind, self.constructor = kind, constructor
-        self.entry = scheduler_entry(name, constructor, enums)
+        metric = "metric" * (kind is torch.optim.lr_scheduler.ReduceLROnPlateau)
+        self.definitions = Definitions(Schedule, {"type": label, "metric": metric})
+        members = scheduler_members(label, constructor, enums)
+        self.entry = self.definitions.entry(label, self.methods, members)
         self.driver = partial(Schedule, kind)
         optimizer, *options = inspect.signature(kind).parameters.values()
         self._signature = inspect.Signature([optimizer.replace(name="lrs"), *options])

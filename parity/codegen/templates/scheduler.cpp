@@ -1,9 +1,7 @@
-// ${title}
-PARITY_ENTRY(${symbol}) {
-  using Scheduler = torch::optim::${name};
-  return parity::run_scheduler(call, [&](torch::optim::Optimizer& optimizer) {
-    return new Scheduler(
-        ${arguments}
-    );
-  });
+explicit Driver(parity::Call& call) {
+  using Scheduler = ${type};
+  for (const double lr : call.get<std::vector<double>>("lrs")) add_param_group(lr);
+  scheduler.reset(new Scheduler(
+      ${arguments}
+  ));
 }

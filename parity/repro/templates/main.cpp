@@ -1,9 +1,7 @@
 // ${title}
 #include <torch/torch.h>
 
-#include <cstdio>
-#include <fstream>
-#include <set>
+${includes}
 
 namespace F = torch::nn::functional;
 
@@ -17,6 +15,7 @@ void show(const std::string& name, const torch::Tensor& value) {
 }
 
 void show(const std::string& name, double value) { std::printf("%s: %.9g\n", name.c_str(), value); }
+${show_sequence}
 
 int main() {
   std::setbuf(stdout, nullptr);

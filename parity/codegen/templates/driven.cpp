@@ -1,2 +1,0 @@
-// ${title}
-PARITY_ENTRY(${symbol}) { return parity::${driver}<${type}>(call); }
