@@ -81,7 +81,7 @@ def test_a_functionals_adapter(tmp_path):
         adapter_entry(Frontend(tmp_path).api("max_pool1d", False)).code,
         """\
 // F::max_pool1d
-PARITY_ENTRY(parity_F_max_pool1d_4894bec6e4c6) {
+PARITY_ENTRY(parity_F_max_pool1d_8c4c419f5c5a) {
   using namespace torch;
   using Options = F::MaxPool1dFuncOptions;
   auto options = Options(PARITY_OPTION(kernel_size));
@@ -90,6 +90,7 @@ PARITY_ENTRY(parity_F_max_pool1d_4894bec6e4c6) {
   call.set("dilation", options.dilation());
   call.set("ceil_mode", options.ceil_mode());
   if (call.is("with_indices")) return parity::to_value(F::max_pool1d_with_indices(call.tensor("input"), options));
+  if (!call.is("")) parity::unknown_method();
   return parity::to_value(F::max_pool1d(call.tensor("input"), options));
 }
 """,

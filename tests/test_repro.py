@@ -30,7 +30,8 @@ def test_both_programs_run_and_print_other_values(written):
     with ThreadPoolExecutor(2) as pool:
         conv, curve = pool.map(run_both, (written / name for name in CASES))
     assert "fails" not in "".join(conv) and first_difference(*conv)
-    assert curve == ("lr: 1\nlr: 0.5\nlr: 0.5\nlr: 0.25\n", "lr: 1\nlr: 1\nlr: 0.5\nlr: 0.5\n")
+    rates = [[line.split()[1] for line in side.splitlines()] for side in curve]
+    assert rates == [["1", "0.5", "0.5", "0.25"], ["1", "1", "0.5", "0.5"]]
 
 
 def test_equal_numbers_are_no_proof():
@@ -45,12 +46,22 @@ def test_the_cpp_is_plain_and_spells_out_its_options(written):
   std::setbuf(stdout, nullptr);
   torch::optim::SGD optimizer({torch::zeros(1)}, 1.0);
   using Scheduler = torch::optim::StepLR;
-  Scheduler scheduler(optimizer, /*step_size=*/2, /*gamma=*/0.5);
-  for ([[maybe_unused]] double metric : std::vector<double>{0.0, 0.0, 0.0, 0.0}) {
-    optimizer.step();
-    scheduler.step();
-    for (auto& group : optimizer.param_groups()) show("lr", group.options().get_lr());
-  }
+  auto scheduler = std::make_unique<Scheduler>(optimizer, /*step_size=*/2, /*gamma=*/0.5);
+  optimizer.step();
+  const auto rates = [&]() {
+    std::vector<double> found;
+    for (auto& group : optimizer.param_groups()) found.push_back(group.options().get_lr());
+    return found;
+  };
+  const auto step = [&](const std::vector<double>& metrics) {
+    std::vector<std::vector<double>> curve;
+    for ([[maybe_unused]] const double metric : metrics) {
+      scheduler->step();
+      curve.push_back(rates());
+    }
+    return curve;
+  };
+  show("step", step(/*metrics=*/{0, 0, 0, 0}));
 }
 """,
     )

@@ -40,7 +40,7 @@ class _Unbound(ast.NodeTransformer):
 
 def _only_field(statements: list[str], field: str) -> list[str]:
     """Without those that show other fields, if one shows this field."""
-    matches = [re.match(r"(?:if \(\w+\) )?show\(['\"](\w+)", text) for text in statements]
+    matches = [re.match(r"(?:if \S+\s+)?show\(['\"](\w+)", text) for text in statements]
     shown = [match and match[1] for match in matches]
     return [
         text

@@ -38,9 +38,9 @@ def _declare_parameters(program: Program, groups: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _observers(api: Optimizer, where: str) -> dict[str, Texts]:
+def _observers(api: Optimizer, example: Example) -> dict[str, Texts]:
     """What the program prints in place of all that the driver observes."""
-    field = "".join(re.findall(r"\['(\w+)'\]$", where))
+    field = "".join(re.findall(r"\['(\w+)'\]$", example.difference.where))
     tensors = [name for name, kind in api.state.items() if re.fullmatch(r"[\w:]*Tensor", kind)]
 
     def state(name: str) -> Texts:
@@ -52,6 +52,7 @@ def _observers(api: Optimizer, where: str) -> dict[str, Texts]:
 
     step = [("show('parameters', parameters)", 'show("parameters", parameters);')]
     step += [state(field)] * (field in tensors or field == "func_evals")
+    step += [state(tensors[0])] * bool(example.outcome.lost)  # reading it may be what crashes
     option = field if field in api.options.fields else "lr"
     is_optional = "optional" in api.options.fields[option]
     python = f"group[{option!r}]" + " or 0" * is_optional
@@ -60,26 +61,23 @@ def _observers(api: Optimizer, where: str) -> dict[str, Texts]:
         + ".value_or(0)" * is_optional
     )
     bodies = {
-        "observe_step(loss)": step,
-        "observe_dtype(dtype)": [state(tensors[0])],
-        "observe_options(group)": [(f"show({option!r}, {python})", f'show("{option}", {cpp});')],
+        ("observe_step", "loss"): step,
+        ("observe_dtype", "dtype"): [state(tensors[0])],
+        ("observe_options", "group"): [
+            (f"show({option!r}, {python})", f'show("{option}", {cpp});')
+        ],
     }
-    return {
-        head.partition("(")[0]: (
-            "\n    ".join([f"def {head}:", *(python for python, _ in body)]),
-            "\n  ".join(
-                [
-                    "const auto " + head.replace("(", " = [&](const auto& ") + " {",
-                    *(cpp for _, cpp in body),
-                ]
-            )
-            + "\n};",
+    functions = {}
+    for (name, parameter), body in bodies.items():
+        in_python, in_cpp = zip(*body, strict=True)
+        functions[name] = (
+            "\n    ".join([f"def {name}({parameter}):", *in_python]),
+            "\n  ".join([f"const auto {name} = [&](const auto& {parameter}) {{", *in_cpp]) + "\n};",
         )
-        for head, body in bodies.items()
-    }
+    return functions
 
 
-def _optimizer(program: Program, api: Optimizer, built: Step, where: str) -> CallWriter:
+def _optimizer(program: Program, api: Optimizer, built: Step, example: Example) -> CallWriter:
     params = built.named_arguments()["params"]
     names = ", ".join(_declare_parameters(program, groups_of(params)))
     program.add(f"parameters = [{names}]", f"std::vector<torch::Tensor> parameters{{{names}}};")
@@ -92,8 +90,8 @@ def _optimizer(program: Program, api: Optimizer, built: Step, where: str) -> Cal
         "optimizer = " + made.replace("groups", program.writer.value(params), 1),
         f"auto optimizer = std::make_unique<{api.label}>(std::vector{{{groups}}}, {options});",
     )
-    own = _observers(api, where) | {"make": (f"def make(groups):\n    return {made}", "")}
-    return CallWriter(program, api.definitions, where, own=own)
+    own = _observers(api, example) | {"make": (f"def make(groups):\n    return {made}", "")}
+    return CallWriter(program, api.definitions, example.difference.where, own=own)
 
 
 def _scheduler(program: Program, api: Scheduler, built: Step, where: str) -> CallWriter:
@@ -156,9 +154,11 @@ def script_program(example: Example, api: Scripted) -> Program:
     program, built = Program(example.trial), example.trial.construction
     steps, where = example.trial.steps_to(example.outcome.step), example.difference.where
     assert built
+    if example.outcome.lost and not steps:  # Python refuses to make it, and C++ crashes in a call
+        steps = example.trial.steps[:1]
     match api:
         case Optimizer():
-            calls = _optimizer(program, api, built, where)
+            calls = _optimizer(program, api, built, example)
         case Scheduler():
             calls = _scheduler(program, api, built, where)
         case Sampler():
