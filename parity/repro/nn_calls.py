@@ -8,41 +8,21 @@ from typing import Any
 
 import torch
 
+from parity.apis.driver import Definitions
 from parity.apis.nn.adapter import Adapter
+from parity.apis.nn.module_methods import COMMON, ModuleCalls
 from parity.model.calls import Call
 from parity.model.case import Checks, Step
 from parity.repro.cpp_values import cpp_arguments, cpp_options
+from parity.repro.example import Example
 from parity.repro.program import Program, braces, cpp_dtype, cpp_scalar
-from parity.repro.witness import Witness
+from parity.repro.script_calls import CallWriter
 from parity.sides.python import PythonSide
 from parity.surface.spelling import TAKES_GRADIENTS
 from parity.values.seeding import isolated
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import tensors_in
 from parity.values.wire import Arguments
-
-# Each takes the C++ text of its one argument, if it has one.
-_MODULE_METHODS = {
-    "clone": (
-        "original, module = module, copy.deepcopy(module)\n"
-        "for tensor in original.state_dict().values():\n    tensor.fill_(7)",
-        "auto original = module;\n"
-        "module = std::dynamic_pointer_cast<decltype(module)::Impl>(original->clone());\n"
-        "for (auto& tensor : original->parameters()) tensor.data().fill_(7);\n"
-        "for (auto& tensor : original->buffers()) tensor.data().fill_(7);",
-    ),
-    "to": ("module.to({python})", "module->to({cpp});"),
-    "train": ("module.train({python})", "module->train({cpp});"),
-    "zero_grad": ("module.zero_grad({python})", "module->zero_grad({cpp});"),
-    "freeze": (
-        "module.requires_grad_(False)",
-        "for (auto& p : module->parameters()) p.set_requires_grad(false);",
-    ),
-    "reload": (
-        "module.load_state_dict(module.state_dict())",
-        'torch::save(module, "module.pt");\ntorch::load(module, "module.pt");',
-    ),
-}
 
 
 def _parts(value: Any, python: str, cpp: str, fields: list[str]) -> Iterator[tuple[str, str, Any]]:
@@ -57,11 +37,13 @@ def _parts(value: Any, python: str, cpp: str, fields: list[str]) -> Iterator[tup
 
 
 class _Writer:
-    def __init__(self, witness: Witness, adapter: Adapter) -> None:
-        self.program = Program(witness.trial)
-        self._witness, self._adapter, self._cpp = witness, adapter, adapter.pairing.cpp
-        difference = witness.difference
+    def __init__(self, example: Example, adapter: Adapter) -> None:
+        self.program = Program(example.trial)
+        self._example, self._adapter, self._cpp = example, adapter, adapter.pairing.cpp
+        difference = example.difference
         self._differentiates = "grad" in difference.aspect or difference.where == "backward"
+        definitions = Definitions(ModuleCalls, {"type": f"{self._cpp.label}Impl"})
+        self._calls = CallWriter(self.program, definitions, difference.where, ("module", "given"))
 
     def _python_arguments(self, step: Step) -> str:
         wanted = set(map(id, step.differentiate)) if self._differentiates else set()
@@ -71,7 +53,7 @@ class _Writer:
         return self.program.writer.arguments(Call(step.args, step.kwargs))
 
     def _construct(self, step: Step) -> None:
-        program, trial, label = self.program, self._witness.trial, self._cpp.label
+        program, trial, label = self.program, self._example.trial, self._cpp.label
         python, cpp = (
             self._python_arguments(step),
             cpp_options(program, self._cpp.options, step.cpp_values),
@@ -80,7 +62,7 @@ class _Writer:
         program.add(
             f"module = {self._adapter.api.python_name}({python})", f"auto module = {label}({cpp});"
         )
-        if self._witness.outcome.step is None:
+        if self._example.outcome.step is None:
             return
         reference = PythonSide(self._adapter.case(list, Checks()), trial, "cpu")
         with isolated(trial.seed, trial.default_dtype):
@@ -104,27 +86,25 @@ class _Writer:
                 f"module = module.from_pretrained({python})", f"module = {made};"
             )
         if step.method == "given_tensors":
-            return self._show_given_tensors()
-        texts = {"python": python, "cpp": ", ".join(map(cpp_scalar, values.values()))}
-        python, cpp = (text.format(**texts) for text in _MODULE_METHODS[step.method])
-        return self.program.add(
-            python, "{\n  " + cpp.replace("\n", "\n  ") + "\n}" if "\n" in cpp else cpp
-        )
+            self._declare_given()
+        self._calls.write(step.method, values)
 
-    def _show_given_tensors(self) -> None:
-        trial = self._witness.trial
+    def _declare_given(self) -> None:
+        trial = self._example.trial
         made = [trial.construction, *(s for s in trial.steps if s.method == "from_pretrained")]
-        for tensor in tensors_in([step.named_arguments() for step in made if step]):
-            if name := self.program.names.get(id(tensor)):
-                self.program.show(name, name, name)
-                flag = f"{name}.requires_grad"
-                self.program.show(flag, flag, f"{flag}()")
+        tensors = tensors_in([step.named_arguments() for step in made if step])
+        names = [name for tensor in tensors if (name := self.program.names.get(id(tensor)))]
+        python = ", ".join(f"{name!r}: {name}" for name in names)
+        cpp = ", ".join(f'{{"{name}", {name}}}' for name in names)
+        self.program.add(
+            f"given = {{{python}}}", f"std::map<std::string, torch::Tensor> given{{{cpp}}};"
+        )
 
     def _call(self, step: Step, is_last: bool) -> None:
         program, signature, trial = (
             self.program,
             self._cpp.methods[step.cpp_method],
-            self._witness.trial,
+            self._example.trial,
         )
         python = self._python_arguments(step)
         cpp = cpp_arguments(
@@ -166,7 +146,7 @@ class _Writer:
         )
 
     def _show_module(self, name: str, suffix: tuple[str, str] = ("", "")) -> None:
-        python = self._witness.outcome.python
+        python = self._example.outcome.python
         kind = "buffer" if name in python.buffers else "parameter"
         self.program.show(
             name + suffix[0],
@@ -175,7 +155,7 @@ class _Writer:
         )
 
     def _backward(self, step: Step, parts: list[tuple[str, str, Any]]) -> None:
-        trial, terms = self._witness.trial, []
+        trial, terms = self._example.trial, []
         seed = trial.seed_of_step(next(n for n, own in enumerate(trial.steps) if own is step))
         tensors = [part for part in parts if isinstance(part[2], Snapshot)]
         for number, (python, cpp, value) in enumerate(tensors, start=1):
@@ -192,8 +172,8 @@ class _Writer:
     def _show_difference(self, step: Step | None) -> None:
         program, difference, python = (
             self.program,
-            self._witness.difference,
-            self._witness.outcome.python,
+            self._example.difference,
+            self._example.outcome.python,
         )
         is_packed = step and (step.cpp_method == "packed" or self._cpp.name.startswith("pack_"))
         fields = (
@@ -208,7 +188,7 @@ class _Writer:
             self._backward(step, parts)
         labelled = dict(
             zip(
-                (a := Arguments(self._witness.trial, step or Step())).labels,
+                (a := Arguments(self._example.trial, step or Step())).labels,
                 a.originals,
                 strict=False,
             )
@@ -226,18 +206,11 @@ class _Writer:
         elif is_call:
             for python_text, cpp_text, _ in parts:
                 program.show(python_text, python_text, cpp_text)
-        elif step and step.method != "given_tensors":
-            program.add(
-                "show('any_training', any(part.training for part in module.modules()))\n"
-                "show('any_frozen', any(not p.requires_grad for p in module.parameters()))",
-                "bool any_training = false, any_frozen = false;\n"
-                "for (auto& part : module->modules()) any_training |= part->is_training();\n"
-                "for (auto& p : module->parameters()) any_frozen |= !p.requires_grad();\n"
-                'show("any_training", any_training);\nshow("any_frozen", any_frozen);',
-            )
+        elif step and step.method in COMMON:
+            self._calls.show_effect(step.method)
 
     def write(self) -> Program:
-        trial, last = self._witness.trial, self._witness.outcome.step
+        trial, last = self._example.trial, self._example.outcome.step
         if (dtype := trial.default_dtype) != torch.float32:
             self.program.add(
                 f"torch.set_default_dtype({dtype})",
@@ -250,7 +223,7 @@ class _Writer:
         ]
         # Earlier calls matter only to a module that keeps something from them.
         for step in (
-            steps if trial.is_script or self._witness.outcome.python.buffers else steps[-1:]
+            steps if trial.is_script or self._example.outcome.python.buffers else steps[-1:]
         ):
             if step.cpp_method in self._cpp.methods:
                 self._call(step, step is last)
@@ -260,5 +233,5 @@ class _Writer:
         return self.program
 
 
-def nn_program(witness: Witness, adapter: Adapter) -> Program:
-    return _Writer(witness, adapter).write()
+def nn_program(example: Example, adapter: Adapter) -> Program:
+    return _Writer(example, adapter).write()
