@@ -3,7 +3,7 @@ VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-cpp lint format clean
+.PHONY: setup parity tracker unit test test-cpp verdicts lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -28,6 +28,9 @@ test-cpp: setup
 	$(BIN)/cmake -S . -B build/cmake -DPython3_EXECUTABLE=$(abspath $(BIN))/python --log-level=WARNING
 	$(BIN)/cmake --build build/cmake --parallel 2
 	$(BIN)/ctest --test-dir build/cmake --output-on-failure
+
+verdicts: setup
+	$(BIN)/python -m benchmarks.verdicts
 
 lint: setup
 	$(BIN)/ruff check .

@@ -42,9 +42,10 @@ def measure(command: list[str], every: float = 0.25, **environment: str) -> Meas
             with suppress(psutil.TimeoutExpired):
                 status = process.wait(every)
                 break
-            with suppress(psutil.NoSuchProcess):
+            # A page that forks share counts once.
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 sizes = [
-                    (p.name(), p.memory_info().rss) for p in [process, *process.children(True)]
+                    (p.name(), p.memory_full_info().pss) for p in [process, *process.children(True)]
                 ]
                 compilers = [size for name, size in sizes if name.startswith(("cc1plus", "clang"))]
                 own = max(own, sum(size for _, size in sizes) - sum(compilers))

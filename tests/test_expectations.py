@@ -138,3 +138,9 @@ def test_an_entry_covers_another_form_only_if_it_says_so(read):
     crash = replace(REFUSAL, is_fatal=True)
     for text, is_covered in ((ENTRY, False), (ENTRY + "any_form = true\n", True)):
         assert read(text)[0].covers(crash, {"input": torch.ones(1)}) == is_covered
+
+
+@pytest.mark.parametrize(("side", "expected"), [("C++", "xfail"), ("Python", "fail")])
+def test_a_crash_of_the_original_is_never_expected(side, expected):
+    crash = Difference("output", "", "crashes", is_fatal=True, side=side)
+    assert outcome([], "crash", (crash, 1), source="user", xfail="the port is wrong") == expected

@@ -10,6 +10,7 @@ from mimic import function, judged
 from torch import nn
 
 from parity.judge.random_rounding import RandomRounding
+from parity.model.observation import CONSTRUCTION
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
@@ -231,3 +232,31 @@ def test_what_is_left_of_terms_that_cancel(rest, status):
     assert (
         function(lambda x: (x + 1e9 / 3) - 1e9 / 3 - x, lambda x: x * 0 + rest, x).status == status
     )
+
+
+class Positions(nn.Module):
+    def __init__(self, rates):
+        super().__init__()
+        self.table = (torch.arange(2000.0)[:, None] * rates(torch.arange(8) / 8)).sin()
+
+    def forward(self):
+        return self.table
+
+
+@pytest.mark.parametrize(("base", "status"), [(10_000, "agree"), (10_100, "differ")])
+def test_a_table_that_the_constructor_computes(base, status):
+    port = lambda: Positions(lambda n: (-n * np.log(base)).exp())  # noqa: E731
+    assert (
+        judged("module", lambda: Positions(lambda n: 1 / 10_000**n), port, inputs=[()]).status
+        == status
+    )
+
+
+def test_weights_that_a_constructor_draws_get_no_errors():
+    def weights():
+        torch.manual_seed(0)
+        return nn.init.trunc_normal_(torch.empty(64, dtype=torch.bfloat16), std=0.02)
+
+    with RandomRounding(0).around(CONSTRUCTION):
+        moved = weights()
+    assert moved.equal(weights())

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from parity.judge.known import KnownDifference, assumed_torch
 from parity.model.case import Declaration
-from parity.model.result import FAILURES, GONE, UNUSABLE, Cause, Difference, Result
+from parity.model.result import FAILURES, GONE, Cause, Difference, Result
 
 _BASE = "torch::nn::Module"
 
@@ -48,7 +48,7 @@ class Expectation:
 
     def verdict(self, result: Result) -> Verdict:
         declared = self._declared
-        if result.status in UNUSABLE:
+        if result.is_unusable:
             return Verdict("fail")
         if declared.source == "self_check":
             return self._self_check(result)

@@ -7,7 +7,7 @@ in-place operators, gradients, `item()` and `numpy()` all carry them on.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from random import Random
@@ -15,8 +15,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from parity.judge.operators import Operator, Watcher, operator
+from parity.model.observation import CONSTRUCTION
 from parity.values.seeding import generator_states, rewound
 from parity.values.tensors import map_leaves, tensors_in
 
@@ -47,6 +49,10 @@ def _is_rounded(value: Any) -> bool:
     )
 
 
+def _storages(values: Any) -> Iterator[torch.UntypedStorage]:
+    return (tensor.untyped_storage() for tensor in tensors_in(values) if _is_rounded(tensor))
+
+
 def _is_plain(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """Small whole numbers and halves, such as counts and ties, which no program rounds."""
     if tensor.is_complex():
@@ -65,8 +71,14 @@ class RandomRounding(Watcher):
         super().__init__()
         self._gain = gain
         self._random = Random(seed)
+        self._weights: WeakIdKeyDictionary | None = None  # their storages, during a construction
         self._last_sum = 0, 1  # the address of the latest sum, and its number of terms
         self.dtypes: set[torch.dtype] = set()  # that it has rounded in
+
+    def around(self, index: int) -> RandomRounding:
+        """Weights that a constructor draws are the same on both sides, whatever it does to them."""
+        self._weights = WeakIdKeyDictionary() if index == CONSTRUCTION else None
+        return self
 
     def _noise(self, like: Tensor) -> Tensor:
         """Uniform within a half of zero. Overlapping strides make a large one for nothing."""
@@ -116,6 +128,11 @@ class RandomRounding(Watcher):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         op, kwargs = operator(func), kwargs or {}
+        drawn = self._weights
+        if drawn is not None and (op.is_random or any(s in drawn for s in _storages(args))):
+            result = func(*args, **kwargs)
+            drawn.update(dict.fromkeys(_storages(result)))
+            return result
         if op.is_exact or kwargs.get("generator"):
             return func(*args, **kwargs)
         given = [args[n] if n < len(args) else kwargs.get(name) for n, name in op.written]

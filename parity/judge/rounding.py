@@ -104,7 +104,7 @@ def _measure(claims: Mapping[int, list[_Claim]], replay: Replay) -> None:
             return
         for seed in islice(seeds, runs):
             rounding = RandomRounding(seed, gain)
-            for index, seen in replay(waiting.keys(), lambda _: rounding):  # noqa: B023
+            for index, seen in replay(waiting.keys(), rounding.around):
                 for claim in waiting[index]:
                     claim.budget.add_run(seen.at(claim.mismatch.path), gain)
             if not rounding.dtypes:  # no operator of torch rounds anything here

@@ -13,8 +13,6 @@ Standing = Literal["agrees", "other_layout", "not_seen", "first", "differs"]
 
 GONE = "assumed, but no longer shows: "  # starts a note
 FAILURES: tuple[Status, ...] = ("differ", "crash", "timeout")
-# These say nothing about libtorch, so they are never expected and never judge a tracker row.
-UNUSABLE: tuple[Status, ...] = ("build_error", "error")
 
 
 @dataclass(frozen=True)
@@ -86,6 +84,12 @@ class Result:
     caveats: tuple[str, ...] = ()  # the notes that say why it proves little
     excuses: dict[str, int] = field(default_factory=dict, hash=False)  # the calls that used each
     hidden_fault: dict[str, float] = field(default_factory=dict, hash=False)
+
+    @property
+    def is_unusable(self) -> bool:
+        """It says nothing about the C++, so it is never expected and judges no tracker row."""
+        is_python_lost = any(item.is_fatal and item.side == "Python" for item in self.differences)
+        return is_python_lost or self.status in ("build_error", "error")
 
 
 @dataclass(frozen=True)

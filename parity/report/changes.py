@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from parity.model.result import FAILURES, UNUSABLE, Difference, Result, Run
+from parity.model.result import FAILURES, Difference, Result, Run
 from parity.report.symptoms import symptom
 
 _SHOWN = 3  # differences of one case
@@ -80,7 +80,8 @@ def _line(result: Result, text: str, details: list[str]) -> str:
 
 
 def _is_checked(result: Result) -> bool:
-    return result.status in FAILURES or (result.status == "agree" and result.proving_samples > 0)
+    is_failure = result.status in FAILURES and not result.is_unusable
+    return is_failure or (result.status == "agree" and result.proving_samples > 0)
 
 
 def _compare(old: Result, new: Result, changes: Changes) -> None:
@@ -89,7 +90,7 @@ def _compare(old: Result, new: Result, changes: Changes) -> None:
     if not _is_checked(old):
         if _is_checked(new):
             changes.appeared.append(_line(new, step, _only_in(new, old)))
-        elif new.status in UNUSABLE and old.status not in UNUSABLE:
+        elif new.is_unusable and not old.is_unusable:
             changes.unchecked.append(_line(new, step, reason))
     elif not _is_checked(new):
         (changes.broke if new.status == "absent" else changes.unchecked).append(

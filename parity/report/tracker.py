@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from parity.model.errors import CannotJudge
-from parity.model.result import FAILURES, UNUSABLE, Result, Run, latest_results
+from parity.model.result import FAILURES, Result, Run, latest_results
 from parity.report.tracker_file import Note, Row, Tracker, escape
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
@@ -121,12 +121,12 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
     for result in latest:
         is_torch = result.api.startswith(("F::", "torch::"))
         by_api[result.api if is_torch else escape(result.api)].append(result)
-    broken = [result.id for result in latest if result.status in UNUSABLE]
+    broken = [result.id for result in latest if result.is_unusable]
 
     new = Tracker(torch, devices, dict(old.rows), dict(old.notes))
     judged = set()
     for api, results in by_api.items():
-        if any(result.status in UNUSABLE for result in results):
+        if any(result.is_unusable for result in results):
             continue
         is_complete = _is_complete(results, devices, old.notes.get(api, set()))
         if not is_complete and (api in old.rows or len(devices) > 1):

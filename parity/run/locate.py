@@ -40,7 +40,7 @@ def _rounded_otherwise(replayer: Replayer, wanted: Sequence[int]) -> dict[int, l
         RandomRounding(0),
     )
     found = {}
-    original = Original(case, trial, device, lambda _: rounding, 0, replayer.weights)
+    original = Original(case, trial, device, rounding.around, 0, replayer.weights)
     with closing(original), suppress(CaseError):
         original.construct()
         for index in range(wanted[-1] + 1):
