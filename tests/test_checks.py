@@ -105,7 +105,7 @@ def test_what_was_not_checked_never_passes(checks, name, status, message):
 
 
 def test_what_was_not_compared_is_noted(checks):
-    assert "both_refuse: both sides refuse a call: IndexError" in checks.output
+    assert "both_refuse: both sides refuse 1 of 1 calls: IndexError" in checks.output
     assert "weighted: Python refuses some gradients" in checks.output
     assert "other_layout: random numbers were drawn in another layout" in checks.output
     assert checks.cases["other_layout"]["status"] == "agree"

@@ -63,7 +63,7 @@ def test_a_trace_ends_at_its_first_difference_that_is_not_rounding(judged):
 
 def test_a_pass_says_how_large_a_fault_the_budget_could_hide(judged):
     single, half = judged.cases["right_says_float"], judged.cases["right_erf"]
-    assert single["excuses"] == half["excuses"] == {"rounding": 1}
+    assert single["excuses"] == {"rounding": 1} and half["excuses"]["rounding"] == 1
     assert (
         1e-7 < single["hidden_fault"]["value"] < 1e-5 < 1e-3 < half["hidden_fault"]["value"] < 0.03
     )

@@ -260,3 +260,11 @@ def test_weights_that_a_constructor_draws_get_no_errors():
     with RandomRounding(0).around(CONSTRUCTION):
         moved = weights()
     assert moved.equal(weights())
+
+
+def test_a_kernel_with_a_workspace_keeps_its_dtype():
+    layer, x = nn.LSTM(8, 16).bfloat16(), randn(20, 2, 8, dtype=torch.bfloat16).requires_grad_()
+    [plain] = torch.autograd.grad(layer(x)[0].sum(), x)
+    with RandomRounding(0):
+        [moved] = torch.autograd.grad(layer(x)[0].sum(), x)
+    assert 0 < (moved - plain).norm() / plain.norm() < 0.05

@@ -21,6 +21,7 @@ from parity.values.snapshot import Array, Snapshot
 # The least noise of a value, in eps of its size and by its bytes: where runs have measured the
 # noise, and where it comes from arithmetic that they cannot see, as in numpy or plain Python.
 _LEAST_NOISE = {2: (0.35, 0.7), 4: (2.0, 8.0), 8: (8192.0, 8192.0)}
+_GROSS = 3  # budgets
 _FLIP = 2  # times the farthest that the runs before have moved a value
 _SAMPLED, _SAMPLED_IN_A_LINE, _SHORTEST_LINE = 4096, 48, 8
 
@@ -83,6 +84,7 @@ def precision_of(python: Any, cpp: Any, has_float32_inputs: bool) -> torch.dtype
 @dataclass(frozen=True)
 class Usage:
     budgets: float  # above 1, the values differ
+    is_gross: bool  # many elements are over it several times
     # Sums of squares: of the largest fault that would pass, and of the values.
     hidden: float
     size: float
@@ -103,6 +105,7 @@ class Budget:
         self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
         # The rows of a gradient are sums that cancel, whose size says nothing of their noise.
         self._width = self._shape[-1] if self._shape and not is_gradient else 1
+        self._is_gradient = is_gradient
         self._limit = _single_limit(max(1, math.prod(self._shape)), precision)
         self._farthest: list[Array] = []  # for each element, of all runs from Python's value
         self._unstable: list[Array | None] = []  # finite in some runs only
@@ -141,7 +144,9 @@ class Budget:
         """For each part: both sides' elements, their errors in units of noise, and that noise."""
         info = torch.finfo(self.precision)
         is_seen = isinstance(self._python, Snapshot) and (self.is_moved or not self.is_final)
-        least = _LEAST_NOISE[self.precision.itemsize][not is_seen] * info.eps
+        # Autograd adds up the uses of a 16-bit tensor in 16 bits, and a port may have more of them.
+        is_summed = self._is_gradient and self.precision.itemsize == 2
+        least = _LEAST_NOISE[self.precision.itemsize][is_summed or not is_seen] * info.eps
         # The farthest of so many normal draws lies about this many deviations out.
         deviations = 0.8 + 0.46 * math.log(max(self._runs, 1))
         for number, (ours, theirs) in enumerate(
@@ -160,6 +165,7 @@ class Budget:
     @np.errstate(all="ignore")
     def usage(self) -> Usage:
         budgets = hidden = size = 0.0
+        is_gross = False
         for ours, theirs, errors, noise in self._measured():
             # Zeros on both sides, as in a sparse gradient, would water the errors down.
             counted = (ours != 0) | (theirs != 0)
@@ -167,10 +173,12 @@ class Budget:
                 overall = _overall_limit(count)
                 spread = math.sqrt(np.square(errors, dtype=np.float64).sum() / count)
                 budgets = max(budgets, float(errors.max()) / self._limit, spread / overall)
+                far = np.count_nonzero(errors > _GROSS * overall)
+                is_gross |= bool(far > max(_SHORTEST_LINE, count / 4))
                 counted &= np.isfinite(ours)
                 hidden += overall**2 * float(np.square(noise[counted], dtype=np.float64).sum())
                 size += float(np.square(abs(ours[counted]), dtype=np.float64).sum())
-        return Usage(budgets, hidden, size)
+        return Usage(budgets, is_gross, hidden, size)
 
     @np.errstate(all="ignore")
     def values(self) -> Values:

@@ -112,7 +112,7 @@ class Judge:
         if "uninitialised_memory" in excuses:
             excuse_uninitialised(doubts, replay)
         # Without the user's own tolerances, values are `Inexact` until this has judged them.
-        excuse_rounding(doubts, replay, self._magnitudes.typical)
+        excuse_rounding(doubts, replay, self._magnitudes.typical, self._trial.is_ordered)
         locate(doubts)
         if "random_draws" in excuses:
             excuse_draws(doubts, replay, self._drawn, self._device, has_state)

@@ -171,7 +171,9 @@ class RandomRounding(Watcher):
             self._last_sum = id(results[0]), terms
         # A norm's sum moves its result, but not each input on its own.
         input_terms = terms if op.is_product or (inputs and sizes[0] < inputs[0].numel()) else 1
-        wider = {} if op.is_random else _WIDEST if op.is_basic else _WIDER
+        # The dtype decides what is drawn, and the size of a kernel's workspace, which is in bytes.
+        is_bound = op.is_random or any(tensor.dtype == torch.uint8 for tensor in inputs)
+        wider = {} if is_bound else _WIDEST if op.is_basic else _WIDER
         copies: dict[int, Tensor] = {}
 
         def copied(value: Any) -> Any:

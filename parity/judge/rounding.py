@@ -16,7 +16,7 @@ from parity.judge.budget import Budget, Usage, precision_of
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.random_rounding import RandomRounding
 from parity.model.mismatch import Inexact, Mismatch, Unequal
-from parity.model.observation import Outcome
+from parity.model.observation import CONSTRUCTION, Outcome
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import leaves_in
 
@@ -47,7 +47,8 @@ class _Claim:
     def is_hopeless(self, rounded_in: Collection[torch.dtype]) -> bool:
         """A value that was widened from 16 bits may take many runs to move by one step."""
         is_widened = any(t.itemsize == 2 < self.budget.precision.itemsize for t in rounded_in)
-        return self.usage.budgets > _HOPELESS and not (self.may_flip or is_widened)
+        is_far = self.usage.is_gross or self.usage.budgets > _HOPELESS
+        return is_far and not (self.may_flip or is_widened)
 
     def close(self) -> None:
         self.budget.is_final = True
@@ -92,7 +93,17 @@ def _require_repeatable(claims: Mapping[int, list[_Claim]], replay: Replay) -> N
         claim.close()
 
 
-def _measure(claims: Mapping[int, list[_Claim]], replay: Replay) -> None:
+def _close_after_a_failure(claims: Mapping[int, list[_Claim]]) -> None:
+    has_failed = False
+    for index, own in claims.items():
+        for claim in own if has_failed else ():
+            claim.budget.is_final = True
+        has_failed |= index != CONSTRUCTION and any(
+            claim.budget.is_final and claim.usage.budgets > 1 for claim in own
+        )
+
+
+def _measure(claims: Mapping[int, list[_Claim]], replay: Replay, is_ordered: bool) -> None:
     if waiting := _open(claims):
         _require_repeatable(waiting, replay)
     seeds = count()
@@ -116,6 +127,8 @@ def _measure(claims: Mapping[int, list[_Claim]], replay: Replay) -> None:
             is_wrong = any(claim.mismatch.aspect == "output" for claim in hopeless)
             for claim in own if is_wrong or gain > 1 or not rounding.dtypes else hopeless:
                 claim.close()
+        if is_ordered:
+            _close_after_a_failure(claims)
 
 
 def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
@@ -145,8 +158,13 @@ def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
     outcome.mismatches = [judged.get(id(mismatch), mismatch) for mismatch in outcome.mismatches]
 
 
-def excuse_rounding(doubts: Doubts, replay: Replay, typical: Callable[[Outcome], float]) -> None:
-    """`typical` gives the usual size of what a call returns, if that is a plain number."""
+def excuse_rounding(
+    doubts: Doubts, replay: Replay, typical: Callable[[Outcome], float], is_ordered: bool
+) -> None:
+    """`typical` gives the usual size of what a call returns, if that is a plain number.
+
+    With `is_ordered`, only the first step that differs will be reported.
+    """
     claims = {
         index: [
             _claim(outcome, mismatch, typical(outcome))
@@ -155,7 +173,7 @@ def excuse_rounding(doubts: Doubts, replay: Replay, typical: Callable[[Outcome],
         ]
         for index, outcome in doubts.items()
     }
-    _measure(claims, replay)
+    _measure(claims, replay, is_ordered)
     for index, own in claims.items():
         if own:
             _decide(doubts[index], own)

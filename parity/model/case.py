@@ -97,6 +97,10 @@ class Trial:
     is_sweep: bool = False  # its steps hold no tensors, and travel as one request
     note: str = ""
 
+    @property
+    def is_ordered(self) -> bool:
+        return self.is_script or self.is_trace
+
     def with_bad_inputs(self) -> Trial:
         """For values that no kernel was written to expect."""
         return replace(self, may_crash=True, excuses=self.excuses | {"uninitialised_memory"})

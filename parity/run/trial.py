@@ -150,7 +150,7 @@ class TrialRun:
         if outcome.lost and outcome.lost.timed_out:
             return False
         is_in_step = outcome.is_in_step and not self._has_lost_its_object
-        if trial.is_script or trial.is_trace:
+        if trial.is_ordered:
             is_refused = trial.is_script and outcome.python.error is not None
             return is_in_step and not (is_refused or self._judge.is_certain(outcome))
         if trial.construction is None or (is_in_step and self.held_bytes < HELD_BYTES):
@@ -216,7 +216,7 @@ class TrialRun:
         case, trial, held = self._case, self.trial, self._held
         if doubts := {outcome.index: outcome for outcome in held if outcome.mismatches}:
             self._judge.settle(doubts, self._replayer(), self._locate)
-        if trial.is_script or trial.is_trace:
+        if trial.is_ordered:
             ends = (n + 1 for n, outcome in enumerate(held) if outcome.step and outcome.mismatches)
             held = held[: next(ends, None)]
         if case.port:
