@@ -74,6 +74,7 @@ class Scripted(Checkable):
             rtol=self.checks.rtol if checks.rtol is None else checks.rtol,
             atol=self.checks.atol if checks.atol is None else checks.atol,
             gradients=False,
+            is_repeatable=True,
         )
         return Case(
             self.entry,

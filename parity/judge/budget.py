@@ -116,6 +116,12 @@ class Budget:
     def is_moved(self) -> bool:
         return any(part.any() for part in self._farthest)
 
+    @property
+    def is_near_overflow(self) -> bool:
+        largest = torch.finfo(self.precision).max
+        parts = (part for side in (self._python, self._cpp) for part in _parts(side))
+        return any((np.isfinite(part) & (abs(part) > largest / 2)).any() for part in parts)
+
     @np.errstate(all="ignore")
     def add_run(self, value: Any, gain: float = 1) -> None:
         """Takes the value of a run with random rounding, unless that run took another course."""

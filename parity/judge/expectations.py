@@ -37,6 +37,10 @@ class Expectation:
         is_module = re.fullmatch(r"torch::nn::\w+", declared.api) and not declared.is_dict
         self._inherited = [entry for entry in known if is_module and entry.applies_to(_BASE, None)]
 
+    @property
+    def may_crash(self) -> bool:
+        return any(entry.cause.kind == "crash" or entry.any_form for entry in self._known)
+
     def explain(self, difference: Difference, arguments: Mapping[str, Any]) -> Cause | None:
         given = None if self._declared.is_dict else {"api": self._declared.api, **arguments}
         for entry in [*self._known, *self._inherited]:

@@ -109,10 +109,16 @@ class Judge:
     def settle(self, doubts: Doubts, replay: Replay, locate: Callable[[Doubts], None]) -> None:
         """Leaves only the mismatches that nothing excuses. `locate` may explain some of them."""
         excuses, has_state = self._trial.excuses, self._trial.construction is not None
+        # Without the user's own tolerances, values are `Inexact` until this has judged them.
+        excuse_rounding(
+            doubts,
+            replay,
+            self._magnitudes.typical,
+            is_ordered=self._trial.is_ordered,
+            is_repeatable=self._case.checks.is_repeatable,
+        )
         if "uninitialised_memory" in excuses:
             excuse_uninitialised(doubts, replay)
-        # Without the user's own tolerances, values are `Inexact` until this has judged them.
-        excuse_rounding(doubts, replay, self._magnitudes.typical, self._trial.is_ordered)
         locate(doubts)
         if "random_draws" in excuses:
             excuse_draws(doubts, replay, self._drawn, self._device, has_state)

@@ -6,6 +6,7 @@ in-place operators, gradients, `item()` and `numpy()` all carry them on.
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -60,6 +61,18 @@ def _is_plain(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     return ((tensor * 2).frac() == 0) & (tensor.abs() <= 1 / (32 * torch.finfo(dtype).eps))
 
 
+def _is_all_plain(tensor: Tensor) -> bool:
+    if not 0 < tensor.numel() <= _LARGEST_INSPECTED:
+        return False
+    first = tensor[(0,) * tensor.dim()].item()  # which settles most
+    return (abs(first) * 2) % 1 == 0 and bool(_is_plain(tensor, tensor.dtype).all())
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    return cmath.isfinite(tensor.sum().item())
+
+
+@cache
 def _width(dtype: torch.dtype, terms: int) -> float:
     """Sums of 16-bit numbers are taken in float32."""
     own = torch.finfo(dtype).eps * (_WIDTH_IN_16_BITS if dtype.itemsize == 2 else _WIDTH)
@@ -90,21 +103,23 @@ class RandomRounding(Watcher):
             reach = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
         size = max(_NOISE, 1 << (reach + _LARGEST_INSPECTED).bit_length())
         pool, start = (
-            _uniform(size, like.device, like.real.dtype),
+            _uniform(size, like.device, like.dtype.to_real()),
             self._random.randrange(size - reach),
         )
         if strides:
             return pool.as_strided(shape, strides, start)
-        return pool[start : start + reach].view(shape)
+        return (
+            pool.as_strided(shape, like.stride(), start)
+            if like.is_contiguous()
+            else pool[start : start + reach].view(shape)
+        )
 
     def _moved_input(self, copy: Tensor, size: Tensor, dtype: torch.dtype, terms: int) -> Tensor:
         """A stable algorithm gives the exact result for inputs that are a little off."""
-        if copy.numel() <= _LARGEST_INSPECTED and _is_plain(copy, dtype).all():
-            return copy
         moved = torch.addcmul(
             copy, size, self._noise(copy), value=self._gain * _width(dtype, terms)
         )
-        return moved if moved.sum().isfinite() else moved.where(moved.isfinite(), copy)
+        return moved if _is_finite(moved) else moved.where(moved.isfinite(), copy)
 
     def _move_result(
         self, real: Tensor, exact: Tensor, kept: Tensor | None, terms: int, least: Tensor | None
@@ -118,7 +133,7 @@ class RandomRounding(Watcher):
         moved = torch.addcmul(exact, size, self._noise(exact), value=width)
         # A rounded constant moves all elements the same way, which no later sum evens out.
         moved = moved.mul_(1 + width * (self._random.random() - 0.5) / 2).to(real.dtype)
-        if kept is None and moved.sum().isfinite():
+        if kept is None and _is_finite(moved):
             real.copy_(moved)
         else:
             is_lost = ~moved.isfinite()
@@ -175,6 +190,7 @@ class RandomRounding(Watcher):
         is_bound = op.is_random or any(tensor.dtype == torch.uint8 for tensor in inputs)
         wider = {} if is_bound else _WIDEST if op.is_basic else _WIDER
         copies: dict[int, Tensor] = {}
+        moved_inputs: list[Tensor] = []
 
         def copied(value: Any) -> Any:
             if isinstance(value, torch.dtype):
@@ -185,7 +201,8 @@ class RandomRounding(Watcher):
                 copy = before.get(id(value), value)
                 if _is_rounded(value):
                     copy = copy.to(wider.get(value.dtype, value.dtype), copy=id(value) in before)
-                    if not op.is_basic:
+                    if not (op.is_basic or _is_all_plain(before.get(id(value), value))):
+                        moved_inputs.append(value)
                         copy = self._moved_input(
                             copy, op.size_of(copy, args), value.dtype, input_terms
                         )
@@ -205,7 +222,7 @@ class RandomRounding(Watcher):
             kept = None
             if op.is_basic and exact.dtype != real.dtype:
                 kept = exact == real
-            elif real.numel() <= _LARGEST_INSPECTED:
+            elif not moved_inputs and real.numel() <= _LARGEST_INSPECTED:
                 kept = (exact == real) & (real != 0) & _is_plain(exact, real.dtype)
             if id(real) in before and not op.is_basic:
                 untouched = real == before[id(real)]

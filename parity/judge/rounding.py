@@ -6,7 +6,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from functools import partial
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,19 @@ from parity.model.observation import CONSTRUCTION, Outcome
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import leaves_in
 
-# The runs of each round, and the factor on their errors. Only a value that is still over its budget
-# gets the next. The last round is for gradients: it flips each ReLU or maximum that a port could.
-_ROUNDS = ((3, 1), (5, 1), (12, 1), (8, 4))
-_HOPELESS = 30  # budgets
+
+@dataclass(frozen=True)
+class _Round:
+    """Only a value that is still undecided gets the next."""
+
+    runs: int
+    agrees_below: float = 1  # budgets
+    hopeless_above: float = 30
+    gain: float = 1  # on the errors
+
+
+# One run settles most values. The last round flips each ReLU or maximum that a port could.
+_ROUNDS = (_Round(1, 0.5, 10_000), _Round(2), _Round(5), _Round(12), _Round(8, gain=4))
 _UNREPEATABLE = "Python gives another value when it runs again, so its rounding was not measured"
 
 
@@ -34,26 +44,38 @@ class _Claim:
     budget: Budget
     usage: Usage
     hints: tuple[str, ...] = ()
+    is_open: bool = True
+    needs_a_flip: bool = False  # nothing else could explain it
+
+    def takes(self, round_: _Round) -> bool:
+        # In float64, no input lies so near a kink by chance.
+        may_flip = self.mismatch.is_of_gradient and self.budget.precision != torch.float64
+        return self.is_open and (may_flip if round_.gain > 1 else not self.needs_a_flip)
+
+    def review(self, round_: _Round, rounded_in: Collection[torch.dtype]) -> None:
+        usage = self.usage = self.budget.usage()
+        self.is_open = usage.budgets > round_.agrees_below
+        # In 16 bits, a value that was widened or may overflow can take many runs to make one step.
+        is_slow = any(dtype.itemsize == 2 for dtype in rounded_in) and (
+            self.budget.precision.itemsize > 2 or self.budget.is_near_overflow
+        )
+        is_far = usage.budgets > round_.hopeless_above or (usage.is_gross and round_.runs > 1)
+        if (is_far and not is_slow) or not rounded_in:
+            self.needs_a_flip = True
+            if not (self.takes(_ROUNDS[-1]) and rounded_in and math.isfinite(usage.budgets)):
+                self.close()
 
     @property
-    def is_open(self) -> bool:
-        return self.usage.budgets > 1 and not self.budget.is_final
-
-    @property
-    def may_flip(self) -> bool:
-        """In float64, no input lies so near a kink by chance."""
-        return self.mismatch.is_of_gradient and self.budget.precision != torch.float64
-
-    def is_hopeless(self, rounded_in: Collection[torch.dtype]) -> bool:
-        """A value that was widened from 16 bits may take many runs to move by one step."""
-        is_widened = any(t.itemsize == 2 < self.budget.precision.itemsize for t in rounded_in)
-        is_far = self.usage.is_gross or self.usage.budgets > _HOPELESS
-        return is_far and not (self.may_flip or is_widened)
+    def has_failed(self) -> bool:
+        return not self.is_open and self.usage.budgets > 1
 
     def close(self) -> None:
-        self.budget.is_final = True
+        self.is_open, self.budget.is_final = False, True
         if not self.budget.is_moved:
             self.usage = self.budget.usage()
+
+
+Claims = Mapping[int, list[_Claim]]  # by the indices of their steps
 
 
 def _has_float32_inputs(outcome: Outcome) -> bool:
@@ -71,15 +93,16 @@ def _claim(outcome: Outcome, mismatch: Mismatch, typical: float) -> _Claim:
     precision = precision_of(python, cpp, not is_tensor and _has_float32_inputs(outcome))
     typical = typical if mismatch.path == ("output",) else 0
     budget = Budget(python, cpp, precision, typical, mismatch.is_of_gradient)
-    return _Claim(outcome, mismatch, budget, budget.usage())
+    usage = budget.usage()
+    return _Claim(outcome, mismatch, budget, usage, is_open=usage.budgets > 1)
 
 
-def _open(claims: Mapping[int, list[_Claim]]) -> dict[int, list[_Claim]]:
-    found = {index: [claim for claim in own if claim.is_open] for index, own in claims.items()}
+def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
+    found = {index: list(filter(is_wanted, own)) for index, own in claims.items()}
     return {index: own for index, own in found.items() if own}
 
 
-def _require_repeatable(claims: Mapping[int, list[_Claim]], replay: Replay) -> None:
+def _require_repeatable(claims: Claims, replay: Replay) -> None:
     """Or whatever else changes from run to run would pass for rounding."""
     unchecked = dict(claims)
     for index, again in replay(claims.keys()):
@@ -88,47 +111,38 @@ def _require_repeatable(claims: Mapping[int, list[_Claim]], replay: Replay) -> N
             for claim in claims[index]
             if again.at(claim.mismatch.path) != claim.outcome.python.at(claim.mismatch.path)
         ]
-    for claim in (claim for own in unchecked.values() for claim in own):
+    for claim in chain(*unchecked.values()):
         claim.hints = (_UNREPEATABLE,) * math.isfinite(claim.usage.budgets)
         claim.close()
 
 
-def _close_after_a_failure(claims: Mapping[int, list[_Claim]]) -> None:
-    has_failed = False
+def _close_what_cannot_matter(claims: Claims, is_ordered: bool) -> None:
+    """A wrong output explains a wrong gradient. A trace or script ends at its first failure."""
+    is_past_a_failure = False
     for index, own in claims.items():
-        for claim in own if has_failed else ():
-            claim.budget.is_final = True
-        has_failed |= index != CONSTRUCTION and any(
-            claim.budget.is_final and claim.usage.budgets > 1 for claim in own
-        )
-
-
-def _measure(claims: Mapping[int, list[_Claim]], replay: Replay, is_ordered: bool) -> None:
-    if waiting := _open(claims):
-        _require_repeatable(waiting, replay)
-    seeds = count()
-    for runs, gain in _ROUNDS:
-        for claim in (claim for own in _open(claims).values() for claim in own):
-            if gain > 1 and not claim.may_flip:
+        failed = [claim.mismatch.aspect for claim in own if claim.has_failed]
+        for claim in own if is_past_a_failure or "output" in failed else ():
+            if claim.is_open and (is_past_a_failure or claim.needs_a_flip):
                 claim.close()
-        if not (waiting := _open(claims)):
-            return
-        for seed in islice(seeds, runs):
-            rounding = RandomRounding(seed, gain)
+        is_past_a_failure |= is_ordered and index != CONSTRUCTION and bool(failed)
+
+
+def _measure(claims: Claims, replay: Replay, is_ordered: bool) -> None:
+    seeds = count()
+    for round_ in _ROUNDS:
+        if not (waiting := _those(claims, partial(_Claim.takes, round_=round_))):
+            continue
+        for seed in islice(seeds, round_.runs):
+            rounding = RandomRounding(seed, round_.gain)
             for index, seen in replay(waiting.keys(), rounding.around):
                 for claim in waiting[index]:
-                    claim.budget.add_run(seen.at(claim.mismatch.path), gain)
-            if not rounding.dtypes:  # no operator of torch rounds anything here
-                break
-        for own in waiting.values():
-            for claim in own:
-                claim.usage = claim.budget.usage()
-            hopeless = [claim for claim in own if claim.is_hopeless(rounding.dtypes)]
-            is_wrong = any(claim.mismatch.aspect == "output" for claim in hopeless)
-            for claim in own if is_wrong or gain > 1 or not rounding.dtypes else hopeless:
-                claim.close()
-        if is_ordered:
-            _close_after_a_failure(claims)
+                    claim.budget.add_run(seen.at(claim.mismatch.path), round_.gain)
+        for claim in chain(*waiting.values()):
+            claim.review(round_, rounding.dtypes)
+        _close_what_cannot_matter(claims, is_ordered)
+    for claim in chain(*claims.values()):
+        if claim.is_open:
+            claim.close()
 
 
 def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
@@ -159,7 +173,12 @@ def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
 
 
 def excuse_rounding(
-    doubts: Doubts, replay: Replay, typical: Callable[[Outcome], float], is_ordered: bool
+    doubts: Doubts,
+    replay: Replay,
+    typical: Callable[[Outcome], float],
+    *,
+    is_ordered: bool,
+    is_repeatable: bool,
 ) -> None:
     """`typical` gives the usual size of what a call returns, if that is a plain number.
 
@@ -173,6 +192,8 @@ def excuse_rounding(
         ]
         for index, outcome in doubts.items()
     }
+    if not is_repeatable and (waiting := _those(claims, lambda claim: claim.is_open)):
+        _require_repeatable(waiting, replay)
     _measure(claims, replay, is_ordered)
     for index, own in claims.items():
         if own:

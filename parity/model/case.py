@@ -130,6 +130,7 @@ class Checks:
     # Off the CPU, the sides draw different dropout masks from one seed, and both are right.
     fuses_dropout: bool = False
     python_must_run: bool = False
+    is_repeatable: bool = False  # its Python side is known to give the same values each time
     # A call that Python refuses for its types has no twin: C++ would not have compiled.
     skip_ill_typed: bool = False
     gradients: bool = True

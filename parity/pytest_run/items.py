@@ -240,9 +240,9 @@ class Checker:
     def _run(self, number: int) -> Checked:
         assert self._session
         item = self._items[number]
-        explain = self._expectation(item.declared).explain
+        expectation = self._expectation(item.declared)
         try:
-            return self._session.check(item.declared, self._blank(item), explain)
+            return self._session.check(item.declared, self._blank(item), expectation)
         except _ENDINGS as ending:
             return _ENDINGS.index(type(ending)), ending.msg or ""
 

@@ -16,6 +16,7 @@ from parity.compiler.build import build
 from parity.compiler.cache import Cache
 from parity.compiler.plan import Extension
 from parity.compiler.progress import Progress
+from parity.judge.expectations import Expectation
 from parity.model.case import Case, Declaration, Entry, Project
 from parity.model.errors import WorkerLost
 from parity.model.result import Result
@@ -127,7 +128,7 @@ class Session:
         return result
 
     def check(
-        self, declaration: Declaration, blank: Result, explain: Explain
+        self, declaration: Declaration, blank: Result, expectation: Expectation
     ) -> tuple[Result, str]:
         """The result on the device that `blank` names, and what C++ printed."""
         case = self._cases[declaration]
@@ -137,11 +138,15 @@ class Session:
             return replace(blank, status="build_error", message=message), ""
 
         worker, threads = self._worker(case.project, blank.device), torch.get_num_threads()
+        if expectation.may_crash:  # which a used worker would have to run twice
+            worker.stop()
         torch.set_num_threads(self.threads)
         kernels = nullcontext() if blank.device == "cpu" else exact_kernels()
         try:
             with _in_folder(case), kernels:
-                result = self._confirmed(case, worker, explain, blank, seed_of(declaration.name))
+                result = self._confirmed(
+                    case, worker, expectation.explain, blank, seed_of(declaration.name)
+                )
         except Exception as error:
             result = stopped_by(error, blank)
         finally:

@@ -202,6 +202,7 @@ class Adapter(Checkable):
         checks = replace(
             checks,
             initial_weights=True,
+            is_repeatable=True,
             fuses_dropout=bool(re.fullmatch(spelling.FUSED_DROPOUT, self.api.name)),
         )
         return Case(
