@@ -110,6 +110,7 @@ class Budget:
         self._farthest: list[Array] = []  # for each element, of all runs from Python's value
         self._unstable: list[Array | None] = []  # finite in some runs only
         self._runs = 0
+        self._last: list[tuple[Array, Array, Array, Array]] = []  # measure, if the value is small
         self.is_final = False  # no more runs will come
 
     @property
@@ -172,7 +173,8 @@ class Budget:
     def usage(self) -> Usage:
         budgets = hidden = size = 0.0
         is_gross = False
-        for ours, theirs, errors, noise in self._measured():
+        self._last = list(self._measured()) if math.prod(self._shape) <= _SAMPLED else []
+        for ours, theirs, errors, noise in self._last or self._measured():
             # Zeros on both sides, as in a sparse gradient, would water the errors down.
             counted = (ours != 0) | (theirs != 0)
             if count := int(np.count_nonzero(counted)):
@@ -181,6 +183,8 @@ class Budget:
                 budgets = max(budgets, float(errors.max()) / self._limit, spread / overall)
                 far = np.count_nonzero(errors > _GROSS * overall)
                 is_gross |= bool(far > max(_SHORTEST_LINE, count / 4))
+                if budgets > 1:  # so nothing is hidden
+                    continue
                 counted &= np.isfinite(ours)
                 hidden += overall**2 * float(np.square(noise[counted], dtype=np.float64).sum())
                 size += float(np.square(abs(ours[counted]), dtype=np.float64).sum())
@@ -190,7 +194,10 @@ class Budget:
     def values(self) -> Values:
         """The elements that a budget which is overspent is spent on."""
         for limit in (self._limit, 2):
-            parts = ((ours, its, errors > limit) for ours, its, errors, _ in self._measured())
+            parts = (
+                (ours, its, errors > limit)
+                for ours, its, errors, _ in self._last or self._measured()
+            )
             if found := values_in(parts, self._shape):
                 return found
         raise AssertionError("the budget was not overspent")

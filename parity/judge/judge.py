@@ -110,13 +110,7 @@ class Judge:
         """Leaves only the mismatches that nothing excuses. `locate` may explain some of them."""
         excuses, has_state = self._trial.excuses, self._trial.construction is not None
         # Without the user's own tolerances, values are `Inexact` until this has judged them.
-        excuse_rounding(
-            doubts,
-            replay,
-            self._magnitudes.typical,
-            is_ordered=self._trial.is_ordered,
-            is_repeatable=self._case.checks.is_repeatable,
-        )
+        excuse_rounding(self._case, self._trial, doubts, replay, self._magnitudes.typical)
         if "uninitialised_memory" in excuses:
             excuse_uninitialised(doubts, replay)
         locate(doubts)

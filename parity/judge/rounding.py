@@ -16,6 +16,7 @@ import torch
 from parity.judge.budget import Budget, Usage, precision_of
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.random_rounding import RandomRounding
+from parity.model.case import Case, Trial
 from parity.model.mismatch import Inexact, Mismatch, Unequal
 from parity.model.observation import CONSTRUCTION, Outcome
 from parity.values.snapshot import Snapshot
@@ -86,15 +87,19 @@ def _has_float32_inputs(outcome: Outcome) -> bool:
     ) or any(array.dtype in (np.float16, np.float32) for array in leaves_in(given, np.ndarray))
 
 
-def _claim(outcome: Outcome, mismatch: Mismatch, typical: float) -> _Claim:
+def _claim(outcome: Outcome, mismatch: Mismatch, typical: float, is_drawn: bool) -> _Claim:
     assert outcome.cpp
     python, cpp = outcome.python.at(mismatch.path), outcome.cpp.at(mismatch.path)
     is_tensor = isinstance(python, Snapshot)
     precision = precision_of(python, cpp, not is_tensor and _has_float32_inputs(outcome))
     typical = typical if mismatch.path == ("output",) else 0
     budget = Budget(python, cpp, precision, typical, mismatch.is_of_gradient)
+    # Initial parameters are drawn or constant, so no run would move them.
+    budget.is_final = is_drawn and not outcome.step and mismatch.path[0] == "parameters"
     usage = budget.usage()
-    return _Claim(outcome, mismatch, budget, usage, is_open=usage.budgets > 1)
+    return _Claim(
+        outcome, mismatch, budget, usage, is_open=usage.budgets > 1 and not budget.is_final
+    )
 
 
 def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
@@ -173,28 +178,20 @@ def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
 
 
 def excuse_rounding(
-    doubts: Doubts,
-    replay: Replay,
-    typical: Callable[[Outcome], float],
-    *,
-    is_ordered: bool,
-    is_repeatable: bool,
+    case: Case, trial: Trial, doubts: Doubts, replay: Replay, typical: Callable[[Outcome], float]
 ) -> None:
-    """`typical` gives the usual size of what a call returns, if that is a plain number.
-
-    With `is_ordered`, only the first step that differs will be reported.
-    """
+    """`typical` gives the usual size of what a call returns, if that is a plain number."""
     claims = {
         index: [
-            _claim(outcome, mismatch, typical(outcome))
+            _claim(outcome, mismatch, typical(outcome), case.checks.initial_weights)
             for mismatch in outcome.mismatches
             if isinstance(mismatch.fact, Inexact)
         ]
         for index, outcome in doubts.items()
     }
-    if not is_repeatable and (waiting := _those(claims, lambda claim: claim.is_open)):
+    if not case.checks.is_repeatable and (waiting := _those(claims, lambda claim: claim.is_open)):
         _require_repeatable(waiting, replay)
-    _measure(claims, replay, is_ordered)
+    _measure(claims, replay, trial.is_ordered)
     for index, own in claims.items():
         if own:
             _decide(doubts[index], own)

@@ -7,6 +7,7 @@ standard library and of others close stdin, which a debugger needs, and hide how
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import resource
 import signal
@@ -84,6 +85,7 @@ class _Fork(Generic[Task, Answer]):
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             faulthandler.register(signal.SIGALRM, self._stack, all_threads=False, chain=True)
             watchdog.seconds = seconds
+            gc.freeze()  # or the collector would copy every page of the parent's objects
             while True:
                 answer = work(connection.recv())
                 _flush()
