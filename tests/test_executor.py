@@ -139,3 +139,28 @@ def test_one_number_from_one_input_is_not_called_constant():
     assert function(torch.sum, torch.sum, x).caveats == ()
     twice = judged("function", torch.sum, torch.sum, inputs=[(x * 0,), (x[0] * 0,)])
     assert twice.caveats == ("every output is the constant 0.0",)
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "agree"), (2, "differ")])
+def test_an_input_without_a_gradient_leaves_the_others_theirs(factor, status):
+    def port(x, labels, weight):
+        return F.cross_entropy(x.detach() + factor * (x - x.detach()), labels, weight)
+
+    original = lambda x, labels, weight: F.cross_entropy(x, labels, weight)  # noqa: E731
+    assert function(original, port, x, torch.arange(4), x[0].abs()).status == status
+
+
+def test_an_original_need_not_have_a_derivative():
+    assert function(lambda x: x // 2, lambda x: (x / 2).floor(), x).status == "agree"
+
+
+def test_a_backward_pass_that_both_sides_refuse_proves_little():
+    [caveat] = function(lambda x: x // 2, lambda x: x // 2, x.clone().requires_grad_()).caveats
+    assert caveat.startswith("both sides refuse a backward pass")
+
+
+def test_a_generator_that_raises_refuses_the_call():
+    def halves(n):
+        yield 1 / n
+
+    assert judged("function", halves, lambda n: [1 / n], inputs=[(0,), (2,)]).status == "agree"

@@ -268,3 +268,41 @@ def test_a_kernel_with_a_workspace_keeps_its_dtype():
     with RandomRounding(0):
         [moved] = torch.autograd.grad(layer(x)[0].sum(), x)
     assert 0 < (moved - plain).norm() / plain.norm() < 0.05
+
+
+def top_three(x):
+    return x.masked_fill(x < x.topk(3).values[..., -1:], -1e9)
+
+
+@pytest.mark.parametrize("finish", [torch.clone, lambda x: x.log_softmax(-1)])
+@pytest.mark.parametrize(("scale", "status"), [(1 / 0.7, "agree"), (1.5, "differ")])
+def test_a_mask_covers_for_no_fault(finish, scale, status):
+    original = lambda x: finish(top_three(x.detach() / 0.7))  # noqa: E731
+    assert (
+        function(original, lambda x: finish(top_three(x.detach() * scale)), randn(8, 100)).status
+        == status
+    )
+
+
+def test_a_number_that_was_cut_short_is_not_taken_for_a_float32():
+    assert (
+        function(lambda a, b: a / b, lambda a, b: float(a // b), 10_000_001, 3).status == "differ"
+    )
+
+
+def test_a_loop_that_runs_until_it_converges_ends():
+    def root(x):
+        guess = x = x.detach()
+        while ((better := (guess + x / guess) / 2) - guess).abs().max() >= 1e-6:
+            guess = better
+        return (better * 50).sin()
+
+    x = randn(256).abs() * 3 + 1
+    assert function(root, lambda x: (x.detach().sqrt() * 50).sin(), x).status == "agree"
+
+
+def test_a_probability_stays_one_under_random_rounding():
+    weight = randn(16, 768, seed=1)
+    original = lambda h: torch.distributions.Bernoulli((h @ weight.T).sigmoid()).mean  # noqa: E731
+    port = lambda h: (h.unsqueeze(1) * weight).sum(-1).sigmoid()  # noqa: E731
+    assert function(original, port, randn(64, 768)).status == "agree"

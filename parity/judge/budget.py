@@ -1,6 +1,6 @@
 """The rounding budget of one value: how far from Python's a right port's may lie.
 
-docs/rounding.md describes the rule. The constants here and in random_rounding.py are all of it.
+docs/verdicts.md describes the rule. The constants here and in random_rounding.py are all of it.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from parity.values.snapshot import Array, Snapshot
 # The least noise of a value, in eps of its size and by its bytes: where runs have measured the
 # noise, and where it comes from arithmetic that they cannot see, as in numpy or plain Python.
 _LEAST_NOISE = {2: (0.35, 0.7), 4: (2.0, 8.0), 8: (8192.0, 8192.0)}
+_REACH = 1000
 _GROSS = 3  # budgets
 _FLIP = 2  # times the farthest that the runs before have moved a value
 _SAMPLED, _SAMPLED_IN_A_LINE, _SHORTEST_LINE = 4096, 48, 8
@@ -46,20 +47,22 @@ def _typical_of_lines(noise: Array, axis: int) -> Array:
     return np.where(counts >= _SHORTEST_LINE, medians, np.inf)
 
 
-def _pooled(noise: Array, width: int) -> Array:
+def _pooled(noise: Array, is_live: Array, width: int, reach: float) -> Array:
     """A few runs say little about one element, so each gets at least what its neighbours show.
 
-    That is the least of the medians of its row, its column and the whole, so that large values in
-    one part of a tensor cover for no fault in another.
+    That is the least of the medians of its row, its column and the whole, and at most `reach` times
+    its own. Only elements that move or differ count. So large values, such as those of a mask,
+    cover for no fault in small ones.
     """
-    moved = noise[noise > 0]
+    live = np.where(is_live, noise, 0)
+    moved = live[live > 0]
     sample = np.sort(moved[:: max(1, len(moved) // _SAMPLED) | 1])
     least = sample[(len(sample) - 1) // 2] if len(sample) else 0
     if 1 < width < len(noise) and len(noise) % width == 0:
-        rows = noise.reshape(-1, width)
+        rows = live.reshape(-1, width)
         lines = np.minimum(_typical_of_lines(rows, 0), _typical_of_lines(rows, 1))
         least = np.minimum(lines, least).ravel()
-    return np.maximum(noise, least)
+    return np.where(noise > 0, np.clip(least, noise, reach * noise), least)
 
 
 def _parts(value: Any) -> Iterator[Array]:
@@ -69,8 +72,10 @@ def _parts(value: Any) -> Iterator[Array]:
 
 
 def _fits_float32(value: Any) -> bool:
-    with np.errstate(over="ignore"):
-        return bool(np.array_equal(np.float32(value), np.float64(value), equal_nan=True))
+    """A whole number fits by chance, such as one that a port has cut short."""
+    numbers = np.array(value, np.float64)
+    with np.errstate(all="ignore"):
+        return bool((numbers.astype(np.float32) == numbers).all() and (numbers % 1).any())
 
 
 def precision_of(python: Any, cpp: Any, has_float32_inputs: bool) -> torch.dtype:
@@ -101,7 +106,8 @@ class Budget:
         typical: float = 0,
         is_gradient: bool = False,
     ) -> None:
-        self._python, self._cpp, self.precision, self._typical = python, cpp, precision, typical
+        self._python, self._cpp, self.precision = python, cpp, precision
+        self._typical = typical * (_LEAST_NOISE[8][1] if precision == torch.float64 else 1)
         self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
         # The rows of a gradient are sums that cancel, whose size says nothing of their noise.
         self._width = self._shape[-1] if self._shape and not is_gradient else 1
@@ -109,7 +115,7 @@ class Budget:
         self._limit = _single_limit(max(1, math.prod(self._shape)), precision)
         self._farthest: list[Array] = []  # for each element, of all runs from Python's value
         self._unstable: list[Array | None] = []  # finite in some runs only
-        self._runs = 0
+        self.runs = 0
         self._last: list[tuple[Array, Array, Array, Array]] = []  # measure, if the value is small
         self.is_final = False  # no more runs will come
 
@@ -133,7 +139,7 @@ class Budget:
             fits = (isinstance(value, float) or is_vector(value)) and np.shape(value) == self._shape
         if not fits:
             return
-        self._runs += 1
+        self.runs += 1
         for number, (ours, moved) in enumerate(zip(_parts(python), _parts(value), strict=True)):
             distance = errors_between(ours, moved)
             if number == len(self._farthest):
@@ -143,40 +149,47 @@ class Budget:
                 distance[is_unstable], known = 0, self._unstable[number]
                 self._unstable[number] = is_unstable if known is None else is_unstable | known
             if gain > 1:  # larger errors move a value in proportion, and what is more has flipped
-                is_flipped = distance > _FLIP * gain * _pooled(self._farthest[number], self._width)
+                far = self._farthest[number]
+                is_flipped = distance > _FLIP * gain * _pooled(far, far > 0, self._width, np.inf)
                 distance = np.where(is_flipped, distance, distance / gain)
             np.maximum(self._farthest[number], distance, out=self._farthest[number])
 
     def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """For each part: both sides' elements, their errors in units of noise, and that noise."""
+        """For each part: both sides' elements, their errors in units of noise, and that noise.
+
+        The noise is given as zero where nothing moves or differs.
+        """
         info = torch.finfo(self.precision)
         is_seen = isinstance(self._python, Snapshot) and (self.is_moved or not self.is_final)
         # Autograd adds up the uses of a 16-bit tensor in 16 bits, and a port may have more of them.
         is_summed = self._is_gradient and self.precision.itemsize == 2
         least = _LEAST_NOISE[self.precision.itemsize][is_summed or not is_seen] * info.eps
         # The farthest of so many normal draws lies about this many deviations out.
-        deviations = 0.8 + 0.46 * math.log(max(self._runs, 1))
-        for number, (ours, theirs) in enumerate(
-            zip(_parts(self._python), _parts(self._cpp), strict=True)
-        ):
+        deviations = 0.8 + 0.46 * math.log(max(self.runs, 1))
+        # Among many values, some are far smaller than the rest by chance. Runs show that by themselves.
+        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
+        pairs = zip(_parts(self._python), _parts(self._cpp), strict=True)
+        for number, (ours, theirs) in enumerate(pairs):
             errors, sizes = errors_between(ours, theirs), abs(ours)
-            noise = least * np.maximum(np.where(np.isfinite(sizes), sizes, 0), self._typical)
+            noise = np.maximum(
+                least * np.where(np.isfinite(sizes), sizes, 0), self._typical * info.eps
+            )
+            is_live = errors > 0
             if self._farthest:
                 noise = np.maximum(noise, self._farthest[number] / deviations)
+                is_live |= self._farthest[number] > 0
                 if (is_unstable := self._unstable[number]) is not None:
                     errors[is_unstable & (errors == np.inf)] = 0
-            noise = _pooled(noise, self._width)
-            noise = np.maximum(noise, info.tiny * info.eps)
-            yield ours, theirs, errors / noise, noise
+            noise = np.maximum(_pooled(noise, is_live, self._width, reach), info.tiny * info.eps)
+            yield ours, theirs, errors / noise, np.where(is_live, noise, 0)
 
     @np.errstate(all="ignore")
     def usage(self) -> Usage:
         budgets = hidden = size = 0.0
         is_gross = False
         self._last = list(self._measured()) if math.prod(self._shape) <= _SAMPLED else []
-        for ours, theirs, errors, noise in self._last or self._measured():
-            # Zeros on both sides, as in a sparse gradient, would water the errors down.
-            counted = (ours != 0) | (theirs != 0)
+        for ours, _, errors, noise in self._last or self._measured():
+            counted = noise > 0  # or constants and zeros would water the errors down
             if count := int(np.count_nonzero(counted)):
                 overall = _overall_limit(count)
                 spread = math.sqrt(np.square(errors, dtype=np.float64).sum() / count)

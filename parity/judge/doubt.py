@@ -20,6 +20,10 @@ def plainly(_: int) -> AbstractContextManager[None]:
 
 class Replay(Protocol):
     def __call__(
-        self, indices: Collection[int], around: Around = plainly, reseed: int = 0
+        self,
+        indices: Collection[int],
+        around: Around = plainly,
+        reseed: int = 0,
+        backward: bool = True,
     ) -> Iterator[tuple[int, Observation]]:
         """Runs a new Python side, and gives those steps in order. It stops short if it fails."""

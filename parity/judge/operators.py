@@ -31,6 +31,7 @@ _BASIC = re.compile(r"r?sub|add|mul|div|sqrt|reciprocal|remainder|fmod|floor_div
 _CANCELLING = re.compile(
     r"(r?sub|add|gelu|silu|mish|softplus|hardswish|log_sigmoid|[cs]?elu)(_\w+ward)?"
 )
+_WITHIN_ONE = {"sigmoid", "hardsigmoid", "tanh", "softmax", "safe_softmax", "sin", "cos", "erf"}
 _PRODUCT = re.compile(r"(add|badd)?b?m[mv]|v?dot")
 _ALONG_A_DIMENSION = re.compile(r".*softmax.*|cum(sum|prod)|logcumsumexp")
 
@@ -49,6 +50,7 @@ class Operator:
     is_exact: bool
     is_basic: bool
     is_cancelling: bool
+    is_within_one: bool  # which later code may assert
     is_random: bool
     is_repeatable: bool  # it does nothing but return and write its tensors
     written: tuple[tuple[int, str], ...]  # the position and name of each argument
@@ -94,6 +96,7 @@ def operator(func: Any) -> Operator:
         is_exact=bool(func.is_view or torch.Tag.inplace_view in tags or _EXACT.fullmatch(name)),
         is_basic=bool(_BASIC.fullmatch(name)),
         is_cancelling=bool(_CANCELLING.fullmatch(name)),
+        is_within_one=name in _WITHIN_ONE,
         is_random=torch.Tag.nondeterministic_seeded in tags,
         is_repeatable=func.namespace == "aten",
         written=tuple(written),

@@ -32,6 +32,7 @@ _WIDTH_IN_16_BITS, _WIDTH = 1.0, 4.0
 # A plain loop over n terms is off by about this many eps, times the root of n.
 _WIDTH_OF_A_SUM = 0.75
 _NOISE, _LARGEST_INSPECTED = 1 << 20, 1 << 16  # elements
+_FIRST_STRETCH = 4096  # operators
 _STRIDES = (1, 131, 1031, 257, 521, 67, 17, 5)
 
 
@@ -84,12 +85,14 @@ class RandomRounding(Watcher):
         super().__init__()
         self._gain = gain
         self._random = Random(seed)
+        self._count = 0  # of operators in this call
         self._weights: WeakIdKeyDictionary | None = None  # their storages, during a construction
         self._last_sum = 0, 1  # the address of the latest sum, and its number of terms
         self.dtypes: set[torch.dtype] = set()  # that it has rounded in
 
     def around(self, index: int) -> RandomRounding:
         """Weights that a constructor draws are the same on both sides, whatever it does to them."""
+        self._count = 0
         self._weights = WeakIdKeyDictionary() if index == CONSTRUCTION else None
         return self
 
@@ -148,7 +151,10 @@ class RandomRounding(Watcher):
             result = func(*args, **kwargs)
             drawn.update(dict.fromkeys(_storages(result)))
             return result
-        if op.is_exact or kwargs.get("generator"):
+        self._count += not op.is_exact
+        # A loop that runs until it converges needs a stretch without errors, so those come in turn.
+        is_quiet = (self._count // _FIRST_STRETCH).bit_length() % 2
+        if op.is_exact or is_quiet or kwargs.get("generator"):
             return func(*args, **kwargs)
         given = [args[n] if n < len(args) else kwargs.get(name) for n, name in op.written]
         written, inputs = list(tensors_in(given)), list(tensors_in((args, kwargs)))
@@ -229,3 +235,5 @@ class RandomRounding(Watcher):
                 kept = untouched if kept is None else kept | untouched
             least = copied(inputs[0]).abs() / 2 if op.is_cancelling and real is results[0] else None
             self._move_result(real, exact, kept, terms, least)
+            if op.is_within_one and not real.is_complex():
+                real.clamp_(-1, 1)

@@ -35,6 +35,7 @@ class _Round:
 
 # One run settles most values. The last round flips each ReLU or maximum that a port could.
 _ROUNDS = (_Round(1, 0.5, 10_000), _Round(2), _Round(5), _Round(12), _Round(8, gain=4))
+_FRAGILE = "Python fails under random rounding, so its rounding was not measured"
 _UNREPEATABLE = "Python gives another value when it runs again, so its rounding was not measured"
 
 
@@ -56,6 +57,7 @@ class _Claim:
     def review(self, round_: _Round, rounded_in: Collection[torch.dtype]) -> None:
         usage = self.usage = self.budget.usage()
         self.is_open = usage.budgets > round_.agrees_below
+        self.hints = (_FRAGILE,) * (not self.budget.runs)
         # In 16 bits, a value that was widened or may overflow can take many runs to make one step.
         is_slow = any(dtype.itemsize == 2 for dtype in rounded_in) and (
             self.budget.precision.itemsize > 2 or self.budget.is_near_overflow
@@ -69,6 +71,15 @@ class _Claim:
     @property
     def has_failed(self) -> bool:
         return not self.is_open and self.usage.budgets > 1
+
+    def judged(self) -> Mismatch:
+        """Of a claim that is over its budget."""
+        assert self.outcome.cpp
+        python, cpp = (
+            side.at(self.mismatch.path) for side in (self.outcome.python, self.outcome.cpp)
+        )
+        fact = Unequal(python, cpp) if isinstance(python, float) else self.budget.values()
+        return replace(self.mismatch, fact=fact, budgets=self.usage.budgets, hints=self.hints)
 
     def close(self) -> None:
         self.is_open, self.budget.is_final = False, True
@@ -100,6 +111,10 @@ def _claim(outcome: Outcome, mismatch: Mismatch, typical: float, is_drawn: bool)
     return _Claim(
         outcome, mismatch, budget, usage, is_open=usage.budgets > 1 and not budget.is_final
     )
+
+
+def _looks_wrong(claim: _Claim) -> bool:
+    return claim.mismatch.aspect == "output" and claim.usage.budgets > _ROUNDS[0].hopeless_above
 
 
 def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
@@ -135,23 +150,23 @@ def _close_what_cannot_matter(claims: Claims, is_ordered: bool) -> None:
 def _measure(claims: Claims, replay: Replay, is_ordered: bool) -> None:
     seeds = count()
     for round_ in _ROUNDS:
+        _close_what_cannot_matter(claims, is_ordered)
         if not (waiting := _those(claims, partial(_Claim.takes, round_=round_))):
             continue
+        backward = any(claim.mismatch.is_of_gradient for claim in chain(*waiting.values()))
         for seed in islice(seeds, round_.runs):
             rounding = RandomRounding(seed, round_.gain)
-            for index, seen in replay(waiting.keys(), rounding.around):
+            for index, seen in replay(waiting.keys(), rounding.around, backward=backward):
                 for claim in waiting[index]:
                     claim.budget.add_run(seen.at(claim.mismatch.path), round_.gain)
         for claim in chain(*waiting.values()):
             claim.review(round_, rounding.dtypes)
-        _close_what_cannot_matter(claims, is_ordered)
     for claim in chain(*claims.values()):
         if claim.is_open:
             claim.close()
 
 
 def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
-    assert outcome.cpp
     excused = [claim for claim in claims if claim.usage.budgets <= 1]
     # Some gradients are zero but for rounding, so all those of a call count as one value.
     groups: dict[Any, list[Usage]] = defaultdict(list)
@@ -166,14 +181,7 @@ def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
     outcome.hidden = hidden
     outcome.excuse("rounding", [claim.mismatch for claim in excused])
 
-    judged = {}
-    for claim in claims:
-        if claim.usage.budgets > 1:
-            python, cpp = (side.at(claim.mismatch.path) for side in (outcome.python, outcome.cpp))
-            fact = Unequal(python, cpp) if isinstance(python, float) else claim.budget.values()
-            judged[id(claim.mismatch)] = replace(
-                claim.mismatch, fact=fact, budgets=claim.usage.budgets, hints=claim.hints
-            )
+    judged = {id(claim.mismatch): claim.judged() for claim in claims if claim.usage.budgets > 1}
     outcome.mismatches = [judged.get(id(mismatch), mismatch) for mismatch in outcome.mismatches]
 
 
@@ -191,6 +199,19 @@ def excuse_rounding(
     }
     if not case.checks.is_repeatable and (waiting := _those(claims, lambda claim: claim.is_open)):
         _require_repeatable(waiting, replay)
+    # An output that looks plainly wrong goes first. If it is, its gradients need no backward pass,
+    # and if a known difference expects it to be, nothing needs a run.
+    suspects = _those(claims, _looks_wrong)
+    for index, own in suspects.items():
+        if case.is_expected and case.is_expected(
+            trial, replace(doubts[index], mismatches=[own[0].judged()])
+        ):
+            for claim in own:
+                claim.is_open = False
+    _measure(suspects, replay, trial.is_ordered)
+    for index, own in suspects.items():
+        for claim in claims[index] if any(suspect.has_failed for suspect in own) else ():
+            claim.is_open &= not claim.mismatch.is_of_gradient
     _measure(claims, replay, trial.is_ordered)
     for index, own in claims.items():
         if own:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     import torch
 
+    from parity.model.observation import Outcome
+
 Mode = Literal["eval", "train", "as_built"]
 # The bundled suite's three parts, or a user's own suite.
 Source = Literal["dicts", "derived", "self_check", "user"]
@@ -179,6 +181,8 @@ class Case:
     port: Port | None = None
     # Methods of ours, which take the Python object as their first argument.
     methods: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    # In the bundled suite: whether known differences explain an outcome.
+    is_expected: Callable[[Trial, Outcome], bool] | None = None
 
 
 @dataclass(frozen=True)

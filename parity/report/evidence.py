@@ -40,7 +40,7 @@ class Evidence:
         self.returned = self.proving = self.refused = 0
         self.excuses: Counter[Excuse] = Counter()
         self.hidden: dict[str, float] = {}
-        self.first_refusal = ""
+        self.first_refusal = self._no_backward = ""
         self._values: set[Any] = set()  # distinct ones, up to the second
         self._count = 0
         self._first_input: tuple[Any, ...] | None = None
@@ -55,6 +55,8 @@ class Evidence:
             self.hidden[kind] = max(self.hidden.get(kind, 0), share)
         if python.error is None and cpp.error is None and outcome.step:
             self.returned += 1
+            if python.backward_error and cpp.backward_error:
+                self._no_backward = first_line(python.backward_error)[:200]
             is_in_place = python.output is None and trial.construction is None
             result = [*python.arguments, *python.written.values()] if is_in_place else python.output
             if outcome.is_conclusive and _proves_something(result):
@@ -90,6 +92,8 @@ class Evidence:
         if self.refused > self.returned:
             total = self.refused + self.returned
             yield f"both sides refuse {self.refused} of {total} calls: {self.first_refusal}"
+        if self._no_backward:
+            yield f"both sides refuse a backward pass, so it compared no gradients: {self._no_backward}"
         if self.hidden.get("value", 0) > _WIDE_BUDGET:
             yield "rounding is so large here that it could hide a gross fault"
 

@@ -17,18 +17,35 @@ _ABOUT_GRADIENTS = re.compile(r"grad|differentia|derivative|leaf", re.IGNORECASE
 
 def refuses_unasked_gradients(outcome: Outcome) -> bool:
     """Whether a port fails only because we, and not its user, made an input require a gradient."""
-    step, errors = outcome.step, (outcome.python.error, outcome.cpp and outcome.cpp.error)
-    return bool(step and not all(t.requires_grad for t in step.differentiate)) and any(
-        _ABOUT_GRADIENTS.search(error) for error in errors if error
-    )
+    step, python = outcome.step, outcome.python
+    if not step or all(tensor.requires_grad for tensor in step.differentiate):
+        return False
+    errors = python.error, outcome.cpp and outcome.cpp.error
+    return python.backward_error is not None or any(_ABOUT_GRADIENTS.search(e) for e in errors if e)
 
 
-def with_asked_gradients(trial: Trial) -> Trial:
-    steps = tuple(
-        replace(step, differentiate=tuple(t for t in step.differentiate if t.requires_grad))
-        for step in trial.steps
-    )
-    return replace(trial, steps=steps, note="the inputs' gradients are refused, and were left out")
+def with_asked_gradients(case: Case, trial: Trial, outcome: Outcome, device: str) -> Trial:
+    """For a function that Python refuses, it also keeps each gradient that Python gives alone."""
+
+    def wanting(kept: Collection[int]) -> Trial:
+        steps = tuple(
+            replace(
+                s,
+                differentiate=tuple(t for t in s.differentiate if t.requires_grad or id(t) in kept),
+            )
+            for s in trial.steps
+        )
+        return replace(
+            trial, steps=steps, note="some inputs' gradients are refused, and were left out"
+        )
+
+    unasked = {id(tensor) for tensor in trial.steps[0].differentiate if not tensor.requires_grad}
+    if trial.construction or not outcome.python.raised or len(unasked) < 2:
+        return wanting(())
+    possible = {
+        n for n in unasked if not any(s.raised for s in python_alone(case, wanting({n}), device))
+    }
+    return wanting(possible if possible < unasked else ())
 
 
 def _blames_gradients(outcome: Outcome) -> bool:

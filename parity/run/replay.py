@@ -39,7 +39,11 @@ class Replayer:
     likes: Mapping[int, Observation | None] = field(default_factory=dict)
 
     def __call__(
-        self, indices: Collection[int], around: Around = plainly, reseed: int = 0
+        self,
+        indices: Collection[int],
+        around: Around = plainly,
+        reseed: int = 0,
+        backward: bool = True,
     ) -> Iterator[tuple[int, Observation]]:
         side = python_side(self.case, self.trial, self.device, around, reseed, self.weights)
         steps: Sequence[int] = sorted(indices)
@@ -53,7 +57,10 @@ class Replayer:
             for index in steps:
                 # The steps that are not wanted only keep the state right.
                 seen = side.step(
-                    index, side.arguments(index), self.likes.get(index), index in indices
+                    index,
+                    side.arguments(index),
+                    self.likes.get(index),
+                    backward and index in indices,
                 )
                 if isinstance(seen, Observation) and index in indices:
                     yield index, seen

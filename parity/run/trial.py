@@ -170,7 +170,9 @@ class TrialRun:
                 outcome = self._step(index)
                 if self._case.port and refuses_unasked_gradients(outcome):
                     rest = replace(trial, steps=trial.steps[index:], is_repeat=bool(self._link))
-                    self.follow_ups.append(with_asked_gradients(rest))
+                    self.follow_ups.append(
+                        with_asked_gradients(self._case, rest, outcome, self._backend.device)
+                    )
                     break
                 if must_hold or outcome.mismatches or outcome.lost:
                     self._held.append(outcome)

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from parity.model.case import Case, Inexpressible, Trial
 from parity.model.errors import WorkerLost
+from parity.model.observation import Outcome
 from parity.model.result import Result
-from parity.report.differences import Explain
+from parity.report.differences import Explain, differences_in
 from parity.report.tally import Tally
 from parity.run.executor import run_trials
 from parity.sides.side import Backend
@@ -54,6 +55,11 @@ def check(
     case: Case, backend: Backend, explain: Explain, blank: Result, raises_a_crash: bool = False
 ) -> Result:
     """With `raises_a_crash`, the first crash of C++ ends it, and is not yet blamed on the case."""
+
+    def is_expected(trial: Trial, outcome: Outcome) -> bool:
+        return all(found.cause for _, found in differences_in(case, trial, outcome, explain))
+
+    case = replace(case, is_expected=is_expected if blank.source == "derived" else None)
     tally = Tally(case, explain, backend.device)
     try:
         _run(case, backend, tally, raises_a_crash)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import sys
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from parity.model.case import Case, Nested, Replaced, Step, Trial
 from parity.model.errors import CaseError, WorkerLost
 from parity.model.observation import CONSTRUCTION, Answer, Observation
 from parity.system.watchdog import watchdog
-from parity.values.crossing import plain_result
+from parity.values.crossing import MAX_ITEMS, plain_result
 from parity.values.seeding import generator_states
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import map_leaves, tensors_in
@@ -25,7 +27,7 @@ from parity.values.wire import Arguments
 _WEIGHT_NOISE = 0.1
 _OUT_OF_MEMORY = ("DefaultCPUAllocator:", "out of memory", "std::bad_alloc")
 # Of a step that runs under a watcher of the judge's, for the watchdog.
-_SLOWDOWN = 50
+_SLOWDOWN = 20
 # Apart from the default generator, whose draws belong to the code under test.
 _OWN_GENERATOR = torch.Generator()
 _SEEDS_APART = 1_000_003
@@ -233,10 +235,12 @@ class PythonSide:
             before = generator_states(self._device) if is_watched else []
             with watchdog, self._around(index):
                 original = self._run(own)
+                if isinstance(original, Iterator):  # which runs only now
+                    original = list(islice(original, MAX_ITEMS + 1))
         except Exception as error:
             return _refusal(error)
         convert = self._case.as_cpp_returns
-        with watchdog:  # a generator runs only now
+        with watchdog:  # a generator inside it may never end
             output = plain_result(convert(original) if convert else original, like and like.output)
 
         seen = Observation(original=original if checks.invariants else None)
