@@ -89,6 +89,7 @@ def precision_of(python: Any, cpp: Any, has_float32_inputs: bool) -> torch.dtype
 @dataclass(frozen=True)
 class Usage:
     budgets: float  # above 1, the values differ
+    at_least: float  # the same, were every element as noisy as the noisiest
     is_gross: bool  # many elements are over it several times
     # Sums of squares: of the largest fault that would pass, and of the values.
     hidden: float
@@ -109,8 +110,6 @@ class Budget:
         self._python, self._cpp, self.precision = python, cpp, precision
         self._typical = typical * (_LEAST_NOISE[8][1] if precision == torch.float64 else 1)
         self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
-        # The rows of a gradient are sums that cancel, whose size says nothing of their noise.
-        self._width = self._shape[-1] if self._shape and not is_gradient else 1
         self._is_gradient = is_gradient
         self._limit = _single_limit(max(1, math.prod(self._shape)), precision)
         self._farthest: list[Array] = []  # for each element, of all runs from Python's value
@@ -150,7 +149,7 @@ class Budget:
                 self._unstable[number] = is_unstable if known is None else is_unstable | known
             if gain > 1:  # larger errors move a value in proportion, and what is more has flipped
                 far = self._farthest[number]
-                is_flipped = distance > _FLIP * gain * _pooled(far, far > 0, self._width, np.inf)
+                is_flipped = distance > _FLIP * gain * _pooled(far, far > 0, 1, np.inf)
                 distance = np.where(is_flipped, distance, distance / gain)
             np.maximum(self._farthest[number], distance, out=self._farthest[number])
 
@@ -166,7 +165,7 @@ class Budget:
         least = _LEAST_NOISE[self.precision.itemsize][is_summed or not is_seen] * info.eps
         # The farthest of so many normal draws lies about this many deviations out.
         deviations = 0.8 + 0.46 * math.log(max(self.runs, 1))
-        # Among many values, some are far smaller than the rest by chance. Runs show that by themselves.
+        # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
         reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
         pairs = zip(_parts(self._python), _parts(self._cpp), strict=True)
         for number, (ours, theirs) in enumerate(pairs):
@@ -180,12 +179,17 @@ class Budget:
                 is_live |= self._farthest[number] > 0
                 if (is_unstable := self._unstable[number]) is not None:
                     errors[is_unstable & (errors == np.inf)] = 0
-            noise = np.maximum(_pooled(noise, is_live, self._width, reach), info.tiny * info.eps)
+            # A gradient is a sum that may cancel, so its size says little of its noise.
+            if self._is_gradient:
+                noise = _pooled(noise, noise > 0, 1, np.inf)
+            else:
+                noise = _pooled(noise, is_live, self._shape[-1] if self._shape else 1, reach)
+            noise = np.maximum(noise, info.tiny * info.eps)
             yield ours, theirs, errors / noise, np.where(is_live, noise, 0)
 
     @np.errstate(all="ignore")
     def usage(self) -> Usage:
-        budgets = hidden = size = 0.0
+        budgets = at_least = hidden = size = 0.0
         is_gross = False
         self._last = list(self._measured()) if math.prod(self._shape) <= _SAMPLED else []
         for ours, _, errors, noise in self._last or self._measured():
@@ -194,6 +198,7 @@ class Budget:
                 overall = _overall_limit(count)
                 spread = math.sqrt(np.square(errors, dtype=np.float64).sum() / count)
                 budgets = max(budgets, float(errors.max()) / self._limit, spread / overall)
+                at_least = max(at_least, float((errors * noise).max() / noise.max()) / self._limit)
                 far = np.count_nonzero(errors > _GROSS * overall)
                 is_gross |= bool(far > max(_SHORTEST_LINE, count / 4))
                 if budgets > 1:  # so nothing is hidden
@@ -201,7 +206,7 @@ class Budget:
                 counted &= np.isfinite(ours)
                 hidden += overall**2 * float(np.square(noise[counted], dtype=np.float64).sum())
                 size += float(np.square(abs(ours[counted]), dtype=np.float64).sum())
-        return Usage(budgets, is_gross, hidden, size)
+        return Usage(budgets, at_least, is_gross, hidden, size)
 
     @np.errstate(all="ignore")
     def values(self) -> Values:

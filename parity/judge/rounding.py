@@ -62,7 +62,7 @@ class _Claim:
         is_slow = any(dtype.itemsize == 2 for dtype in rounded_in) and (
             self.budget.precision.itemsize > 2 or self.budget.is_near_overflow
         )
-        is_far = usage.budgets > round_.hopeless_above or (usage.is_gross and round_.runs > 1)
+        is_far = usage.at_least > round_.hopeless_above or (usage.is_gross and round_.runs > 1)
         if (is_far and not is_slow) or not rounded_in:
             self.needs_a_flip = True
             if not (self.takes(_ROUNDS[-1]) and rounded_in and math.isfinite(usage.budgets)):
@@ -114,7 +114,7 @@ def _claim(outcome: Outcome, mismatch: Mismatch, typical: float, is_drawn: bool)
 
 
 def _looks_wrong(claim: _Claim) -> bool:
-    return claim.mismatch.aspect == "output" and claim.usage.budgets > _ROUNDS[0].hopeless_above
+    return not claim.mismatch.is_of_gradient and claim.usage.at_least > _ROUNDS[0].hopeless_above
 
 
 def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
@@ -166,6 +166,22 @@ def _measure(claims: Claims, replay: Replay, is_ordered: bool) -> None:
             claim.close()
 
 
+def _measure_suspects(case: Case, trial: Trial, claims: Claims, replay: Replay) -> None:
+    """What looks plainly wrong goes first, since it saves most of the work if it is."""
+    suspects = _those(claims, _looks_wrong)
+    for own in suspects.values() if case.is_expected else ():
+        alone = replace(own[0].outcome, mismatches=[own[0].judged()])
+        if case.is_expected and case.is_expected(trial, alone):
+            for claim in own:
+                claim.is_open = False
+    _measure(suspects, replay, trial.is_ordered)
+    # The gradients of a wrong output need no backward pass.
+    for index, own in suspects.items():
+        if any(claim.has_failed and claim.mismatch.aspect == "output" for claim in own):
+            for claim in claims[index]:
+                claim.is_open &= not claim.mismatch.is_of_gradient
+
+
 def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
     excused = [claim for claim in claims if claim.usage.budgets <= 1]
     # Some gradients are zero but for rounding, so all those of a call count as one value.
@@ -199,19 +215,7 @@ def excuse_rounding(
     }
     if not case.checks.is_repeatable and (waiting := _those(claims, lambda claim: claim.is_open)):
         _require_repeatable(waiting, replay)
-    # An output that looks plainly wrong goes first. If it is, its gradients need no backward pass,
-    # and if a known difference expects it to be, nothing needs a run.
-    suspects = _those(claims, _looks_wrong)
-    for index, own in suspects.items():
-        if case.is_expected and case.is_expected(
-            trial, replace(doubts[index], mismatches=[own[0].judged()])
-        ):
-            for claim in own:
-                claim.is_open = False
-    _measure(suspects, replay, trial.is_ordered)
-    for index, own in suspects.items():
-        for claim in claims[index] if any(suspect.has_failed for suspect in own) else ():
-            claim.is_open &= not claim.mismatch.is_of_gradient
+    _measure_suspects(case, trial, claims, replay)
     _measure(claims, replay, trial.is_ordered)
     for index, own in claims.items():
         if own:

@@ -93,7 +93,7 @@ class Evidence:
             total = self.refused + self.returned
             yield f"both sides refuse {self.refused} of {total} calls: {self.first_refusal}"
         if self._no_backward:
-            yield f"both sides refuse a backward pass, so it compared no gradients: {self._no_backward}"
+            yield f"both sides refuse a backward pass, which gave no gradients: {self._no_backward}"
         if self.hidden.get("value", 0) > _WIDE_BUDGET:
             yield "rounding is so large here that it could hide a gross fault"
 

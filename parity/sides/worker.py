@@ -15,6 +15,7 @@ from typing import BinaryIO
 from parity.model.errors import CaseError, WorkerLost, how_it_ended
 from parity.sides.accelerator import ASSERT_MARK
 from parity.sides.launcher import Launcher
+from parity.system.forks import end_openmp_threads
 from parity.system.machine import MEGABYTE, available_memory, cores, positive_setting
 
 _WATCH_EVERY_MS = 50
@@ -25,7 +26,7 @@ _START_ALLOWANCE = 10
 
 def threads_per_side() -> int:
     """The two sides run at the same time, and split their sums alike only with equal threads."""
-    return max(1, cores() // 2)
+    return max(1, cores() // 2) if end_openmp_threads() else 1
 
 
 class Worker:

@@ -6,6 +6,7 @@ standard library and of others close stdin, which a debugger needs, and hide how
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import gc
 import os
@@ -13,7 +14,6 @@ import resource
 import signal
 import sys
 import tempfile
-import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -31,6 +31,7 @@ from parity.system.watchdog import watchdog
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 _NOTHING: Any = object()
+_OMP_PAUSE_SOFT = 1
 
 
 @dataclass(frozen=True)
@@ -43,33 +44,26 @@ class Death:
         return self.status == -signal.SIGALRM
 
 
+def end_openmp_threads() -> bool:
+    """A fork would wait for them forever. False if this OpenMP is too old to end them."""
+    pause = getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)
+    return pause is not None and pause(_OMP_PAUSE_SOFT) == 0
+
+
 class _Fork(Generic[Task, Answer]):
     def __init__(self, work: Callable[[Task], Answer], seconds: float) -> None:
         self.connection, theirs = Pipe()
         self.has_served = False
         self._stack = tempfile.TemporaryFile()  # noqa: SIM115 (until `close`)
-        self._pid, self._status = 0, 0
-        parent, forked = os.getpid(), threading.Event()
-
-        def fork_and_wait() -> None:
-            try:
-                self._pid = os.fork()
-            finally:
-                forked.set()
-            if not self._pid:
-                self._serve(parent, theirs, work, seconds)
-            self._status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-
-        # OpenMP's threads belong to the thread that started them, and do not survive a fork. A new
-        # thread has none, so its fork may start its own.
-        self._waiter = threading.Thread(target=fork_and_wait, daemon=True)
+        parent = os.getpid()
         _flush()
+        end_openmp_threads()
         with theirs, warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside other threads
-            self._waiter.start()
-            forked.wait()
-        if not self._pid:
-            raise OSError("no process could be started for the Python side")
+            if not (pid := os.fork()):
+                self._serve(parent, theirs, work, seconds)
+        self._process = psutil.Process(pid)
+        self._status: int | None = None
 
     def _serve(
         self, parent: int, connection: Connection, work: Callable[[Task], Answer], seconds: float
@@ -100,7 +94,13 @@ class _Fork(Generic[Task, Answer]):
 
     @property
     def is_alive(self) -> bool:
-        return self._waiter.is_alive()
+        return self._wait(0) is None
+
+    def _wait(self, seconds: float | None) -> int | None:
+        if self._status is None:
+            with suppress(psutil.TimeoutExpired):
+                self._status = int(self._process.wait(seconds) or 0)
+        return self._status
 
     def send(self, task: Task) -> None:
         with suppress(ConnectionError):  # `receive` says how it died
@@ -112,16 +112,15 @@ class _Fork(Generic[Task, Answer]):
                 answer: Answer = self.connection.recv()
                 self.has_served = True
                 return answer
-        self._waiter.join(timeout=2)
+        self._wait(2)
         stack = os.pread(self._stack.fileno(), 1 << 16, 0).decode(errors="replace")
         self.close()
-        return Death(self._status, stack)
+        return Death(self._status or 0, stack)
 
     def close(self) -> None:
         if self.is_alive:
-            with suppress(psutil.NoSuchProcess):
-                kill_family(psutil.Process(self._pid))
-        self._waiter.join()
+            kill_family(self._process)
+        self._wait(None)
         self.connection.close()
         self._stack.close()
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import sqlite3
 import sys
 import threading
 import time
@@ -24,6 +25,7 @@ int port(const std::string& how) {
 """
 )
 settings = {"result": 1}
+database = sqlite3.connect(":memory:")  # which only the thread that opened it may use
 is_next_case = threading.Event()
 torch.set_num_threads(2)
 torch.ones(1 << 20).exp()  # starts a thread pool, which a plain fork would wait for forever
@@ -53,6 +55,7 @@ def original(how):
         is_next_case.set()
         time.sleep(0.5)
     if how == "uses_threads":
+        database.execute("select 1")
         torch.set_num_threads(2)
         torch.ones(1 << 20).exp()
     if how == "skips":
