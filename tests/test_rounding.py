@@ -306,3 +306,24 @@ def test_a_probability_stays_one_under_random_rounding():
     original = lambda h: torch.distributions.Bernoulli((h @ weight.T).sigmoid()).mean  # noqa: E731
     port = lambda h: (h.unsqueeze(1) * weight).sum(-1).sigmoid()  # noqa: E731
     assert function(original, port, randn(64, 768)).status == "agree"
+
+
+class Mean:
+    def __init__(self, dtype):
+        self.total, self.count = torch.zeros(64, dtype=dtype), 0
+
+    def add(self, x):
+        self.total, self.count = self.total + x, self.count + 1
+
+    def copy_to(self, out):
+        out.copy_(self.total / self.count)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "status"), [(torch.float64, "agree"), (torch.bfloat16, "differ")]
+)
+def test_a_total_in_16_bits_is_no_rounding_of_one_in_float32(dtype, status):
+    rows = (randn(120, 64) + 3).bfloat16()
+    calls = [*(("add", row) for row in rows), ("copy_to", rows[0])]
+    result = judged("trace", lambda: Mean(torch.float32), lambda: Mean(dtype), calls=calls)
+    assert (result.status, result.proving_samples) == (status, 1)

@@ -22,6 +22,7 @@ from parity.values.snapshot import Array, Snapshot
 # noise, and where it comes from arithmetic that they cannot see, as in numpy or plain Python.
 _LEAST_NOISE = {2: (0.35, 0.7), 4: (2.0, 8.0), 8: (8192.0, 8192.0)}
 _REACH = 1000
+_LINE_MARGIN = 4  # on the median of a row or column, which rests on few values
 _GROSS = 3  # budgets
 _FLIP = 2  # times the farthest that the runs before have moved a value
 _SAMPLED, _SAMPLED_IN_A_LINE, _SHORTEST_LINE = 4096, 48, 8
@@ -61,7 +62,7 @@ def _pooled(noise: Array, is_live: Array, width: int, reach: float) -> Array:
     if 1 < width < len(noise) and len(noise) % width == 0:
         rows = live.reshape(-1, width)
         lines = np.minimum(_typical_of_lines(rows, 0), _typical_of_lines(rows, 1))
-        least = np.minimum(lines, least).ravel()
+        least = np.minimum(_LINE_MARGIN * lines, least).ravel()
     return np.where(noise > 0, np.clip(least, noise, reach * noise), least)
 
 
@@ -159,7 +160,11 @@ class Budget:
         The noise is given as zero where nothing moves or differs.
         """
         info = torch.finfo(self.precision)
-        is_seen = isinstance(self._python, Snapshot) and (self.is_moved or not self.is_final)
+        # What is computed in float32 and returned in 16 bits may not move at all.
+        is_steady = self.runs > 0 and self.precision.itemsize == 2
+        is_seen = isinstance(self._python, Snapshot) and (
+            self.is_moved or is_steady or not self.is_final
+        )
         # Autograd adds up the uses of a 16-bit tensor in 16 bits, and a port may have more of them.
         is_summed = self._is_gradient and self.precision.itemsize == 2
         least = _LEAST_NOISE[self.precision.itemsize][is_summed or not is_seen] * info.eps

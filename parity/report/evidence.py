@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from parity.model.case import Checks, Excuse, Trial
-from parity.model.observation import Outcome
+from parity.model.case import Checks, Excuse, Step, Trial
+from parity.model.observation import Observation, Outcome
 from parity.report.wording import first_line
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import leaves_in
+from parity.values.wire import Arguments
 
 # A budget that could hide a fault of this share of a value proves little.
 _WIDE_BUDGET = 0.25
@@ -29,6 +30,17 @@ def _proves_something(output: Any) -> bool:
     if isinstance(output, list | dict):
         return any(map(_proves_something, output.values() if isinstance(output, dict) else output))
     return output is not None and output == output
+
+
+def _result_of(trial: Trial, step: Step, seen: Observation) -> Any:
+    """A call that returns nothing may have worked in place."""
+    if seen.output is not None or (trial.construction and not trial.is_trace):
+        return seen.output
+    if not trial.is_trace:
+        return [*seen.arguments, *seen.written.values()]
+    pairs = zip(Arguments(trial, step).originals, seen.arguments, strict=False)
+    changed = [now for given, now in pairs if Snapshot.of(given, may_spool=True) != now]
+    return [*changed, *seen.parameters.values(), *seen.buffers.values()]
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -57,8 +69,7 @@ class Evidence:
             self.returned += 1
             if python.backward_error and cpp.backward_error:
                 self._no_backward = first_line(python.backward_error)[:200]
-            is_in_place = python.output is None and trial.construction is None
-            result = [*python.arguments, *python.written.values()] if is_in_place else python.output
+            result = _result_of(trial, outcome.step, python)
             if outcome.is_conclusive and _proves_something(result):
                 self.proving += 1
                 # The same input in another mode is no second output.
