@@ -57,7 +57,7 @@ class Operator:
 
     def terms(self, args: Sequence[Any], inputs: Sequence[torch.Tensor], result: int) -> int:
         """About how many terms are summed for one element of a result of this size."""
-        if _PRODUCT.fullmatch(self.name):
+        if self.is_matrix_product:
             return inputs[-2].shape[-1]
         if self.name == "convolution":
             return math.prod(args[1].shape[1:])
@@ -76,8 +76,12 @@ class Operator:
         return tensor
 
     @property
+    def is_matrix_product(self) -> bool:
+        return bool(_PRODUCT.fullmatch(self.name))
+
+    @property
     def is_product(self) -> bool:
-        return bool(_PRODUCT.fullmatch(self.name) or re.match("conv|.*attention", self.name))
+        return self.is_matrix_product or bool(re.match("conv|.*attention", self.name))
 
 
 @cache

@@ -10,6 +10,7 @@ import cmath
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from random import Random
 from typing import Any
@@ -32,6 +33,8 @@ _WIDTH_IN_16_BITS, _WIDTH = 1.0, 4.0
 # A plain loop over n terms is off by about this many eps, times the root of n.
 _WIDTH_OF_A_SUM = 0.75
 _NOISE, _LARGEST_INSPECTED = 1 << 20, 1 << 16  # elements
+# A copy of a tensor this large costs more than all else, so it gets none that can be spared.
+_LARGE, _HUGE = 1 << 19, 1 << 24
 _FIRST_STRETCH = 4096  # operators
 _STRIDES = (1, 131, 1031, 257, 521, 67, 17, 5)
 
@@ -78,6 +81,20 @@ def _width(dtype: torch.dtype, terms: int) -> float:
     """Sums of 16-bit numbers are taken in float32."""
     own = torch.finfo(dtype).eps * (_WIDTH_IN_16_BITS if dtype.itemsize == 2 else _WIDTH)
     return max(own, torch.finfo(_WIDER.get(dtype, dtype)).eps * _WIDTH_OF_A_SUM * math.sqrt(terms))
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One call of an operator, which has just given its real results."""
+
+    op: Operator
+    func: Any
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    inputs: list[Tensor]
+    results: list[Tensor]  # those that it returned, then those that it wrote
+    written: list[Tensor]
+    before: Mapping[int, Tensor]  # what those held, by their ids
 
 
 class RandomRounding(Watcher):
@@ -128,6 +145,10 @@ class RandomRounding(Watcher):
         self, real: Tensor, exact: Tensor, kept: Tensor | None, terms: int, least: Tensor | None
     ) -> None:
         width, info = self._gain * _width(real.dtype, terms), torch.finfo(real.dtype)
+        is_simple = kept is None and least is None and real.dtype == exact.dtype == torch.float32
+        if is_simple and real.numel() > _LARGE and _is_finite(exact):
+            torch.addcmul(exact, exact, self._noise(exact), value=width, out=real)
+            return
         size = exact
         if real.dtype == torch.float16:  # whose small numbers have fewer digits
             size = exact.abs().clamp_min(info.tiny) * exact.sign()
@@ -166,74 +187,72 @@ class RandomRounding(Watcher):
         result = func(*args, **kwargs)
         # A kernel may refuse the wider dtype or a moved input. Its real result then stands.
         with suppress(RuntimeError, IndexError), rewound(device, states):
-            self._move(op, func, args, kwargs, inputs, result, written, before)
+            results = [*tensors_in(result), *written]
+            self._move(_Run(op, func, args, kwargs, inputs, results, written, before))
         return result
 
-    def _move(
-        self,
-        op: Operator,
-        func: Any,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        inputs: list[Tensor],
-        result: Any,
-        written: list[Tensor],
-        before: Mapping[int, Tensor],
-    ) -> None:
-        results = [*tensors_in(result), *written]
-        if not (sizes := [tensor.numel() for tensor in results if _is_rounded(tensor)]):
-            return
-        self.dtypes.update(tensor.dtype for tensor in results if _is_rounded(tensor))
-        terms = op.terms(args, inputs, min(filter(None, sizes), default=1))
-        if op.is_basic:  # a port may add each term of a sum to what this adds the sum to
-            is_added = op.name == "add" and self._last_sum[0] in [id(tensor) for tensor in inputs]
-            terms = self._last_sum[1] if is_added else 1
-        elif terms > 1:
-            self._last_sum = id(results[0]), terms
-        # A norm's sum moves its result, but not each input on its own.
-        input_terms = terms if op.is_product or (inputs and sizes[0] < inputs[0].numel()) else 1
-        # The dtype decides what is drawn, and the size of a kernel's workspace, which is in bytes.
-        is_bound = op.is_random or any(tensor.dtype == torch.uint8 for tensor in inputs)
-        wider = {} if is_bound else _WIDEST if op.is_basic else _WIDER
-        copies: dict[int, Tensor] = {}
-        moved_inputs: list[Tensor] = []
+    def _again(self, run: _Run, wider: Mapping[Any, Any], terms: int) -> tuple[list[Tensor], bool]:
+        """The results from wider copies of the inputs, and whether any of those was moved."""
+        op, copies, moved = run.op, dict[int, Tensor](), list[Tensor]()
+        # In a product, the errors of the smaller factor do as well as those of both.
+        factors = sorted(run.inputs[-2:], key=Tensor.numel) if op.is_matrix_product else []
+        spared = {
+            id(factor) for factor in factors[1:] if factors[0].numel() < factor.numel() > _LARGE
+        }
 
         def copied(value: Any) -> Any:
             if isinstance(value, torch.dtype):
                 return wider.get(value, value)
-            if not isinstance(value, Tensor):
-                return value
-            if id(value) not in copies:
-                copy = before.get(id(value), value)
-                if _is_rounded(value):
-                    copy = copy.to(wider.get(value.dtype, value.dtype), copy=id(value) in before)
-                    if not (op.is_basic or _is_all_plain(before.get(id(value), value))):
-                        moved_inputs.append(value)
-                        copy = self._moved_input(
-                            copy, op.size_of(copy, args), value.dtype, input_terms
-                        )
+            if _is_rounded(value) and id(value) not in copies:
+                given = run.before.get(id(value), value)
+                copy = given.to(wider.get(value.dtype, value.dtype), copy=given is not value)
+                if not (op.is_basic or id(value) in spared or _is_all_plain(given)):
+                    moved.append(value)
+                    copy = self._moved_input(copy, op.size_of(copy, run.args), value.dtype, terms)
                 copies[id(value)] = copy
-            return copies[id(value)]
+            return copies.get(id(value), value)
 
-        exacts = results
-        if op.is_repeatable:
-            again = func(*map_leaves(tuple(args), copied), **map_leaves(dict(kwargs), copied))
-            exacts = [*tensors_in(again), *map(copied, written)]
-        seen = {id(tensor) for tensor in inputs} - before.keys()
+        args, kwargs = map_leaves((tuple(run.args), dict(run.kwargs)), copied)
+        return [*tensors_in(run.func(*args, **kwargs)), *map(copied, run.written)], bool(moved)
+
+    def _terms(self, run: _Run, smallest: int) -> int:
+        if run.op.is_basic:  # a port may add each term of a sum to what this adds the sum to
+            is_added = run.op.name == "add" and self._last_sum[0] in map(id, run.inputs)
+            return self._last_sum[1] if is_added else 1
+        if (terms := run.op.terms(run.args, run.inputs, smallest)) > 1:
+            self._last_sum = id(run.results[0]), terms
+        return terms
+
+    def _move(self, run: _Run) -> None:
+        op, inputs, results = run.op, run.inputs, run.results
+        if not (rounded := list(filter(_is_rounded, results))):
+            return
+        self.dtypes.update(tensor.dtype for tensor in rounded)
+        terms, size = self._terms(run, min(t.numel() or 1 for t in rounded)), rounded[0].numel()
+        # The dtype decides what is drawn, and the size of a kernel's workspace, which is in bytes.
+        is_bound = op.is_random or any(tensor.dtype == torch.uint8 for tensor in inputs)
+        wider = {} if is_bound else _WIDEST if op.is_basic and size < _HUGE else _WIDER
+        exacts, has_moved_inputs = results, False
+        if op.is_repeatable and (rounded[0].dtype in wider or not op.is_basic):
+            # A norm's sum moves its result, but not each input on its own.
+            sums_inputs = op.is_product or (inputs and size < inputs[0].numel())
+            exacts, has_moved_inputs = self._again(run, wider, terms if sums_inputs else 1)
+
+        seen = {id(tensor) for tensor in inputs} - run.before.keys()
         for real, exact in zip(results, exacts, strict=False):
             if id(real) in seen or not (_is_rounded(real) and real.shape == exact.shape):
                 continue
             seen.add(id(real))
-            exact = exact.to(wider.get(real.dtype, real.dtype))
-            kept = None
+            exact, kept, least = exact.to(wider.get(real.dtype, real.dtype)), None, None
             if op.is_basic and exact.dtype != real.dtype:
                 kept = exact == real
-            elif not moved_inputs and real.numel() <= _LARGEST_INSPECTED:
+            elif not has_moved_inputs and real.numel() <= _LARGEST_INSPECTED:
                 kept = (exact == real) & (real != 0) & _is_plain(exact, real.dtype)
-            if id(real) in before and not op.is_basic:
-                untouched = real == before[id(real)]
+            if id(real) in run.before and not op.is_basic:
+                untouched = real == run.before[id(real)]
                 kept = untouched if kept is None else kept | untouched
-            least = copied(inputs[0]).abs() / 2 if op.is_cancelling and real is results[0] else None
+            if op.is_cancelling and real is results[0] and size < _HUGE:
+                least = run.before.get(id(inputs[0]), inputs[0]).to(exact.dtype).abs() / 2
             self._move_result(real, exact, kept, terms, least)
             if op.is_within_one and not real.is_complex():
                 real.clamp_(-1, 1)
