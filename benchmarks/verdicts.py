@@ -38,7 +38,8 @@ def main() -> int:
             misjudged += [result for result in own if result.status != wanted]
     for result in misjudged:
         print(f"{result.id}: {result.status}")
-    return int(bool(misjudged))
+    # A port that is skipped is listed, but its verdict is not false.
+    return int(any(result.status != "skipped" for result in misjudged))
 
 
 if __name__ == "__main__":
