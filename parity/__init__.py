@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from parity.declare.suite import Suite, call, wrap_functional
+    from parity.declare.suite import Suite, call, device, on_cpu, wrap_functional
 
-__all__ = ["Suite", "call", "wrap_functional"]
+__all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
 
 
 def __getattr__(name: str) -> Any:

@@ -64,21 +64,22 @@ def _tracker(options: argparse.Namespace) -> int:
     update = update_tracker(
         old,
         [read_results(file) for file in options.results] or [_run_bundled_suite(options.devices)],
+        options.merge,
     )
     new = update.tracker
-    if missing := sorted(set(options.devices or old.devices) - set(new.devices)):
+    wanted = set(options.devices or (() if options.merge else old.columns))
+    if missing := sorted(wanted - set(update.devices)):
         raise CannotJudge(
-            f"Cannot judge {path}: there are no results on {', '.join(missing)}. Add them, or name "
-            "the devices that it is for with --devices."
+            f"Cannot judge {path}: there are no results on {', '.join(missing)}. Add them, name "
+            "the devices that it is for with --devices, or keep their columns with --merge."
         )
-    if (update.unjudged or not update.is_whole) and (options.devices or len(new.devices) > 1):
+    if (update.unjudged or not update.is_whole) and (options.devices or len(new.columns) > 1):
         which = f" of {_some(update.unjudged)}" * bool(update.unjudged)
         raise CannotJudge(f"Cannot judge {path}: some results{which} are missing.")
     if is_other_platform(old, new) and (options.check or update.unjudged):
         raise CannotJudge(
-            f"Cannot judge {path}: it is for torch {old.torch} on {', '.join(old.devices)}, and "
-            f"the results are of torch {new.torch} on {', '.join(new.devices)}. Only a whole run "
-            "without --check rewrites it for them."
+            f"Cannot judge {path}: it is for {old.platform}, and the results make it one for "
+            f"{new.platform}. Only a whole run without --check rewrites it for them."
         )
     if update.broken:
         raise CannotJudge(
@@ -117,7 +118,7 @@ def _explore(options: argparse.Namespace) -> int:
         require_writable(options.json)
     seed = random.randrange(1 << 30) if options.seed is None else options.seed
     seconds = options.seconds or (None if options.draws else _EXPLORE_SECONDS)
-    search = explore(options.apis, seed, seconds, options.draws, sys.stderr)
+    search = explore(options.apis, seed, seconds, options.draws, sys.stderr, options.device)
     print("\n".join(summary(search, seed)))
     if options.json:
         write_results(options.json, search.run)
@@ -232,6 +233,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="cpu,cuda",
         help="fail unless the results are whole on each of these",
     )
+    tracker.add_argument(
+        "--merge", action="store_true", help="keep the columns of the devices that have no results"
+    )
     tracker.set_defaults(run=_tracker)
 
     explore = commands.add_parser("explore", help="search for new differences")
@@ -247,6 +251,7 @@ def _parser() -> argparse.ArgumentParser:
     explore.add_argument(
         "--draws", type=_above_zero(int), help="how many to draw; with --seed, it repeats exactly"
     )
+    explore.add_argument("--device", default="cpu", help="such as cuda (default: %(default)s)")
     explore.add_argument("--seed", type=int, help="default: a new one")
     explore.add_argument("--json", type=Path, metavar="FILE", help="write the results to FILE")
     explore.set_defaults(run=_explore)

@@ -19,8 +19,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("parity", "Python / C++ parity (torch-parity)").addoption
     add(
         "--parity-device",
-        metavar="TYPES",
-        help="such as cpu,cuda (default: all that are available)",
+        metavar="DEVICES",
+        help="such as cpu,cuda:1 or stand_in (default: the CPU and any accelerator)",
     )
     add("--parity-json", metavar="FILE", type=Path, help="write the results to FILE")
     add(
@@ -46,6 +46,19 @@ def pytest_configure(config: pytest.Config) -> None:
     from parity.pytest_run.reporting import Reporter
 
     config.pluginmanager.register(Reporter(config))
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Ahead of the test modules, which may name the stand-in or run a backward pass."""
+    option = session.config.option
+    if "stand_in" in (option.parity_device or "").lower() and not option.collectonly:
+        from parity.model.errors import ParityError
+        from parity.session.devices import chosen_devices, load_stand_in
+
+        try:
+            load_stand_in(chosen_devices(option.parity_device))
+        except ParityError as error:
+            raise pytest.UsageError(str(error)) from error
 
 
 def pytest_pycollect_makeitem(collector: pytest.Collector, obj: object) -> list[Any] | None:

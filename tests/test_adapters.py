@@ -143,7 +143,7 @@ def test_a_lambda_has_no_adapter():
 def test_an_option_that_changes_nothing_is_named():
     calls = [call(x.abs(), negative_slope=0.5), call(x, inplace=True)]
     case = user_case(partial(F.leaky_relu), calls, None, Checks(), 0)
-    coverage = OptionCoverage(case, "cpu")
+    coverage = OptionCoverage(case)
     with isolated(0, torch.float32):
         for trial in case.trials():
             [seen] = python_alone(case, trial, "cpu")

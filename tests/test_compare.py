@@ -96,7 +96,7 @@ def test_the_order_of_parameters_is_compared():
 @pytest.mark.parametrize("view", [torch.t, lambda t: t[1:, ::2], lambda t: t[:1].expand(3, 4)])
 def test_a_copy_keeps_its_strides(view):
     tensor = view(torch.arange(12.0).view(3, 4))
-    copy, leaf = Packed.of(tensor, torch.float64, True).materialize("cpu", torch.float64)
+    copy, leaf = Packed.of(tensor, torch.float64, True, False).materialize("cpu", torch.float64)
     copy.sum().backward()
     assert (
         copy.stride() == tensor.stride() and copy.equal(tensor.double()) and leaf.grad.eq(1).all()

@@ -44,7 +44,7 @@ def test_names_and_flags_mean_what_they_mean_upstream():
         LINEAR | {"desc": "tiny", "test_cuda": False, "has_parity": False, "test_cpu": 1}
     )
     assert (declared.name, declared.api) == ("test_torch_nn_Linear_tiny", "torch::nn::Linear")
-    assert declared.cpu_only and declared.xfail and declared.load().trials()
+    assert declared.devices == ("cpu",) and declared.xfail and declared.load().trials()
     suite = parity.Suite()
     suite.add(LINEAR | {"test_cpp_api_parity": False})
     assert not list(suite)

@@ -26,9 +26,11 @@ at::Tensor read_span(const Value& storage, at::ScalarType dtype) {
   return span;
 }
 
-// `description` is [dtype, sizes, strides, wants gradient, the storage that the strides span].
+// `description` is [dtype, sizes, strides, wants gradient, the storage that the strides span, stays
+// on the CPU].
 Argument make_argument(const Value& description, at::Device device) {
   const auto& fields = description.items;
+  if (fields[5].to_bool()) device = at::kCPU;
   const auto dtype = fields[0].to_dtype();
   const auto sizes = from_value<std::vector<int64_t>>(fields[1]);
   const auto strides = from_value<std::vector<int64_t>>(fields[2]);

@@ -1,5 +1,4 @@
 #include <ATen/CPUGeneratorImpl.h>
-#include <ATen/Context.h>
 #include <ATen/ops/randn.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
@@ -15,6 +14,7 @@
 #include <iostream>
 
 #include "arguments.h"
+#include "devices.h"
 #include "draws.h"
 #include "module_state.h"
 #include "recorder.h"
@@ -88,6 +88,12 @@ Value refusal_of(Action action) {
   }
 }
 
+template <class Action>
+Value refusal_of_kernels(Action action) {
+  Value thrown = refusal_of(action), launched = refusal_of(throw_if_a_launch_failed);
+  return thrown.is(Value::Kind::None) ? launched : thrown;
+}
+
 Value single(const char* key, Value item) {
   Value map = Value::map();
   map.insert(key, std::move(item));
@@ -111,20 +117,12 @@ class CleanState {
   c10::impl::ForceDispatchKeyGuard dispatch_keys_{c10::impl::tls_local_dispatch_key_set()};
 };
 
-void seed_generators(uint64_t seed, at::Device device) {
-  at::Generator cpu = at::detail::getDefaultCPUGenerator();
-  cpu.set_current_seed(seed);
-  if (device.is_cpu()) return;
-  at::Generator accelerator = at::globalContext().defaultGenerator(device);
-  accelerator.set_current_seed(seed);
-}
-
 Value call_once(EntryFunction entry, std::string_view method, const Value& values,
                 std::optional<Draws>& draws) {
   Call call(subject, method, values);
   Value output;
   written = Value::map();
-  Value error = refusal_of([&] { output = entry(call); });
+  Value error = refusal_of_kernels([&] { output = entry(call); });
   Value observation = error.is(Value::Kind::None) ? single("output", std::move(output))
                                                   : single("error", std::move(error));
   if (!written.items.empty()) observation.insert("written", std::exchange(written, Value::map()));
@@ -134,13 +132,12 @@ Value call_once(EntryFunction entry, std::string_view method, const Value& value
 
 // Many calls without tensors in one request, each as [seed, values]. Its output is the observation
 // of each.
-Value sweep(EntryFunction entry, const Value& points, at::Device device,
-            std::optional<Draws>& draws) {
+Value sweep(EntryFunction entry, const Value& points, std::optional<Draws>& draws) {
   Value observations = Value::list();
   size_t bytes = 0;
   for (const Value& point : points.items) {
     try {
-      seed_generators(static_cast<uint64_t>(point.items.at(0).integer), device);
+      seed_generators(static_cast<uint64_t>(point.items.at(0).integer));
       observations.append(call_once(entry, "", point.items.at(1), draws));
     } catch (const Inexpressible& problem) {
       observations.append(single("absent", Value::of_string(problem.message)));
@@ -194,6 +191,7 @@ Value run_step(Value& request) {
   const EntryFunction entry = find_entry(settings.at("entry").text);
   const std::string& method = settings.at("method").text;
   const at::Device device(settings.at("device").text);
+  run_on(device);
   const auto seed = static_cast<uint64_t>(settings.at("seed").integer);
   const bool is_construction = method == Call::kConstruct, is_port = settings.has("folder");
   const CleanState clean(settings.at("default_dtype").to_dtype());
@@ -211,13 +209,13 @@ Value run_step(Value& request) {
   if (subject.module && !train.is(Value::Kind::None)) subject.module->train(train.to_bool());
   std::optional<Changes> changes;
   if (subject.module && is_port) changes.emplace(*subject.module);
-  seed_generators(seed, device);
+  seed_generators(seed);
   std::optional<Draws> draws;
   if (settings.at("watch_draws").to_bool()) draws.emplace(device);
 
   std::optional<Recorder> recorder;
   if (const Value* element_counts = settings.find("record")) recorder.emplace(*element_counts);
-  Value observation = settings.has("sweep") ? sweep(entry, values, device, draws)
+  Value observation = settings.has("sweep") ? sweep(entry, values, draws)
                                             : call_once(entry, method, values, draws);
   if (recorder) observation.insert("operators", std::move(recorder->records));
   recorder.reset();
@@ -234,7 +232,7 @@ Value run_step(Value& request) {
   }
   const bool wants_backward = settings.at("backward").to_bool();
   if (wants_backward) {
-    Value error = refusal_of([&] { backward(observation.at("output"), seed); });
+    Value error = refusal_of_kernels([&] { backward(observation.at("output"), seed); });
     if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
   }
   if (!arguments.empty()) observe_arguments(arguments, observation);

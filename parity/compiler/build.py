@@ -40,7 +40,7 @@ def build(
                     cache.trim()
     except OSError as error:
         raise cache.unusable(error) from error
-    return {plan.project: plan.extension for plan in plans}
+    return {project: plan.extension for project, plan in zip(wanted, plans, strict=True)}
 
 
 def _unsettled(plans: list[Plan]) -> list[Plan]:

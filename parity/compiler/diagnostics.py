@@ -11,6 +11,7 @@ UNIT_FILE = "parity_cases.cpp"
 _MAX_ERRORS, _MAX_WIDTH = 3, 400
 
 _LOCATED = re.compile(r"(?P<file>.+?):(?P<line>\d+):(?:\d+:)?\s+(?P<text>.*)")
+_IN_NVCCS_FORM = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error[^:]*:", re.MULTILINE)
 _NEW_CONTEXT = re.compile(r": (In |At global scope)")
 _UNDEFINED = re.compile(r"undefined (?:reference to [`'](.+)'|symbol: (.+))")
 
@@ -36,7 +37,7 @@ def _errors(output: str, entry_lines: range) -> list[_Error]:
     """g++ names what required a template before the error; clang, in notes after it."""
     errors: list[_Error] = []
     required_from = None
-    for line in output.splitlines():
+    for line in _IN_NVCCS_FORM.sub(r"\1:\2: error:", output).splitlines():
         if _NEW_CONTEXT.search(line) and " error: " not in line:
             required_from = None
         if not (message := _LOCATED.fullmatch(line)):

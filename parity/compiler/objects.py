@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from parity.compiler.dependencies import files_of_flags, header_shadows, read_by
 from parity.compiler.diagnostics import UNIT_FILE
 from parity.model.case import Project
 from parity.model.errors import ToolchainError
+from parity.system.cuda import Cuda
 from parity.system.processes import Processes
 from parity.system.toolchain import Toolchain
 
@@ -18,6 +20,7 @@ _PRELUDE = "parity/prelude.h"
 # Template instantiation makes much garbage; collecting it less often saves a sixth of the time.
 _GCC_FLAGS = ["-fdiagnostics-color=never", "--param", "ggc-min-heapsize=1500000"]
 _CLANG_FLAGS = ["-fno-color-diagnostics", "-ferror-limit=0", "-fpch-instantiate-templates"]
+_FORWARD_OTHER_FLAGS = "--forward-unknown-to-host-compiler"
 # ccache's direct mode misses a new header that hides an old one.
 _CCACHE_SETTINGS = {"CCACHE_NODIRECT": "1"}
 
@@ -32,6 +35,7 @@ class Job:
     project: Project = field(default_factory=Project)
     symbols: tuple[str, ...] = ()
     uses_prelude: bool = False
+    cuda: Cuda | None = None  # if it is nvcc's
 
 
 class CompileFailed(Exception):
@@ -71,18 +75,29 @@ class ObjectCompiler:
             flags = ["-include", "prelude.h"]
         return self._run(job, folder, [*flags, "-c", UNIT_FILE], precompiled)
 
+    def library(self, job: Job) -> Artifact:
+        """A shared library of one file, for a process that has loaded libtorch."""
+        folder = self._cache.scratch_folder()
+        (folder / UNIT_FILE).write_bytes(os.fsencode(job.text))
+        libraries = ["-L", str(self._toolchain.torch_lib), "-ltorch_cpu", "-lc10"]
+        return self._run(job, folder, ["-O1", "-shared", UNIT_FILE, *libraries], None)
+
+    def _command(self, job: Job) -> list[str]:
+        toolchain, project = self._toolchain, job.project
+        flags = [*(f"-I{path}" for path in project.include_dirs), *toolchain.flags]
+        if job.cuda:
+            # nvcc takes one program as its host compiler, so a wrapper such as ccache is left out.
+            host = [word for word in toolchain.compiler if shutil.which(word)][-1]
+            nvcc = [str(job.cuda.nvcc), "-x", "cu", "-ccbin", host, _FORWARD_OTHER_FLAGS]
+            return [*nvcc, *flags, *job.cuda.flags, *project.cflags, *project.cuda_cflags]
+        own = _CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS
+        return [*toolchain.compiler, *flags, *own, *project.cflags, "-pipe"]
+
     def _run(
         self, job: Job, folder: Path, arguments: list[str], precompiled: Artifact | None
     ) -> Artifact:
         toolchain, own_dirs = self._toolchain, list(job.project.include_dirs)
-        command = [
-            *toolchain.compiler,
-            *(f"-I{path}" for path in own_dirs),
-            *toolchain.flags,
-            *(_CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS),
-            *job.project.cflags,
-            *["-pipe", "-MD", "-MF", "product.d", "-o", "product", *arguments],
-        ]
+        command = [*self._command(job), "-MD", "-MF", "product.d", "-o", "product", *arguments]
         started = time.time_ns()
         environment = {**_CCACHE_SETTINGS, "LC_ALL": "C", "TMPDIR": str(folder)}
         status, output = self._processes.run(command, cwd=folder, settings=environment)

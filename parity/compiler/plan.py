@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +13,8 @@ from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.diagnostics import Blame
 from parity.compiler.objects import Job
 from parity.model.case import Entry, Project
+from parity.model.errors import ToolchainError
+from parity.system.cuda import Cuda, cuda_toolkit
 from parity.system.toolchain import Toolchain
 
 # In characters of generated code. Every file pays for torch's headers again, so a second file
@@ -30,26 +32,38 @@ class Extension:
     shared_error: str = ""
 
 
-def runtime_jobs(toolchain: Toolchain) -> list[Job]:
-    def job(label: str, files: Iterable[Path]) -> Job:
-        # at::RecordFunction has another layout without NDEBUG, and must have libtorch's.
-        text = "#define NDEBUG\n" * (not torch.version.debug)
-        text += "".join(f'#include "{file}"\n' for file in sorted(files))
-        return Job(label, key_of(label, toolchain.identity, text), text)
+def job_of_ours(label: str, files: Iterable[Path], toolchain: Toolchain) -> Job:
+    # at::RecordFunction has another layout without NDEBUG, and must have libtorch's.
+    text = "#define NDEBUG\n" * (not torch.version.debug)
+    text += "".join(f'#include "{file}"\n' for file in sorted(files))
+    return Job(label, key_of(label, toolchain.identity, text), text)
 
+
+def runtime_jobs(toolchain: Toolchain) -> list[Job]:
     return [
-        job("runtime", (toolchain.runtime / "src").glob("*.cpp")),
-        job("bridge", [toolchain.runtime / "bridge.cpp"]),
+        job_of_ours("runtime", (toolchain.runtime / "src").glob("*.cpp"), toolchain),
+        job_of_ours("bridge", [toolchain.runtime / "bridge.cpp"], toolchain),
     ]
+
+
+def _with_cuda(project: Project, cuda: Cuda) -> Project:
+    """Its plain C++ may use the CUDA runtime too."""
+    flags = (*project.cflags, "-isystem", str(cuda.home / "include"))
+    return replace(project, cflags=flags, libraries=(*project.libraries, *cuda.libraries))
 
 
 class Plan:
     def __init__(
         self, project: Project, entries: Iterable[Entry], toolchain: Toolchain, cache: Cache
     ) -> None:
-        self.project = project
-        self.wanted = {entry.symbol: entry for entry in entries}
         self.extension = Extension()
+        self._cuda: Cuda | None = None
+        try:
+            self._cuda = cuda_toolkit() if project.cuda_files else None
+        except ToolchainError as error:  # which the run's other suites can do without
+            self.extension.shared_error = str(error)
+        project = self.project = _with_cuda(project, self._cuda) if self._cuda else project
+        self.wanted = {entry.symbol: entry for entry in entries}
         self.objects: list[Artifact] = []
         self.units: dict[Job, Unit] = {}
         self._toolchain = toolchain
@@ -58,7 +72,7 @@ class Plan:
         self._unit_key = key_of(
             "entries", toolchain.identity, frame, project.include_dirs, project.cflags
         )
-        shared = [job.key for job in runtime_jobs(toolchain)]
+        shared = [job.key for job in (*runtime_jobs(toolchain), *self._cuda_jobs())]
         self.extension_key = key_of("extension", toolchain.identity, frame, project, shared)
         # The user's code may define things, and so can be in only one of the linked files.
         self._single_unit = bool(included_files(project) or project.inline_source)
@@ -90,7 +104,22 @@ class Plan:
             # The precompiled header must not bring torch into a file that does without it.
             has_torch = b"<torch/torch.h>" in headers + file.read_bytes()
             jobs.append(Job(file.name, key, f'#include "{file}"\n', project, (), has_torch))
-        return jobs
+        return jobs + self._cuda_jobs()
+
+    def _cuda_jobs(self) -> list[Job]:
+        project, cuda = self.project, self._cuda
+        settings = project.include_dirs, project.cflags, project.cuda_cflags
+        return [
+            Job(
+                file.name,
+                key_of("cuda", self._toolchain.identity, cuda.identity, file, settings),
+                f'#include "{file}"\n',
+                project,
+                cuda=cuda,
+            )
+            for file in project.cuda_files
+            if cuda
+        ]
 
     def unit_jobs(self, parallel: int) -> list[Job]:
         """Keeps the objects that still serve, and packs the other entries into few files."""

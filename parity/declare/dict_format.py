@@ -251,6 +251,6 @@ def declare_dict(
         line,
         lambda: _load(params, name, project, checks),
         is_dict=True,
-        cpu_only=not params.get("test_cuda", True),
+        devices=() if params.get("test_cuda", True) else ("cpu",),
         xfail=None if params.get("has_parity", True) else "the dict says has_parity=False",
     )

@@ -10,16 +10,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import torch
+
 from parity.apis.catalogue import find_checkable
 from parity.declare.dict_format import declare_dict, wrap_functional
 from parity.declare.inputs import as_calls
 from parity.declare.ports import PortCases
 from parity.model.calls import Call, Sample, as_call, as_script, call
 from parity.model.case import Case, Checks, Declaration, Declarations, Mode, Port, Project, Renamed
+from parity.model.devices import STAND_IN, type_of
 from parity.model.errors import CaseError
+from parity.values.placement import device, on_cpu
 from parity.values.seeding import seed_of
 
-__all__ = ["Suite", "call", "wrap_functional"]
+__all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
 
 PathLike = str | os.PathLike[str]
 Invariant = Callable[[Any], object]
@@ -38,6 +42,12 @@ def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
+def _device_type(name: str) -> str:
+    """torch refuses a name that it does not know, which would skip the cases on every machine."""
+    name = str(name).strip().lower()
+    return STAND_IN if type_of(name) == STAND_IN else torch.device(name).type
+
+
 def _checked(modes: Sequence[Mode]) -> Sequence[Mode]:
     if not (modes and {*modes} <= {*get_args(Mode)}):
         raise CaseError(f"`modes` must be among {get_args(Mode)}, not {modes!r}.")
@@ -46,7 +56,7 @@ def _checked(modes: Sequence[Mode]) -> Sequence[Mode]:
 
 def _validate(project: Project, checks: Checks) -> None:
     libraries = [library for library in project.libraries if isinstance(library, Path)]
-    for path in (*project.files, *project.include_dirs, *libraries):
+    for path in (*project.files, *project.cuda_files, *project.include_dirs, *libraries):
         if not path.exists():
             raise CaseError(f"{path} does not exist. A Suite's paths are relative to its module.")
         if set(str(path)) & set('"\n'):
@@ -65,6 +75,7 @@ class Suite(Declarations):
 
     `cpp` lists headers and sources, and `cpp_source` is inline C++. Paths are relative to the
     module. `libraries` are names for the linker, or paths of libraries that are already built.
+    `devices` limits the cases to those types of device.
     """
 
     def __init__(
@@ -75,8 +86,11 @@ class Suite(Declarations):
         include_dirs: PathLike | Sequence[PathLike] = (),
         cflags: str | Sequence[str] = (),
         libraries: PathLike | Sequence[PathLike] = (),
+        cuda_cflags: str | Sequence[str] = (),
+        devices: str | Sequence[str] = (),
     ) -> None:
         super().__init__()
+        self._devices = tuple(map(_device_type, _several(devices)))
         folder = self._folder = _caller()[0].parent
 
         def located(path: PathLike) -> Path:
@@ -90,12 +104,16 @@ class Suite(Declarations):
             )
             return str(name) if is_name else located(name)
 
+        files = list(map(located, _several(cpp)))
+        cuda_files = [file for file in files if file.suffix.lower() == ".cu"]
         self._project = Project(
-            tuple(map(located, _several(cpp))),
+            tuple(file for file in files if file not in cuda_files),
             cpp_source,
             tuple(map(located, _several(include_dirs))),
             tuple(_several(cflags)),
             tuple(map(library, _several(libraries))),
+            tuple(cuda_files),
+            tuple(_several(cuda_cflags)),
         )
 
     def add(
@@ -266,4 +284,6 @@ class Suite(Declarations):
             _validate(project, checks)
             return declared.load()
 
-        self._declarations.append(replace(declared, load=load))
+        self._declarations.append(
+            replace(declared, load=load, devices=declared.devices or self._devices)
+        )

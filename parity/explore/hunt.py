@@ -30,6 +30,7 @@ from parity.report.tally import Tally
 from parity.run.executor import run_trials
 from parity.sides.cpp import backend_on
 from parity.sides.worker import Worker
+from parity.system.spare import Spare
 from parity.values.seeding import seed_of
 
 _WAVES, _SECONDS_A_WAVE, _TRIES_A_DRAW = 4, 20, 4
@@ -38,6 +39,14 @@ _SHRINKS_OF_A_SYMPTOM = 2  # in one job
 
 class _Enough(BaseException):
     """Ends a run of Hypothesis, which takes an Exception for a failure."""
+
+
+@dataclass(frozen=True)
+class Rig:
+    """What one process runs its jobs on."""
+
+    spare: Spare
+    worker: Worker
 
 
 @dataclass(frozen=True)
@@ -132,8 +141,8 @@ class Hunter:
             draw()
         return draws
 
-    def _judged(self, worker: Worker, samples: Sequence[Sample], first_seed: int) -> list[_Verdict]:
-        verdicts = [_Verdict(Tally(self.case, self._explain, worker.device)) for _ in samples]
+    def _judged(self, rig: Rig, samples: Sequence[Sample], first_seed: int) -> list[_Verdict]:
+        verdicts = [_Verdict(Tally(self.case, self._explain, rig.worker.device)) for _ in samples]
 
         def trials() -> Iterator[Trial]:
             for seed, sample in enumerate(samples, start=first_seed):
@@ -141,32 +150,34 @@ class Hunter:
                     if isinstance(trial := as_drawn(self.api, sample, seed), Trial):
                         yield trial
 
-        worker.allow(_SECONDS_A_WAVE)
+        rig.worker.allow(_SECONDS_A_WAVE)
         with suppress(WorkerLost):  # a timeout, which its own verdict holds
-            for trial, outcomes in run_trials(self.case, trials(), backend_on(worker)):
+            for trial, outcomes in run_trials(
+                self.case, trials(), backend_on(rig.worker, rig.spare)
+            ):
                 verdict = verdicts[trial.seed - first_seed]
                 verdict.tally.add_trial(trial, outcomes)
                 is_accepted = all(outcome.python.error is None for outcome in outcomes)
                 verdict.is_valid = is_accepted and bool(verdict.tally.samples)
-        worker.take_output()
+        rig.worker.take_output()
         return verdicts
 
-    def _showing(self, worker: Worker, sample: Sample, seed: int, symptom: str) -> list[Difference]:
-        [verdict] = self._judged(worker, [sample], seed)
+    def _showing(self, rig: Rig, sample: Sample, seed: int, symptom: str) -> list[Difference]:
+        [verdict] = self._judged(rig, [sample], seed)
         return verdict.new if verdict.new and verdict.new[0].symptom == symptom else []
 
-    def _pursue(self, worker: Worker, sample: Sample, seed: int, symptom: str) -> Find | None:
+    def _pursue(self, rig: Rig, sample: Sample, seed: int, symptom: str) -> Find | None:
         def still_differs(smaller: Sample) -> bool:
             # Under two seeds, or what is left would differ only with luck in its random numbers.
             return all(
-                self._showing(worker, smaller, seed + n, symptom)
+                self._showing(rig, smaller, seed + n, symptom)
                 for n in range(1 if symptom == "crash" else 2)
             )
 
         is_module = isinstance(self.api, Adapter) and self.api.api.is_module
         small = shrink(sample, is_module, still_differs)
         # The text is what runs again, in a new process, so what is printed is known to show it.
-        worker.stop()
+        rig.worker.stop()
         options = sorted(
             {name for given, _ in calls_of(small) for name in given.kwargs} - {"dtype"}
         )
@@ -175,7 +186,7 @@ class Hunter:
             number = seed_of(f"{self.api.label} {symptom} {trigger} {attempt}") % 10_000
             name = f"{self.api.label.rpartition('::')[2]}_{number:04}"
             text = case_text(name, self.api, small)
-            if shown := self._showing(worker, *sample_in(text), symptom):
+            if shown := self._showing(rig, *sample_in(text), symptom):
                 cause = (
                     _family(self.api.label),
                     symptom,
@@ -184,21 +195,19 @@ class Hunter:
                 return Find(self.api.label, cause, (replace(shown[0], case=text), *shown[1:]))
         return None
 
-    def _take(
-        self, worker: Worker, findings: Findings, differing: list[tuple[Sample, int, str]]
-    ) -> None:
+    def _take(self, rig: Rig, findings: Findings, differing: list[tuple[Sample, int, str]]) -> None:
         shrinks: Counter[str] = Counter()
         for sample, seed, symptom in differing:
             shrinks[symptom] += 1
             if symptom in self._settled or shrinks[symptom] > _SHRINKS_OF_A_SYMPTOM:
                 continue
-            if find := self._pursue(worker, sample, seed, symptom):
+            if find := self._pursue(rig, sample, seed, symptom):
                 findings.finds.append(find)
                 self._settled |= {symptom} if " raises:" in symptom else set()
             else:
                 findings.notes["a difference did not show again, and was dropped"] += 1
 
-    def run(self, job: Job, worker: Worker) -> Findings:
+    def run(self, job: Job, rig: Rig) -> Findings:
         findings, differing = Findings(), []
         valid: list[Draw] = []
         seen: set[str] = set()
@@ -206,7 +215,7 @@ class Hunter:
             count, seed = (job.draws + wave) // _WAVES, seed_of(f"{job.seed} {wave}")
             share = findings.valid / findings.draws if findings.draws else 1
             draws = self._drawn(seed, count, valid, share, seen) if count else []
-            verdicts = self._judged(worker, [draw.sample for draw in draws], seed)
+            verdicts = self._judged(rig, [draw.sample for draw in draws], seed)
             for number, (draw, verdict) in enumerate(zip(draws, verdicts, strict=True)):
                 tally = verdict.tally
                 findings.draws += 1
@@ -222,5 +231,5 @@ class Hunter:
                 # Nothing is built on a difference that would hide any other behind it.
                 elif verdict.is_valid and all(d.aspect == "init" for d in tally.differences):
                     valid.append(draw)
-        self._take(worker, findings, differing)
+        self._take(rig, findings, differing)
         return findings

@@ -24,22 +24,26 @@ from parity.apis.catalogue import catalogue, test_name
 from parity.compiler.build import build
 from parity.compiler.cache import Cache
 from parity.compiler.progress import Progress
-from parity.explore.hunt import Find, Findings, Hunter, Job
+from parity.explore.hunt import Find, Findings, Hunter, Job, Rig
 from parity.judge.expectations import Expectation
 from parity.judge.known import assumed_torch, bundled_known
 from parity.model.case import Declaration, Project
 from parity.model.errors import AbsentInCpp, ParityError
 from parity.model.result import Result, Run, Status
+from parity.session.devices import chosen_devices, load_stand_in, require_available
+from parity.sides.accelerator import running_on
 from parity.sides.worker import Worker
 from parity.system.forks import Death, Forks
 from parity.system.heap import long_lived
 from parity.system.machine import cores
+from parity.system.spare import Spare
 from parity.system.toolchain import Toolchain
 from parity.values.seeding import isolated, seed_of
 
 _SMALLEST_JOB, _LARGEST_UNIT = 12, 20  # draws; a unit is one of an API's weight
 _DRAWS_A_SECOND = 100  # of one core, to size the jobs of a short search
 _SECONDS_A_CALL = 20  # of Python
+_MOST_ON_A_DEVICE = 4  # pairs of workers, each of which holds some of its memory
 _LOST = "some draws were left out: they crash or hang the Python side"
 
 
@@ -71,14 +75,14 @@ def labels_of(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen or catalogue()))
 
 
-def _hunters(names: Sequence[str], log: TextIO) -> dict[str, Hunter]:
+def _hunters(names: Sequence[str], log: TextIO, device: str) -> dict[str, Hunter]:
     known = bundled_known()
     hunters: dict[str, Hunter] = {}
     for label in labels_of(names):
         with suppress(AbsentInCpp), isolated(seed_of(label), torch.float32):
             declared = Declaration(label, label, Path(), 0, lambda: hunters[label].case, "derived")  # noqa: B023
             hunters[label] = Hunter(
-                catalogue()[label](), Expectation(declared, known, False).explain
+                catalogue()[label](), Expectation(declared, known, False, device).explain
             )
     if absent := [name for name in names if not hunters.keys() & labels_of([name])]:
         if not hunters:
@@ -105,20 +109,23 @@ def _jobs(
 
 
 def _run_job(
-    hunters: Mapping[str, Hunter], own_worker: Callable[[], Worker], numbered: tuple[int, Job]
+    hunters: Mapping[str, Hunter], own_rig: Callable[[], Rig], numbered: tuple[int, Job]
 ) -> Findings:
-    (_, job), worker = numbered, own_worker()
+    (_, job), rig = numbered, own_rig()
+    worker = rig.worker
     worker.stop()  # the last job may have damaged its memory
     try:
-        with isolated(job.seed, torch.float32):
-            return hunters[job.label].run(job, worker)
+        with isolated(job.seed, torch.float32), running_on(worker.device):
+            return hunters[job.label].run(job, rig)
     except Exception as error:
         worker.abandon()
         frames = [] if isinstance(error, ParityError) else traceback.format_tb(error.__traceback__)
         return Findings(error=f"{type(error).__name__}: {error}\n{''.join(frames[-2:])}".rstrip())
 
 
-def _result(label: str, parts: Sequence[Findings | None], finds: Sequence[Find]) -> Result:
+def _result(
+    label: str, device: str, parts: Sequence[Findings | None], finds: Sequence[Find]
+) -> Result:
     done = [part for part in parts if part]
     known = {cause: seen for part in reversed(done) for cause, seen in part.known.items()}
     differences = (
@@ -132,7 +139,7 @@ def _result(label: str, parts: Sequence[Findings | None], finds: Sequence[Find])
     return Result(
         test_name(label).replace("test_", "explore_", 1),
         label,
-        "cpu",
+        device,
         status,
         expected=not (finds or message),
         samples=samples,
@@ -147,7 +154,9 @@ def _result(label: str, parts: Sequence[Findings | None], finds: Sequence[Find])
     )
 
 
-def _gathered(ended: Mapping[int, tuple[Job, Findings | None]], seconds: float) -> Search:
+def _gathered(
+    ended: Mapping[int, tuple[Job, Findings | None]], seconds: float, device: str
+) -> Search:
     parts: dict[str, list[Findings | None]] = defaultdict(list)
     groups: dict[tuple[str, ...], dict[str, Find]] = defaultdict(dict)
     for _, (job, findings) in sorted(ended.items()):
@@ -155,7 +164,12 @@ def _gathered(ended: Mapping[int, tuple[Job, Findings | None]], seconds: float) 
         for find in findings.finds if findings else ():
             groups[find.cause].setdefault(find.label, find)
     results = (
-        _result(label, parts[label], [group[label] for group in groups.values() if label in group])
+        _result(
+            label,
+            device,
+            parts[label],
+            [group[label] for group in groups.values() if label in group],
+        )
         for label in sorted(parts)
     )
     return Search(
@@ -166,14 +180,24 @@ def _gathered(ended: Mapping[int, tuple[Job, Findings | None]], seconds: float) 
 
 
 def explore(
-    names: Sequence[str], seed: int, seconds: float | None, draws: int | None, log: TextIO
+    names: Sequence[str],
+    seed: int,
+    seconds: float | None,
+    draws: int | None,
+    log: TextIO,
+    device: str = "cpu",
 ) -> Search:
     """Ctrl-C ends it early, with what it has."""
     toolchain, cache = Toolchain.from_environment(), Cache.from_environment()
+    if len(devices := chosen_devices(device)) != 1:
+        raise ParityError(f"--device takes one device, not {device!r}.")
+    load_stand_in(devices)
+    require_available(devices)
+    [device] = devices
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     with long_lived():
-        hunters = _hunters(names, log)
+        hunters = _hunters(names, log, device)
     entries = {
         entry for hunter in hunters.values() for entry in (hunter.case.entry, *hunter.case.helpers)
     }
@@ -185,8 +209,10 @@ def explore(
         raise ParityError(f"An adapter does not build: {problem.splitlines()[0]}")
     set_hypothesis_home_dir(cache.root / "hypothesis")
 
-    own_worker = functools.cache(partial(Worker, extension.library, toolchain.torch_lib, "cpu", 1))
-    forks = Forks(partial(_run_job, hunters, own_worker), cores(), _SECONDS_A_CALL)
+    new_worker = partial(Worker, extension.library, toolchain.torch_lib, device, 1)
+    own_rig = functools.cache(lambda: Rig(Spare(), new_worker()))
+    count = cores() if device == "cpu" else min(cores(), _MOST_ON_A_DEVICE)
+    forks = Forks(partial(_run_job, hunters, own_rig), count, _SECONDS_A_CALL)
     weights = {label: hunter.weight for label, hunter in hunters.items()}
     ended: dict[int, tuple[Job, Findings | None]] = {}
     started = shown = time.monotonic()
@@ -201,4 +227,4 @@ def explore(
                 text = f"explore: {now - started:.0f} s, {drawn:,} draws, {len(causes)} new"
                 print(text, end="\r" if log.isatty() else "\n", file=log, flush=True)
                 shown = now
-    return _gathered(ended, time.monotonic() - started)
+    return _gathered(ended, time.monotonic() - started, device)

@@ -72,6 +72,23 @@ def _parts(value: Any) -> Iterator[Array]:
     return (part.astype(np.float32) if part.itemsize == 2 else part for part in value.parts())
 
 
+def _have_one_form(python: Any, value: Any) -> bool:
+    if isinstance(python, Snapshot):
+        return isinstance(value, Snapshot) and value.header == python.header
+    return (isinstance(value, float) or is_vector(value)) and np.shape(value) == np.shape(python)
+
+
+def jitter_between(first: Any, again: Any) -> float:
+    """How far a value moved from one run to the next, as a share of its largest element."""
+    if not _have_one_form(first, again):
+        return math.inf
+    moved = largest = 0.0
+    for ours, its in zip(_parts(first), _parts(again), strict=True):
+        moved = max(moved, float(errors_between(ours, its).max(initial=0)))
+        largest = max(largest, float(abs(ours).max(initial=0, where=np.isfinite(ours))))
+    return moved / largest if largest else math.inf
+
+
 def _fits_float32(value: Any) -> bool:
     """A whole number fits by chance, such as one that a port has cut short."""
     numbers = np.array(value, np.float64)
@@ -133,11 +150,7 @@ class Budget:
     def add_run(self, value: Any, gain: float = 1) -> None:
         """Takes the value of a run with random rounding, unless that run took another course."""
         python = self._python
-        if isinstance(python, Snapshot):
-            fits = isinstance(value, Snapshot) and value.header == python.header
-        else:
-            fits = (isinstance(value, float) or is_vector(value)) and np.shape(value) == self._shape
-        if not fits:
+        if not _have_one_form(python, value):
             return
         self.runs += 1
         for number, (ours, moved) in enumerate(zip(_parts(python), _parts(value), strict=True)):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from parity.model.case import Checks
+from parity.model.devices import mixes_devices
 from parity.model.errors import SideName
 from parity.model.mismatch import Inexact, Mismatch, OneSided, Path, Raised, Remark, Unequal, Values
 from parity.model.observation import Observation
@@ -176,6 +177,12 @@ def _compare_gradients(
 def _refusal(where: str, python: str | None, cpp: str | None) -> Iterator[Mismatch]:
     if (python is None) != (cpp is None):
         yield Mismatch("refusal", where, Raised(_side(cpp is None), python or cpp or ""))
+
+
+def misplaced_tensors(python: Observation, cpp: Observation) -> Iterator[Mismatch]:
+    for seen in (cpp, python):
+        if seen.error and mixes_devices(seen.error):
+            yield Mismatch("refusal", "", Raised(_side(seen is python), seen.error))
 
 
 def _compare_state(

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from parity.judge.known import KnownDifference, assumed_torch
 from parity.model.case import Declaration
+from parity.model.devices import STAND_IN, type_of
 from parity.model.result import FAILURES, GONE, Cause, Difference, Result
 
 _BASE = "torch::nn::Module"
@@ -24,8 +25,13 @@ class Expectation:
     """Of one case. `row_says_no` is true only under --parity-tracker."""
 
     def __init__(
-        self, declared: Declaration, known: Sequence[KnownDifference], row_says_no: bool
+        self,
+        declared: Declaration,
+        known: Sequence[KnownDifference],
+        row_says_no: bool,
+        device: str = "cpu",
     ) -> None:
+        known = [entry for entry in known if entry.holds_on(device)]
         self._declared = declared
         self._row_says_no = row_says_no
         self._is_bundled = declared.source != "user"
@@ -87,13 +93,16 @@ class Expectation:
 
     def _stale(self, result: Result) -> list[str]:
         causes = {difference.cause for difference in result.differences}
-        # Only the CPU runs every sample.
-        is_whole = (
-            self._is_bundled
-            and result.status in ("agree", "differ", "crash", "absent")
-            and result.device == "cpu"
-        )
-        return [entry.cause.id for entry in self._known if is_whole and entry.cause not in causes]
+        if not (self._is_bundled and result.status in ("agree", "differ", "crash", "absent")):
+            return []
+        # Another device's kernels may refuse the call that shows an entry, or survive it.
+        kind = type_of(result.device)
+        return [
+            entry.cause.id
+            for entry in self._known
+            if entry.cause not in causes
+            and (kind in ("cpu", *entry.devices) or (kind == STAND_IN and entry.devices))
+        ]
 
     def gone(self, result: Result) -> list[str]:
         """A note for each difference that was only assumed on this torch, and does not show."""

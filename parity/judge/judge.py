@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median_low
 
-from parity.judge.compare import compare_construction, compare_step
+from parity.judge.compare import compare_construction, compare_step, misplaced_tensors
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.draws import Layouts, excuse_draws
 from parity.judge.gradients import excuse_no_gradients
@@ -67,6 +67,10 @@ class Judge:
         outcome, checks = Outcome(step, python, cpp, index), self._case.checks
         if cpp.absent is not None:
             return outcome
+        # For the wrong reason, so a refusal of the other side is no agreement.
+        if self._case.port and (misplaced := list(misplaced_tensors(python, cpp))):
+            outcome.mismatches = misplaced
+            return outcome
         if step is None:
             outcome.mismatches = list(compare_construction(python, cpp, checks))
             return outcome
@@ -110,7 +114,9 @@ class Judge:
         """Leaves only the mismatches that nothing excuses. `locate` may explain some of them."""
         excuses, has_state = self._trial.excuses, self._trial.construction is not None
         # Without the user's own tolerances, values are `Inexact` until this has judged them.
-        excuse_rounding(self._case, self._trial, doubts, replay, self._magnitudes.typical)
+        excuse_rounding(
+            self._case, self._trial, doubts, replay, self._magnitudes.typical, self._device
+        )
         if "uninitialised_memory" in excuses:
             excuse_uninitialised(doubts, replay)
         locate(doubts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,6 +15,7 @@ import torch
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from parity.model.devices import ASSERT_MARK, STAND_IN, type_of
 from parity.model.errors import FileFormatError
 from parity.model.result import Aspect, Cause, Difference, Kind
 from parity.system.files import read_text
@@ -68,6 +69,14 @@ class KnownDifference:
     where: str = ""
     dicts: str = ""
     any_form: bool = False  # it also shows as a crash, or as a refusal of either side
+    devices: tuple[str, ...] = ()  # their types, `accelerators` or `plug_ins`; empty for all
+
+    def holds_on(self, device: str) -> bool:
+        kind = type_of(device)
+        # The stand-in is a plug-in only in how it is loaded.
+        is_plug_in = kind == torch._C._get_privateuse1_backend_name() != STAND_IN
+        names = {kind, *["accelerators"] * (kind != "cpu"), *["plug_ins"] * is_plug_in}
+        return not self.devices or not names.isdisjoint(self.devices)
 
     def applies_to(self, api: str, dict_name: str | None) -> bool:
         if dict_name is None:
@@ -76,10 +85,13 @@ class KnownDifference:
 
     def covers(self, difference: Difference, arguments: Mapping[str, Any] | None) -> bool:
         """`arguments` is None for a dict, which is one sample already."""
+        # An assert is a device's way to refuse, and does not bring the CPU's message.
+        if is_assert := ASSERT_MARK in difference.detail:
+            difference = replace(difference, aspect="refusal", is_fatal=False)
         return (
             difference.aspect in self.aspects
             and (self.any_form or self._fits_kind(difference))
-            and bool(re.search(self.detail, difference.detail))
+            and bool(is_assert or re.search(self.detail, difference.detail))
             and bool(re.search(self.where, difference.where))
             and (arguments is None or self._holds(arguments))
         )
@@ -112,6 +124,7 @@ class _Table(msgspec.Struct, forbid_unknown_fields=True):
     where: str = ""
     dicts: str = ""
     any_form: bool = False
+    devices: tuple[_Text, ...] = ()
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -128,9 +141,9 @@ def _parse(table: _Table) -> KnownDifference:
     for pattern in (detail, where, dicts):
         re.compile(pattern)
     cause, versions = Cause(table.id, table.kind, text), SpecifierSet(table.torch)
-    return KnownDifference(
-        cause, table.apis, table.aspects, versions, when, detail, where, dicts, table.any_form
-    )
+    entry = KnownDifference(cause, table.apis, table.aspects, versions, when, detail, where, dicts)
+    devices = tuple(name.strip().lower() for name in table.devices)
+    return replace(entry, any_form=table.any_form, devices=devices)
 
 
 def read_known(path: Path, torch_version: str) -> list[KnownDifference]:

@@ -76,6 +76,11 @@ class Operator:
         return tensor
 
     @property
+    def takes_probabilities(self) -> bool:
+        """As its first two arguments. An accelerator asserts that."""
+        return self.name == "binary_cross_entropy"
+
+    @property
     def is_matrix_product(self) -> bool:
         return bool(_PRODUCT.fullmatch(self.name))
 

@@ -185,7 +185,7 @@ class RandomRounding(Watcher):
         device = inputs[0].device.type if inputs else "cpu"
         states = generator_states(device) if op.is_random else []
         result = func(*args, **kwargs)
-        # A kernel may refuse the wider dtype or a moved input. Its real result then stands.
+        # A kernel may refuse a moved input. Its real result then stands.
         with suppress(RuntimeError, IndexError), rewound(device, states):
             results = [*tensors_in(result), *written]
             self._move(_Run(op, func, args, kwargs, inputs, results, written, before))
@@ -209,6 +209,8 @@ class RandomRounding(Watcher):
                 if not (op.is_basic or id(value) in spared or _is_all_plain(given)):
                     moved.append(value)
                     copy = self._moved_input(copy, op.size_of(copy, run.args), value.dtype, terms)
+                    if op.takes_probabilities and any(value is first for first in run.args[:2]):
+                        copy.clamp_(0, 1)
                 copies[id(value)] = copy
             return copies.get(id(value), value)
 
@@ -236,7 +238,10 @@ class RandomRounding(Watcher):
         if op.is_repeatable and (rounded[0].dtype in wider or not op.is_basic):
             # A norm's sum moves its result, but not each input on its own.
             sums_inputs = op.is_product or (inputs and size < inputs[0].numel())
-            exacts, has_moved_inputs = self._again(run, wider, terms if sums_inputs else 1)
+            try:
+                exacts, has_moved_inputs = self._again(run, wider, terms if sums_inputs else 1)
+            except RuntimeError:  # a GPU's fused attention takes 16 bits only
+                exacts, has_moved_inputs = self._again(run, {}, terms if sums_inputs else 1)
 
         seen = {id(tensor) for tensor in inputs} - run.before.keys()
         for real, exact in zip(results, exacts, strict=False):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from parity.judge.budget import Budget, Usage, precision_of
+from parity.judge.budget import Budget, Usage, jitter_between, precision_of
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.random_rounding import RandomRounding
 from parity.model.case import Case, Trial
@@ -35,6 +35,7 @@ class _Round:
 
 # One run settles most values. The last round flips each ReLU or maximum that a port could.
 _ROUNDS = (_Round(1, 0.5, 10_000), _Round(2), _Round(5), _Round(12), _Round(8, gain=4))
+_JITTER = {2: 2, 4: 64, 8: 64}  # in eps of the largest element, by the bytes of one
 _FRAGILE = "Python fails under random rounding, so its rounding was not measured"
 _UNREPEATABLE = "Python gives another value when it runs again, so its rounding was not measured"
 
@@ -122,14 +123,26 @@ def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
     return {index: own for index, own in found.items() if own}
 
 
-def _require_repeatable(claims: Claims, replay: Replay) -> None:
+def _is_repeated(first: Any, again: Any, precision: torch.dtype, device: str) -> bool:
+    """An accelerator's atomic additions come in another order each time."""
+    if first == again or device == "cpu":
+        return bool(first == again)
+    return jitter_between(first, again) <= _JITTER[precision.itemsize] * torch.finfo(precision).eps
+
+
+def _require_repeatable(claims: Claims, replay: Replay, device: str) -> None:
     """Or whatever else changes from run to run would pass for rounding."""
     unchecked = dict(claims)
     for index, again in replay(claims.keys()):
         unchecked[index] = [
             claim
             for claim in claims[index]
-            if again.at(claim.mismatch.path) != claim.outcome.python.at(claim.mismatch.path)
+            if not _is_repeated(
+                claim.outcome.python.at(claim.mismatch.path),
+                again.at(claim.mismatch.path),
+                claim.budget.precision,
+                device,
+            )
         ]
     for claim in chain(*unchecked.values()):
         claim.hints = (_UNREPEATABLE,) * math.isfinite(claim.usage.budgets)
@@ -202,7 +215,12 @@ def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
 
 
 def excuse_rounding(
-    case: Case, trial: Trial, doubts: Doubts, replay: Replay, typical: Callable[[Outcome], float]
+    case: Case,
+    trial: Trial,
+    doubts: Doubts,
+    replay: Replay,
+    typical: Callable[[Outcome], float],
+    device: str,
 ) -> None:
     """`typical` gives the usual size of what a call returns, if that is a plain number."""
     claims = {
@@ -214,7 +232,7 @@ def excuse_rounding(
         for index, outcome in doubts.items()
     }
     if not case.checks.is_repeatable and (waiting := _those(claims, lambda claim: claim.is_open)):
-        _require_repeatable(waiting, replay)
+        _require_repeatable(waiting, replay, device)
     _measure_suspects(case, trial, claims, replay)
     _measure(claims, replay, trial.is_ordered)
     for index, own in claims.items():

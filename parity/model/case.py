@@ -27,6 +27,8 @@ class Project:
     include_dirs: tuple[Path, ...] = ()
     cflags: tuple[str, ...] = ()
     libraries: tuple[str | Path, ...] = ()
+    cuda_files: tuple[Path, ...] = ()
+    cuda_cflags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -211,7 +213,7 @@ class Declaration:
     load: Callable[[], Case]
     source: Source = "user"
     is_dict: bool = False
-    cpu_only: bool = False
+    devices: tuple[str, ...] = ()  # the types that it is limited to
     xfail: str | None = None
     # For a self-check's wrong twin: the aspects in which it must be caught.
     planted: frozenset[str] = frozenset()

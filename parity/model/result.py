@@ -84,6 +84,8 @@ class Result:
     caveats: tuple[str, ...] = ()  # the notes that say why it proves little
     excuses: dict[str, int] = field(default_factory=dict, hash=False)  # the calls that used each
     hidden_fault: dict[str, float] = field(default_factory=dict, hash=False)
+    asserts: dict[str, int] = field(default_factory=dict, hash=False)  # of a device, by their side
+    restart_seconds: float = 0  # that those cost
 
     @property
     def is_unusable(self) -> bool:

@@ -18,16 +18,17 @@ from parity.compiler.progress import Progress
 from parity.judge.expectations import Expectation, Verdict
 from parity.judge.known import KnownDifference, assumed_torch, bundled_known
 from parity.model.case import Declaration, Declarations
+from parity.model.devices import type_of
 from parity.model.errors import CaseError, ParityError
 from parity.model.result import Result
-from parity.pytest_run.devices import chosen_devices, require_available, works_in_a_fork
 from parity.pytest_run.reporting import RECORD, STOPPED
 from parity.pytest_run.workers import PythonWorkers
 from parity.report.terminal import describe
 from parity.report.tracker_file import Tracker, read_tracker
+from parity.session.devices import chosen_devices, require_available, works_in_a_fork
 from parity.session.failures import python_lost, stopped_by
 from parity.session.session import Session
-from parity.system.forks import Death
+from parity.system.forks import Death, Spent
 from parity.system.machine import cores
 from parity.system.toolchain import Toolchain
 
@@ -35,6 +36,7 @@ _WORTH_MORE_WORKERS, _MOST_WORKERS = 100, 4  # cases with generated adapters; pr
 # What an original may raise to end its test. They cannot be pickled, so they travel by number.
 _ENDINGS = pytest.skip.Exception, pytest.xfail.Exception, pytest.fail.Exception
 _NO_FORK = "the Python side ran inside pytest, whose use of the accelerator rules out a worker"
+_SPOILED = "The Python side ran inside pytest, where the device stays unusable after that."
 
 # A result and what C++ printed, or the number of an ending and its reason.
 Checked = tuple[Result | int, str]
@@ -110,13 +112,16 @@ class Checker:
         self._seen.add((collector, suite))
         items = []
         for declared in suite:
-            for device in self._devices:
-                if device == "cpu" or not declared.cpu_only:
-                    items.append(self._item(collector, declared, device))
+            own = [d for d in self._devices if type_of(d) in (declared.devices or [type_of(d)])]
+            items += [self._item(collector, declared, device) for device in own]
+            if not own and not declared.is_dict:  # or the user would never hear of it
+                items.append(self._item(collector, declared, declared.devices[0]))
+                reason = f"it runs on {', '.join(declared.devices)} only"
+                items[-1].add_marker(pytest.mark.skip(reason=reason))
         return items
 
     def _item(self, collector: pytest.Collector, declared: Declaration, device: str) -> ParityItem:
-        name = declared.name if device == "cpu" else f"{declared.name}_{device}"
+        name = declared.name if device == "cpu" else f"{declared.name}_{device.replace(':', '_')}"
         if first := self._collected.get(f"{collector.nodeid}::{name}"):
             declared = _failing(
                 declared,
@@ -150,7 +155,9 @@ class Checker:
 
     def prepare(self, session: pytest.Session) -> None:
         """Loads and builds everything that was selected. A problem of the machine ends the run."""
-        items = [item for item in session.items if isinstance(item, ParityItem)]
+        items = [
+            i for i in session.items if isinstance(i, ParityItem) and i.device in self._devices
+        ]
         option = self._config.option
         is_stopping = session.testsfailed and not option.continue_on_collection_errors
         if not items or is_stopping or (option.collectonly and not option.parity_print_cpp):
@@ -177,20 +184,23 @@ class Checker:
         count = 1
         if getattr(option, "usepdb", False) or getattr(option, "trace", False):
             count = 0
-        elif not works_in_a_fork(self._devices):
-            count, self._notes = 0, (_NO_FORK,)
         # The Python side bounds a long run. Only our own cases are known to bear any order.
         elif (
             sources["derived"] >= _WORTH_MORE_WORKERS
             and not sources["user"]
-            and self._devices == ["cpu"]
             and not hasattr(self._config, "workerinput")
         ):
             count, self._session.threads = min(cores(), _MOST_WORKERS), 1
         self._items = items
         for number, item in enumerate(items):
             item.number = number
-        self._workers = PythonWorkers(self._run, count, option.parity_timeout, range(len(items)))
+        self._workers = PythonWorkers(
+            self._run, count, option.parity_timeout, range(len(items)), self._may_fork
+        )
+
+    def _may_fork(self) -> bool:
+        self._notes = () if works_in_a_fork(self._devices) else (_NO_FORK,)
+        return not self._notes
 
     def before(self, item: pytest.Item) -> None:
         if self._workers and not isinstance(item, ParityItem):
@@ -221,9 +231,10 @@ class Checker:
         self._session = Session(Toolchain.from_environment(), Cache.from_environment(), timeout)
         self._session.load(item.declared for item in items)
 
-    def _expectation(self, declared: Declaration) -> Expectation:
+    def _expectation(self, item: ParityItem) -> Expectation:
+        declared = item.declared
         row = self._tracker.rows.get(declared.api) if self._tracker and declared.is_dict else None
-        return Expectation(declared, self._known, bool(row and not row.implementation))
+        return Expectation(declared, self._known, bool(row and not row.implementation), item.device)
 
     def _blank(self, item: ParityItem) -> Result:
         declared = item.declared
@@ -240,7 +251,7 @@ class Checker:
     def _run(self, number: int) -> Checked:
         assert self._session
         item = self._items[number]
-        expectation = self._expectation(item.declared)
+        expectation = self._expectation(item)
         try:
             return self._session.check(item.declared, self._blank(item), expectation)
         except _ENDINGS as ending:
@@ -248,7 +259,10 @@ class Checker:
 
     def _result(self, item: ParityItem) -> tuple[Result, str]:
         assert self._workers
-        answer = self._workers.answer(item.number)
+        try:
+            answer = self._workers.answer(item.number)
+        except Spent as spent:
+            return stopped_by(CaseError(f"{spent.lesson}\n{_SPOILED}"), self._blank(item)), ""
         if isinstance(answer, Death):
             lost = python_lost(answer, self._config.option.parity_timeout)
             return stopped_by(lost, self._blank(item)), ""
@@ -261,7 +275,7 @@ class Checker:
         if not self._session:
             pytest.skip("the run is stopping")
         result, output = self._result(item)
-        expectation = self._expectation(item.declared)
+        expectation = self._expectation(item)
         item.add_report_section("call", "C++ output", output)
         verdict = expectation.verdict(result)
         notes = (*result.notes, *expectation.gone(result), *self._notes)

@@ -8,16 +8,19 @@ from dataclasses import asdict
 from pathlib import Path
 from string import Template
 
+from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
 from parity.model.result import Run, latest_results
 
 _PAGE = Path(__file__).with_name("page")
 
 
 def render_page(runs: Sequence[Run]) -> str:
+    cases = latest_results(runs)
     data = {
         "torch": sorted({run.torch for run in runs}),
+        "about": ABOUT_THE_STAND_IN * any(type_of(result.device) == STAND_IN for result in cases),
         "broken": [check.id for run in runs for check in run.self_checks if not check.expected],
-        "cases": [asdict(result) for result in latest_results(runs)],
+        "cases": [asdict(result) for result in cases],
     }
     script = (_PAGE / "report.js").read_text("utf-8")
     return Template((_PAGE / "report.html").read_text("utf-8")).substitute(

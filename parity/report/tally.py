@@ -37,7 +37,8 @@ def _aspects_of(outcome: Outcome) -> list[Aspect]:
 class Tally:
     def __init__(self, case: Case, explain: Explain, device: str) -> None:
         self._case, self._explain = case, explain
-        self._coverage = OptionCoverage(case, device)
+        # It is a matter of the samples, and a default in the place of an option might assert.
+        self._coverage = OptionCoverage(case) if device == "cpu" else None
         self.evidence = Evidence()
         self.samples = self.differing = self.crashes = self._distinct = 0
         self.differences: list[Difference] = []
@@ -64,7 +65,7 @@ class Tally:
         self.samples += len(calls) + refused
         if not trial.is_repeat:
             self._distinct += len({id(step.cpp_values) for step in calls}) + refused
-        if self.evidence.proving > proving_before and self._case.options:
+        if self.evidence.proving > proving_before and self._case.options and self._coverage:
             self._coverage.record(trial, outcomes)
 
     def _add(self, trial: Trial, outcome: Outcome) -> bool:
@@ -174,5 +175,5 @@ class Tally:
             ),
             missing_options=self._case.missing_options,
             inexpressible=tuple(self._inexpressible),
-            unexercised_options=self._coverage.gaps() if is_survey else (),
+            unexercised_options=self._coverage.gaps() if is_survey and self._coverage else (),
         )

@@ -91,6 +91,10 @@ def summary(results: Iterable[Result]) -> list[str]:
     samples = sum(result.samples for result in results)
     totals = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     lines = [f"{totals}; {samples:,} calls ran on both sides"]
+    if asserts := sum((Counter(result.asserts) for result in results), Counter[str]()):
+        sides = " and ".join(f"{count} in {side}" for side, count in sorted(asserts.items()))
+        seconds = sum(result.restart_seconds for result in results)
+        lines.append(f"device-side asserts: {sides}; their new workers cost {seconds:.1f} s")
     for result in results:
         if result.unexercised_options:
             lines.append(f"{result.api}: not exercised: {', '.join(result.unexercised_options)}")

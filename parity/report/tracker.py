@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 from parity.model.errors import CannotJudge
 from parity.model.result import FAILURES, Result, Run, latest_results
-from parity.report.tracker_file import Note, Row, Tracker, escape
+from parity.report.tracker_file import Column, Note, Row, Tracker, escape
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
 _UNPROVEN = Note("unchecked", "No sample proved anything.")
@@ -23,6 +24,7 @@ class Update:
     tracker: Tracker
     unjudged: tuple[str, ...]  # APIs that kept their old row, or still have none
     broken: tuple[str, ...]  # cases that did not build or run
+    devices: tuple[str, ...]  # that the results are of
     is_whole: bool  # every case of the bundled suite ran, on each device
 
 
@@ -39,6 +41,7 @@ def _sentence(text: str) -> str:
 
 
 def _notes(results: Sequence[Result]) -> set[Note]:
+    """Of one API on one device."""
     notes = set()
     for result in results:
         if result.status == "absent" and result.source == "derived":
@@ -58,8 +61,8 @@ def _notes(results: Sequence[Result]) -> set[Note]:
             elif item.cause.kind != "faulty_case":
                 notes.add(Note(item.cause.kind, escape(item.cause.text)))
 
-    proven_on = {r.device for r in results if r.proving_samples and not _is_faulty_case(r)}
-    if proven_on != {result.device for result in results} and _says_yes(notes):
+    is_proven = any(result.proving_samples and not _is_faulty_case(result) for result in results)
+    if not is_proven and _says_yes(notes):
         notes.add(_UNPROVEN)
     return notes
 
@@ -101,7 +104,7 @@ def _platform(runs: Sequence[Run]) -> tuple[str, tuple[str, ...]]:
 
 
 def is_other_platform(old: Tracker, new: Tracker) -> bool:
-    return bool(old.torch) and (old.torch, old.devices) != (new.torch, new.devices)
+    return bool(old.columns) and old.platform != new.platform
 
 
 def _is_whole_on(device: str, runs: Sequence[Run], latest: Sequence[Result]) -> bool:
@@ -114,7 +117,24 @@ def _is_whole_on(device: str, runs: Sequence[Run], latest: Sequence[Result]) -> 
     return _is_survey(bundled) and bool(counts) and all(counts)
 
 
-def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
+def _with_columns_for(old: Tracker, torch: str, devices: Sequence[str], merges: bool) -> Tracker:
+    columns = deepcopy(old.columns)
+    own = {device: replace(columns.get(device, Column()), torch=torch) for device in devices}
+    return Tracker(dict(old.rows), columns | own if merges else own)
+
+
+def _drop_rows(tracker: Tracker, devices: Sequence[str], found: Collection[str]) -> None:
+    """After a whole run, a row without a result is of an API that this torch does not have."""
+    for api in [api for api, row in tracker.rows.items() if row.section != "other"]:
+        for device in () if api in found else devices:
+            tracker.columns[device].answers.pop(api, None)
+            tracker.columns[device].notes.pop(api, None)
+        if not any(api in column.answers for column in tracker.columns.values()):
+            del tracker.rows[api]
+
+
+def update_tracker(old: Tracker, runs: Sequence[Run], merges: bool = False) -> Update:
+    """`merges` keeps the columns of the devices that `runs` leave out."""
     torch, devices = _platform(runs)
     latest = latest_results(runs)
     by_api = defaultdict(list)
@@ -123,25 +143,35 @@ def update_tracker(old: Tracker, runs: Sequence[Run]) -> Update:
         by_api[result.api if is_torch else escape(result.api)].append(result)
     broken = [result.id for result in latest if result.is_unusable]
 
-    new = Tracker(torch, devices, dict(old.rows), dict(old.notes))
-    judged = set()
+    new, judged = _with_columns_for(old, torch, devices, merges), set()
     for api, results in by_api.items():
         if any(result.is_unusable for result in results):
             continue
-        is_complete = _is_complete(results, devices, old.notes.get(api, set()))
-        if not is_complete and (api in old.rows or len(devices) > 1):
+        is_complete = _is_complete(results, devices, old.notes_of(api))
+        if not is_complete and (api in old.rows or len(new.columns) > 1):
             continue
-        notes = _notes(results) | (set() if is_complete else {_PARTIAL})
-        if _UNPROVEN in notes and not _is_survey(results):
+        notes = {
+            device: _notes(own) | (set() if is_complete else {_PARTIAL})
+            for device in devices
+            if (own := [result for result in results if result.device == device])
+        }
+        if any(_UNPROVEN in own for own in notes.values()) and not _is_survey(results):
             continue
-        new.rows[api] = Row(_section(api), _says_yes(notes), api in old.rows and old.rows[api].doc)
-        new.notes[api] = notes
+        for device in devices:
+            column = new.columns[device]
+            column.answers.pop(api, None)
+            column.notes.pop(api, None)
+            if device in notes:
+                column.answers[api] = _says_yes(notes[device])
+                column.notes |= {api: notes[device]} if notes[device] else {}
+        says_yes = all(column.answers.get(api, True) for column in new.columns.values())
+        new.rows[api] = Row(_section(api), says_yes, api in old.rows and old.rows[api].doc)
         judged.add(api)
 
     is_whole = all(_is_whole_on(device, runs, latest) for device in devices)
+    kept = [column.answers for device, column in new.columns.items() if device not in devices]
+    elsewhere = {api for answers in kept for api in answers if is_whole}
     if is_whole and not broken:
-        # The whole suite ran, so a row without a result is of an API that no longer exists.
-        new.rows = {
-            api: row for api, row in new.rows.items() if api in by_api or row.section == "other"
-        }
-    return Update(new, tuple(sorted({*new.rows, *by_api} - judged)), tuple(broken), is_whole)
+        _drop_rows(new, devices, by_api)
+    unjudged = {*(new.rows.keys() - elsewhere), *by_api} - judged
+    return Update(new, tuple(sorted(unjudged)), tuple(broken), devices, is_whole)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
 from parity.model.errors import FileFormatError
 from parity.system.files import read_text
 
@@ -27,8 +29,9 @@ _TABLE_HEAD = [
     "API | Implementation Parity | Doc Parity",
     "------------- | ------------- | -------------",
 ]
-_PLATFORM = re.compile(r"For torch (\S+) on (.+)\.")
-_NOTE = re.compile(r"[-*] +((?:`[^`]+`(?:, )?)+): (.*)")
+_PLATFORM = re.compile(r"torch (\S+) on ([\w:]+(?:, [\w:]+)*)")
+_NOTE = re.compile(r"[-*] +((?:`[^`]+`(?:, )?)+): (.*?)(?: \(on ([\w:, ]+) only\))?")
+_NOT_RUN = "not run"
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,29 @@ class Note:
 
 
 @dataclass
-class Tracker:
+class Column:
+    """What ran on one device."""
+
     torch: str = ""
-    devices: tuple[str, ...] = ()
+    answers: dict[str, bool] = field(default_factory=dict)  # by API
+    notes: dict[str, set[Note]] = field(default_factory=dict)
+
+
+@dataclass
+class Tracker:
     rows: dict[str, Row] = field(default_factory=dict)
-    notes: dict[str, set[Note]] = field(default_factory=dict)  # by API
+    columns: dict[str, Column] = field(default_factory=dict)  # by device
+
+    @property
+    def platform(self) -> str:
+        """Such as `torch 2.13.0 on cpu, cuda`. Empty for a file that people wrote."""
+        devices = defaultdict(list)
+        for device, column in sorted(self.columns.items()):
+            devices[column.torch].append(device)
+        return " and ".join(f"torch {v} on {', '.join(own)}" for v, own in devices.items())
+
+    def notes_of(self, api: str) -> set[Note]:
+        return {note for column in self.columns.values() for note in column.notes.get(api, ())}
 
 
 def escape(text: str) -> str:
@@ -61,34 +82,77 @@ def _cells(line: str) -> list[str]:
     return [cell.strip().strip("`") for cell in line.removeprefix("|").removesuffix("|").split("|")]
 
 
-def _read_summary(line: str, tracker: Tracker, kind: str) -> str:
-    """Returns the kind of the notes that follow."""
-    if platform := _PLATFORM.match(line):
-        tracker.torch, tracker.devices = platform[1], tuple(platform[2].split(", "))
-    elif kind and (note := _NOTE.fullmatch(line)):
-        for api in re.findall(r"`([^`]+)`", note[1]):
-            tracker.notes.setdefault(api, set()).add(Note(kind, note[2]))
-    return next((name for name, heading in HEADINGS.items() if line.strip("*") == heading), kind)
+def _answers(cells: Sequence[str]) -> list[bool]:
+    if wrong := [cell for cell in cells if cell.lower() not in ("yes", "no")]:
+        raise ValueError(f"expected Yes or No, found {wrong[0]!r}")
+    return [cell.lower() == "yes" for cell in cells]
+
+
+def _is_rule(cells: Sequence[str]) -> bool:
+    return all(re.fullmatch(r":?-+:?", cell) for cell in cells)
+
+
+class _Summary:
+    """Reads the lines ahead of the first section."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._kind = ""  # of the notes that follow
+        self._devices: list[str] = []  # at the head of their table
+        self._notes: list[tuple[str, Note, list[str]]] = []
+
+    def read(self, line: str) -> None:
+        columns, (api, *cells) = self._tracker.columns, _cells(line)
+        if line.startswith("For torch "):
+            for version, devices in _PLATFORM.findall(line):
+                columns |= {device: Column(version) for device in devices.split(", ")}
+        elif self._kind and (note := _NOTE.fullmatch(line)):
+            only = note[3].split(", ") if note[3] else []
+            named = re.findall(r"`([^`]+)`", note[1])
+            self._notes += [(name, Note(self._kind, note[2]), only) for name in named]
+        elif cells and api.lower() == "api" and {cell.lower() for cell in cells} <= columns.keys():
+            self._devices = [cell.lower() for cell in cells]
+        elif self._devices and cells:
+            self._read_answers(api, cells)
+        elif re.search(r"\| ?(yes|no) ?\| ?(yes|no)\b", line, re.IGNORECASE):
+            raise ValueError("this row needs a heading such as `## torch::nn` above it")
+        headed = (kind for kind, heading in HEADINGS.items() if line.strip("*") == heading)
+        self._kind = next(headed, self._kind)
+
+    def _read_answers(self, api: str, cells: Sequence[str]) -> None:
+        if len(cells) != len(self._devices):
+            raise ValueError(f"expected one answer for each of {', '.join(self._devices)}")
+        for device, cell in zip(self._devices, cells, strict=True):
+            if cell.lower() != _NOT_RUN and not _is_rule(cells):
+                [self._tracker.columns[device].answers[api]] = _answers([cell])
+
+    def finish(self) -> None:
+        """Without a table of devices, each row holds for all of them."""
+        rows, columns = self._tracker.rows, self._tracker.columns
+        for column in () if self._devices else columns.values():
+            column.answers = {api: row.implementation for api, row in rows.items()}
+        for api, note, only in self._notes:
+            for device, column in columns.items():
+                if api in column.answers and (device in only or not only):
+                    column.notes.setdefault(api, set()).add(note)
 
 
 def _read_row(line: str, tracker: Tracker, section: str) -> None:
     cells = _cells(line)
-    is_rule = all(re.fullmatch(r":?-+:?", cell) for cell in cells)
-    if is_rule or (len(cells) == 3 and cells[0].lower() == "api") or not any(cells):
+    if _is_rule(cells) or (len(cells) == 3 and cells[0].lower() == "api") or not any(cells):
         return
     if len(cells) != 3 or not cells[0]:
         raise ValueError(f"expected a row such as `F::relu|Yes|No`, found {line!r}")
     api, *answers = cells
-    if wrong := [answer for answer in answers if answer.lower() not in ("yes", "no")]:
-        raise ValueError(f"expected Yes or No, found {wrong[0]!r}")
+    row = Row(section, *_answers(answers))
     if api in tracker.rows:
         raise ValueError(f"{api} has a row already")
-    tracker.rows[api] = Row(section, *(answer.lower() == "yes" for answer in answers))
+    tracker.rows[api] = row
 
 
 def read_tracker(path: Path) -> Tracker:
-    tracker, section, kind = Tracker(), None, ""
-    text = read_text(path)
+    tracker, section, text = Tracker(), None, read_text(path)
+    summary = _Summary(tracker)
     for number, line in enumerate(text.split("\n"), start=1):
         line = " ".join(line.split())
         try:
@@ -96,20 +160,19 @@ def read_tracker(path: Path) -> Tracker:
                 section = line.strip("# ")
             elif section is not None:
                 _read_row(line, tracker, section)
-            elif re.search(r"\| ?(yes|no) ?\| ?(yes|no)\b", line, re.IGNORECASE):
-                raise ValueError("this row needs a heading such as `## torch::nn` above it")
             else:
-                kind = _read_summary(line, tracker, kind)
+                summary.read(line)
         except ValueError as error:
             raise FileFormatError(f"{path}, line {number}: {error}.") from error
     if text.strip() and section is None:
         raise FileFormatError(f"{path} is not a tracker: it has no heading such as `## torch::nn`.")
+    summary.finish()
     return tracker
 
 
 def _totals(tracker: Tracker) -> str:
     def standing(api: str) -> str:
-        kinds = {note.kind for note in tracker.notes.get(api, ())}
+        kinds = {note.kind for note in tracker.notes_of(api)}
         if tracker.rows[api].implementation:
             return "agree"
         if "absent" in kinds:
@@ -127,26 +190,46 @@ def _totals(tracker: Tracker) -> str:
     )
 
 
+def _apis_by_note(tracker: Tracker) -> dict[Note, list[str]]:
+    """A note that does not hold on every device that ran says where it does."""
+    apis_of = defaultdict(list)
+    for api in sorted(tracker.rows):
+        ran = {device: own for device, own in sorted(tracker.columns.items()) if api in own.answers}
+        for note in tracker.notes_of(api):
+            devices = [device for device, own in ran.items() if note in own.notes.get(api, ())]
+            only = f" (on {', '.join(devices)} only)" * (len(devices) < len(ran))
+            apis_of[Note(note.kind, note.text + only)].append(api)
+    return apis_of
+
+
+def _device_table(tracker: Tracker) -> list[str]:
+    """It stands apart, because PyTorch's parser allows its own tables no further column."""
+    words, devices = {True: "Yes", False: "No", None: _NOT_RUN}, sorted(tracker.columns)
+    rows = [["API", *devices], ["---"] * (len(devices) + 1)]
+    for api in sorted(tracker.rows):
+        rows.append([api, *(words[tracker.columns[d].answers.get(api)] for d in devices)])
+    return ["", "**By device**", "", *map(" | ".join, rows)]
+
+
 def render_tracker(tracker: Tracker) -> str:
     lines = [
         "# Python / C++ API parity tracker",
         "",
-        f"For torch {tracker.torch} on {', '.join(tracker.devices)}.",
+        f"For {tracker.platform}.",
         _totals(tracker),
         "",
         "`torch-parity tracker` writes this file; only the Doc Parity column is kept by people.",
         "Yes means that cases ran, and that C++ did the same on every call that Python accepts",
         "and C++ can express.",
     ]
-    apis_of = defaultdict(list)
-    for api in sorted(tracker.rows):
-        for note in tracker.notes.get(api, ()):
-            apis_of[note].append(api)
+    lines += [ABOUT_THE_STAND_IN] * (STAND_IN in map(type_of, tracker.columns))
+    apis_of = _apis_by_note(tracker)
     for kind, heading in HEADINGS.items():
         listed = sorted((apis, note.text) for note, apis in apis_of.items() if note.kind == kind)
         if listed:
             lines += ["", f"**{heading}**", ""]
             lines += [f"- {', '.join(f'`{api}`' for api in apis)}: {text}" for apis, text in listed]
+    lines += _device_table(tracker) if len(tracker.columns) > 1 else []
     for section in sorted({row.section for row in tracker.rows.values()}):
         lines += ["", f"## {section}", "", *_TABLE_HEAD]
         for api, row in sorted(tracker.rows.items()):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from parity.model.case import Nested, Trial
+from parity.model.devices import mixes_devices
 from parity.model.errors import WorkerLost
 from parity.model.mismatch import Inexact, Mismatch, OneSided, Raised, Remark, Unequal, Values
 from parity.report.symptoms import symptom
@@ -35,6 +36,11 @@ _REMEDIES = {
     ): "; `=` in C++ leaves the registered tensor behind, and copy_ does not",
     OneSided("Python", "gradients"): f": is there a NoGradGuard or a detach? {_FOR_INFERENCE}",
     OneSided("C++", "gradients"): f": does C++ lack a NoGradGuard or a detach? {_FOR_INFERENCE}",
+}
+_PLACING = {
+    "C++": "give a new tensor its device, as in torch::zeros(n, x.options()), and register the "
+    "tensors of a module",
+    "Python": "the original has to follow its inputs too, as in torch.zeros(n, device=x.device)",
 }
 
 
@@ -66,6 +72,10 @@ def _fact(mismatch: Mismatch) -> str:
         case OneSided(side, has):
             other = "C++" if side == "Python" else "Python"
             return _ONE_SIDED[has].format(side=side, other=other) + _REMEDIES.get(fact, "")
+        case Raised(side, message) if mixes_devices(message):
+            place = "the CPU" if "cpu" in first_line(message) else "another device"
+            text = _cut(first_line(message).split("same device, but ")[-1], _LONGEST_MESSAGE)
+            return f"{side} left a tensor on {place}: {text}\nhint: {_PLACING[side]}"
         case Raised(side, message):
             return f"{side} raises: {_cut(first_line(message), _LONGEST_MESSAGE)}"
         case Remark(text):

@@ -134,6 +134,11 @@ def _examples(
 
 def _example_of_cause(entry: KnownDifference, log: TextIO) -> Example:
     """From the first of its APIs, or for a silent one, the first in which neither side refuses."""
+    if not entry.holds_on("cpu"):
+        devices = ", ".join(entry.devices)
+        raise ParityError(
+            f"{entry.cause.id} shows on {devices} only, and a reproducer is for the CPU."
+        )
     for api in entry.apis:
         example = find_example(api, log, entry.cause.id)
         if entry.cause.kind != "silent" or example.difference.aspect != "refusal":

@@ -22,9 +22,8 @@ def _is_written_to(name: str, arguments: Arguments, outcome: Outcome) -> bool:
 class OptionCoverage:
     """An option is exercised once one sample left it out, and one changed the result with it."""
 
-    def __init__(self, case: Case, device: str) -> None:
+    def __init__(self, case: Case) -> None:
         self._case = case
-        self._device = device
         self._never_left_out = set(case.options)
         self._never_mattered = set(case.options)
 
@@ -46,9 +45,7 @@ class OptionCoverage:
             construction=trial.construction and trial.construction.with_argument(name, default),
             steps=tuple(step.with_argument(name, default) for step in trial.steps),
         )
-        for outcome, seen in zip(
-            outcomes, python_alone(self._case, plain, self._device), strict=False
-        ):
+        for outcome, seen in zip(outcomes, python_alone(self._case, plain, "cpu"), strict=False):
             if outcome.step is None:
                 mismatches = compare_construction(outcome.python, seen, checks)
             elif not outcome.is_conclusive:

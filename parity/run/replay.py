@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from parity.judge.doubt import Around, plainly
 from parity.model.case import Case, Trial
 from parity.model.errors import CaseError
 from parity.model.observation import CONSTRUCTION, Observation
+from parity.sides.accelerator import running_on
 from parity.sides.original import Original
 from parity.sides.pairing import Weight
 from parity.sides.python import PythonSide
+from parity.values.seeding import isolated
 
 
 def python_side(
@@ -64,6 +66,20 @@ class Replayer:
                 )
                 if isinstance(seen, Observation) and index in indices:
                     yield index, seen
+
+    def step(self, index: int, backward: bool) -> Observation | None:
+        return dict(self([index], backward=backward)).get(index)
+
+    def portable_step(self, index: int, backward: bool) -> Callable[[], Observation | None]:
+        """For another process. It holds no more of the case than the Python side reads."""
+        case = replace(self.case, trials=list, spell=lambda *_: ("", ""), is_expected=None)
+        replayer = replace(self, case=case)
+
+        def step() -> Observation | None:
+            with isolated(0, replayer.trial.default_dtype), running_on(replayer.device):
+                return replayer.step(index, backward)
+
+        return step
 
 
 def python_alone(case: Case, trial: Trial, device: str) -> Iterator[Observation]:

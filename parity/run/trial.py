@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 from parity.judge.doubt import Doubts
 from parity.judge.judge import Judge, Magnitudes
 from parity.locate.loader import explain_loading, loaded_weights
 from parity.model.case import Case, Trial
+from parity.model.devices import ASSERT_MARK, would_assert
 from parity.model.errors import WorkerLost
 from parity.model.observation import CONSTRUCTION, Answer, Observation, Outcome
 from parity.run.gradients import (
@@ -24,7 +24,6 @@ from parity.sides.cpp import CppSide
 from parity.sides.link import WeightLink
 from parity.sides.original import Original
 from parity.sides.side import Backend, HoldsWeights, observed
-from parity.system.forks import Death, in_fork
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import leaves_in
 from parity.values.wire import Arguments
@@ -72,32 +71,41 @@ class TrialRun:
     def _arguments_of(self, index: int) -> Arguments:
         return self._arguments[index] if self._arguments else self._python.arguments(index)
 
+    def _python_alone(self, index: int, device: str, backward: bool = True) -> Observation | None:
+        """None if it crashes, which a bad input gets the chance to do in a fork."""
+        replayer = replace(self._replayer(), device=device, likes={})
+        if not self.trial.may_crash:
+            return replayer.step(index, backward)
+        seen = self._backend.in_fork(replayer.portable_step(index, backward), _SECONDS_IN_A_FORK)
+        return seen if isinstance(seen, Observation) else None
+
     def _python_step(self, index: int, arguments: Arguments, cpp: Answer | None) -> Answer | None:
         """None if a bad input crashes Python too. Where C++ survived it, their kernels are safe."""
+        if isinstance(cpp, WorkerLost) and cpp.by_assert:
+            # The same assert would cost Python its worker too.
+            on_cpu = self._python_alone(index, "cpu", backward=False)
+            if on_cpu and would_assert(on_cpu.error):
+                return on_cpu
         if isinstance(cpp, Observation) or not self.trial.may_crash:
             return self._python.step(index, arguments, observed(cpp))
-        seen = in_fork(partial(self._python.step, index, arguments), _SECONDS_IN_A_FORK)
-        if isinstance(seen, Death | WorkerLost):
-            return None
-        # Where an accelerator is present, autograd refuses to run after a fork.
-        return None if "fork" in (seen.backward_error or "") else seen
+        return self._python_alone(index, self._backend.device)
 
     def _step(self, index: int) -> Outcome:
         arguments = self._arguments_of(index)
         step, cpp = arguments.step, self.cpp.step(index, arguments)
-        if isinstance(cpp, WorkerLost) and cpp.by_assert:
-            # The same kernel would spoil the device for Python, so its answer is the CPU's.
-            on_cpu = dict(replace(self._replayer(), device="cpu")([index])).get(
-                index, Observation()
-            )
-            refusal = Observation(error=str(cpp)) if on_cpu.raised else cpp
-            self._has_lost_its_object = bool(self.trial.construction)
-            return self._judge.compare(index, step, on_cpu, refusal)
         if self._link and isinstance(cpp, Observation):
             self._link.translate(cpp)
-        if python := self._python_step(index, arguments, cpp):
-            return self._judge.compare(index, step, python, cpp, arguments.labels)
-        return Outcome(step, Observation(), index=index, notes=(_SHARED_CRASH,))
+        if not (python := self._python_step(index, arguments, cpp)):
+            return Outcome(step, Observation(), index=index, notes=(_SHARED_CRASH,))
+        error = python.error if isinstance(python, Observation) else None
+        has_asserted = ASSERT_MARK in (error or "")
+        if error is not None and isinstance(cpp, WorkerLost) and cpp.by_assert:
+            cpp, has_asserted = Observation(error=str(cpp)), True
+        outcome = self._judge.compare(index, step, python, cpp, arguments.labels)
+        self._has_lost_its_object = has_asserted and self.trial.construction is not None
+        if self._has_lost_its_object and self.trial.is_trace and self.trial.steps[index + 1 :]:
+            outcome.caveats += (f"calls[{index}] sets off a {ASSERT_MARK}, so no later call ran",)
+        return outcome
 
     def _try_the_built_side(self, built: Outcome) -> None:
         """One side may refuse in the constructor what the other refuses in the first call."""
@@ -111,7 +119,9 @@ class TrialRun:
             if built.python.raised
             else self._python_step(0, arguments, None)
         )
-        if isinstance(seen, WorkerLost):
+        if isinstance(seen, WorkerLost) and seen.by_assert:
+            built.mismatches = []
+        elif isinstance(seen, WorkerLost):
             built.cpp, built.lost = None, seen
         elif seen and seen.absent is not None:  # so it is not known whether C++ would refuse
             built.cpp, built.mismatches = seen, []

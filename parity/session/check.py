@@ -20,12 +20,16 @@ _MOST_CRASHES = 10  # of one port, since each costs a new worker
 
 def _run(case: Case, backend: Backend, tally: Tally, raises_a_crash: bool = False) -> None:
     def runnable() -> Iterator[Trial]:
+        postponed = []
         for trial in case.trials():
             if isinstance(trial, Inexpressible):
                 tally.add_inexpressible(trial.reason)
-            # A kernel that only Python reaches could spoil the device for the rest of the run.
-            elif backend.device == "cpu" or not (trial.may_crash and case.checks.gradients):
+            # After an assert, the others would wait for a new worker.
+            elif trial.may_crash and backend.device != "cpu":
+                postponed.append(trial)
+            else:
                 yield trial
+        yield from postponed
 
     with closing(run_trials(case, runnable(), backend)) as judged:
         for trial, outcomes in judged:

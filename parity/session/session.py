@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,9 +23,11 @@ from parity.model.result import Result
 from parity.report.differences import Explain
 from parity.session.check import check
 from parity.session.failures import stopped_by
-from parity.sides.accelerator import exact_kernels
+from parity.sides.accelerator import running_on
 from parity.sides.cpp import backend_on
 from parity.sides.worker import Worker, threads_per_side
+from parity.system.forks import earlier
+from parity.system.spare import Spare
 from parity.system.toolchain import Toolchain
 from parity.values import spool
 from parity.values.seeding import isolated, seed_of
@@ -57,6 +59,7 @@ class Session:
         self._extensions: dict[Project, Extension] = {}
         self._workers: dict[tuple[Project, str], Worker] = {}
         self._first_cases: dict[Project, str] = {}
+        self._spare: Spare | None = None
         spool.folder()  # made here, so that this process deletes it and no fork has to
 
     def load(self, declarations: Iterable[Declaration]) -> None:
@@ -115,7 +118,9 @@ class Session:
         worker.allow(self._timeout)
         try:
             with isolated(seed, torch.get_default_dtype()):
-                result = check(case, backend_on(worker), explain, blank, raises_a_crash=is_used)
+                result = check(
+                    case, backend_on(worker, self._spare), explain, blank, raises_a_crash=is_used
+                )
         except WorkerLost as lost:
             if not (is_used and lost.is_crash_of_cpp):
                 raise
@@ -137,13 +142,15 @@ class Session:
         if message := self._build_error(declaration, case):
             return replace(blank, status="build_error", message=message), ""
 
+        # Only the derived cases have bad inputs. It is made before the first case of any kind.
+        if not self._spare and any(declared.source == "derived" for declared in self._cases):
+            self._spare = Spare()
         worker, threads = self._worker(case.project, blank.device), torch.get_num_threads()
         if expectation.may_crash:  # which a used worker would have to run twice
             worker.stop()
         torch.set_num_threads(self.threads)
-        kernels = nullcontext() if blank.device == "cpu" else exact_kernels()
         try:
-            with _in_folder(case), kernels:
+            with _in_folder(case), running_on(blank.device):
                 result = self._confirmed(
                     case, worker, expectation.explain, blank, seed_of(declaration.name)
                 )
@@ -151,9 +158,17 @@ class Session:
             result = stopped_by(error, blank)
         finally:
             torch.set_num_threads(threads)
+        asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
+        result = replace(
+            result,
+            asserts={side: count for side, count in asserts.items() if count},
+            restart_seconds=round(worker.restart_seconds + earlier.seconds, 2),
+        )
         return result, worker.take_output()
 
     def close(self) -> None:
+        if self._spare:
+            self._spare.close()
         for worker in self._workers.values():
             worker.close()
         for extension in self._extensions.values():

@@ -15,6 +15,8 @@ from parity.model.errors import WorkerLost
 from parity.model.observation import Answer, Observation
 from parity.sides.side import Backend
 from parity.sides.worker import Worker
+from parity.system.forks import in_fork
+from parity.system.spare import Spare
 from parity.values.crossing import NamedItems
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import map_leaves
@@ -148,5 +150,5 @@ class CppSide:
             self._ask(Arguments(self._trial, Step()), command="release")
 
 
-def backend_on(worker: Worker) -> Backend:
-    return Backend(worker.device, partial(CppSide, worker))
+def backend_on(worker: Worker, spare: Spare | None = None) -> Backend:
+    return Backend(worker.device, partial(CppSide, worker), spare.in_fork if spare else in_fork)

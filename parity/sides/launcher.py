@@ -30,6 +30,8 @@ class Launcher:
         self._server: psutil.Process | None = None
         self._status: int | None = None
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+        # Or importing torch would register kernels written in Python, which no C++ program has.
+        environment = os.environ | limits | {"TORCH_DISABLE_NATIVE_JIT": "1"}
         with theirs:
             numbers = [theirs.fileno(), *(file.fileno() for file in files)]
             self._process = subprocess.Popen(
@@ -38,7 +40,7 @@ class Launcher:
                 stdout=log,
                 stderr=log,
                 pass_fds=numbers,
-                env=os.environ | limits,
+                env=environment,
             )
 
     @property

@@ -26,7 +26,7 @@ def _summed(gradients: Sequence[Snapshot]) -> Snapshot | None:
     total = gradients[0].tensor()
     for gradient in gradients[1:]:
         total += gradient.tensor() if gradient.shape == total.shape else gradient.tensor().t()
-    return Snapshot.of(total, may_spool=True)
+    return Snapshot.of(total, may_spool=True).placed_as(gradients[0])
 
 
 def _mode_difference(module: nn.Module, cpp_training: Mapping[str, bool]) -> str:

@@ -14,6 +14,7 @@ from parity.judge.doubt import Around, plainly
 from parity.model.case import Case, Trial
 from parity.model.errors import CaseError
 from parity.model.observation import Answer, Observation
+from parity.sides.moving import keep_tensors
 from parity.sides.pairing import Weight, named_tensors
 from parity.sides.python import PythonSide, weight_noise
 from parity.values.crossing import plain_argument
@@ -73,7 +74,6 @@ class Original(PythonSide):
             raise CaseError(
                 f"`python` raises {built.error}. It is called with no arguments to make the object."
             )
-        self._protect()
         if not (self._weights and self.module is not None and self._case.port):
             return built
         self.use(self._weights)
@@ -85,26 +85,17 @@ class Original(PythonSide):
             parameters={w.name: self.snapshot_as_cpp(w, t) for w, t in self.paired()}
         )
 
-    def _protect(self) -> None:
-        if self.module is None:
-            return
-        if any(map(nn.parameter.is_lazy, named_tensors(self.module).values())):
+    def _take(self, module: nn.Module) -> None:
+        if any(map(nn.parameter.is_lazy, named_tensors(module).values())):
             raise CaseError("The Python module has lazy layers. Call it once before returning it.")
-        for part in self.module.modules():
+        keep_tensors(module, self._undo)
+        for part in module.modules():
             self._undo.callback(setattr, part, "training", part.training)
             if getattr(part, "max_norm", None) and isinstance(part, nn.Embedding | nn.EmbeddingBag):
-                self._replace_data(part.weight, part.weight.detach().clone())  # which it rescales
-            for name, buffer in part.named_buffers(recurse=False):
-                self._undo.callback(setattr, part, name, buffer)
-        for buffer in self.module.buffers():
-            self._replace_data(buffer, buffer.detach().clone())
-        for parameter in self.module.parameters():
-            self._undo.callback(setattr, parameter, "grad", parameter.grad)
-            parameter.grad = None
-
-    def _replace_data(self, tensor: torch.Tensor, data: torch.Tensor) -> None:
-        self._undo.callback(setattr, tensor, "data", tensor.data)
-        tensor.data = data
+                part.weight.data = part.weight.detach().clone()  # which it rescales
+        for buffer in module.buffers():
+            buffer.data = buffer.detach().clone()
+        super()._take(module)
 
     def use(self, weights: Sequence[Weight]) -> None:
         """Takes the paired weights, and readies them for the steps."""
@@ -115,7 +106,7 @@ class Original(PythonSide):
         for weight in weights if (port.kind, port.weights) == ("module", "copy") else ():
             if weight.needs_noise:
                 tensor = tensors[weight.name]
-                self._replace_data(tensor, tensor.detach() + weight_noise(tensor, generator))
+                tensor.data = tensor.detach() + weight_noise(tensor, generator)
         # All the gradients at once would be as large as the model.
         for weight, leaf in self.paired() if self._case.checks.gradients else ():
             if weight.kind == "parameter" and leaf.requires_grad:
@@ -130,7 +121,8 @@ class Original(PythonSide):
             for part in earlier.parts():
                 gradient.view(-1)[start : start + len(part)] += torch.tensor(part)
                 start += len(part)
-        self._gradients[weight.name] = Snapshot.of(gradient, may_spool=True)
+        total = Snapshot.of(gradient, may_spool=True)
+        self._gradients[weight.name] = total.placed_as(earlier) if earlier else total
 
     def snapshot_as_cpp(self, weight: Weight, tensor: torch.Tensor) -> Snapshot:
         return Snapshot.of(weight.links[0].transform(tensor.detach()), may_spool=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -17,8 +17,11 @@ from parity.judge.doubt import Around, plainly
 from parity.model.case import Case, Nested, Replaced, Step, Trial
 from parity.model.errors import CaseError, WorkerLost
 from parity.model.observation import CONSTRUCTION, Answer, Observation
+from parity.sides.asserts import contained, fingerprint
+from parity.sides.moving import move
 from parity.system.watchdog import watchdog
 from parity.values.crossing import MAX_ITEMS, plain_result
+from parity.values.placement import run_on
 from parity.values.seeding import generator_states
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import map_leaves, tensors_in
@@ -119,6 +122,7 @@ class PythonSide:
             torch.set_default_dtype(self._trial.default_dtype)
         if not torch.is_grad_enabled():
             torch.set_grad_enabled(True)
+        run_on(self._device)
         torch.default_generator.manual_seed(seed)
         if self._device != "cpu":
             torch.get_device_module(self._device).manual_seed(seed)
@@ -136,7 +140,22 @@ class PythonSide:
     def _remember(self, own: Step) -> None:
         self._given |= {k: v for k, v in own.named_arguments().items() if torch.is_tensor(v)}
 
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        return fingerprint(self._trial)
+
+    def _contained(self, index: int, call: Callable[[], Answer]) -> Answer:
+        course = index, self._around is plainly, self._reseed
+        return contained(call, lambda: (self._fingerprint, course), self._device)
+
+    def _take(self, module: nn.Module) -> None:
+        self.module = module
+        move(module, self._device)
+
     def _build(self) -> Answer:
+        return self._contained(CONSTRUCTION, self._make_subject)
+
+    def _make_subject(self) -> Answer:
         assert self._trial.construction
         arguments = Arguments(self._trial, self._trial.construction)
         try:
@@ -147,7 +166,7 @@ class PythonSide:
             return _refusal(error)
         if isinstance(self.subject, nn.Module):
             self._remember(own)
-            self.module = self.subject.to(self._device) if self._device != "cpu" else self.subject
+            self._take(self.subject)
         elif not all(step.method for step in self._trial.steps):
             kind = type(self.subject).__name__
             raise CaseError(f"The constructor returned a {kind}, not an nn.Module.")
@@ -190,7 +209,7 @@ class PythonSide:
         def snapshot(value: Any) -> Any:
             if not isinstance(value, torch.Tensor):
                 return value
-            return taken.get(id(value)) or self._snapshot(value.to(self._device))
+            return taken.get(id(value)) or self._snapshot(value)
 
         written = {}
         for position, other in like.written.items() if like else ():
@@ -225,6 +244,11 @@ class PythonSide:
         backward: bool = True,
     ) -> Answer:
         """`like` is what the other side saw, whose order of fields the output takes."""
+        return self._contained(index, partial(self._step, index, arguments, like, backward))
+
+    def _step(
+        self, index: int, arguments: Arguments, like: Observation | None, backward: bool
+    ) -> Answer:
         step, seed, checks = arguments.step, self._trial.seed_of_step(index), self._case.checks
         if self.module is not None and step.mode != "as_built":
             self.module.train(step.mode == "train")

@@ -10,6 +10,7 @@ import torch
 
 from parity.model.case import Case, Trial
 from parity.model.observation import Answer, Observation
+from parity.system.forks import in_fork
 from parity.values.snapshot import Snapshot
 from parity.values.wire import Arguments
 
@@ -48,6 +49,8 @@ class Backend:
 
     device: str
     side: Callable[[Case, Trial], Side]
+    # Runs Python where a crash costs nothing, for at most so many seconds.
+    in_fork: Callable[[Callable[[], Any], float], Any] = in_fork
 
 
 def observed(answer: Answer | None) -> Observation | None:

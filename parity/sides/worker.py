@@ -12,8 +12,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import BinaryIO
 
+from parity.model.devices import ASSERT_MARK
 from parity.model.errors import CaseError, WorkerLost, how_it_ended
-from parity.sides.accelerator import ASSERT_MARK
+from parity.sides import stand_in
 from parity.sides.launcher import Launcher
 from parity.system.forks import end_openmp_threads
 from parity.system.machine import MEGABYTE, available_memory, cores, positive_setting
@@ -43,16 +44,23 @@ class Worker:
         self._channel: Connection | None = None
         self._start_failure: WorkerLost | None = None
         self._allowed = self._seconds_left = 0.0
+        # Since `allow`: the asserts that ended it, and the time that it took to start again.
+        self.asserts, self.restart_seconds = 0, 0.0
         limit = positive_setting("PARITY_WORKER_MB")
         self._memory_limit = limit * MEGABYTE if limit else available_memory() // 2
 
     def allow(self, seconds: float) -> None:
         """Sets how long the C++ side of the next case may take in all."""
         self._allowed = self._seconds_left = seconds
+        self.asserts, self.restart_seconds = 0, 0.0
 
     def _launch(self) -> Launcher:
-        files, settings = [self._answers, self._library], [str(self._torch_lib), self.device]
-        return Launcher(files, settings, self._log, self._threads)
+        settings = [
+            str(self._torch_lib),
+            self.device,
+            stand_in.library_path * (self.device != "cpu"),
+        ]
+        return Launcher([self._answers, self._library], settings, self._log, self._threads)
 
     def _start(self) -> None:
         if self._start_failure:
@@ -101,6 +109,11 @@ class Worker:
                 responses.append(pickle.load(self._answers))
         self._answers.seek(0)
         self._answers.truncate()
+        if lost and lost[0].by_assert:
+            started = time.monotonic()
+            self._start()
+            self.asserts += 1
+            self.restart_seconds += time.monotonic() - started
         return responses + lost
 
     def ask(self, request: bytes) -> bytes | WorkerLost:
@@ -152,9 +165,10 @@ class Worker:
             raise WorkerLost(f"was stopped after printing {_MAX_LOG // MEGABYTE} MB")
 
     def _death(self, status: int | None) -> WorkerLost:
-        if ASSERT_MARK in self._tail():
+        if marked := [line for line in self._tail().splitlines() if ASSERT_MARK in line]:
             self.take_output()  # or it would be taken for the cause of the next crash too
-            return WorkerLost(f"sets off a {ASSERT_MARK}", by_assert=True)
+            place = marked[-1].partition(ASSERT_MARK)[2].removeprefix(" triggered")
+            return WorkerLost(f"sets off a {ASSERT_MARK}{place[:300]}", by_assert=True)
         how = "closes the channel to Python" if status is None else how_it_ended(status)
         last_line = self._tail().strip().rpartition("\n")[2]
         last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings

@@ -10,7 +10,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,26 +21,39 @@ sys.path[0] = str(Path(__file__).parents[2])
 from parity.system.parent import end_with  # noqa: E402
 
 
-def _load_torch(torch_lib: str, device: str) -> None:
+def _load_torch(torch_lib: str, device: str, stand_in: str) -> None:
     """It starts no thread and opens no device, so a fork may follow."""
     if device == "cpu":
-        ctypes.CDLL(f"{torch_lib}/libtorch_global_deps.so", ctypes.RTLD_GLOBAL)
-        ctypes.CDLL(f"{torch_lib}/libtorch_cpu.so")
-    else:
-        import torch  # noqa: F401 (which takes seconds, but is what loads an accelerator's backend)
+        # Only importing torch finds the NVIDIA libraries that are not installed beside it.
+        with suppress(OSError):
+            ctypes.CDLL(f"{torch_lib}/libtorch_global_deps.so", ctypes.RTLD_GLOBAL)
+            ctypes.CDLL(f"{torch_lib}/libtorch_cpu.so")
+            return
+    import torch  # noqa: F401 (which takes seconds, but is what loads an accelerator's backend)
+
+    if stand_in:
+        from parity.sides.stand_in import register
+
+        register(stand_in)
 
 
 def _open_device(device: str, settings: ExitStack) -> Callable[[], None]:
-    """Returns what waits for the device, and raises after a device-side assert."""
+    """Returns what waits for the device, and ends this process if a kernel has failed."""
     if device == "cpu":
         return lambda: None
     import torch
 
-    from parity.sides.accelerator import exact_kernels
+    from parity.sides.accelerator import lasting_error, release_memory, running_on
 
+    def wait() -> None:
+        if error := lasting_error():
+            print(f"\n{error}", file=sys.stderr, flush=True)
+            os._exit(1)
+        release_memory(device)
+
+    settings.enter_context(running_on(device))
     torch.empty(1, device=device)
-    settings.enter_context(exact_kernels())
-    return torch.accelerator.synchronize
+    return wait
 
 
 def _serve(channel: int, answers: int, library: str, device: str) -> None:
@@ -66,7 +79,13 @@ def _serve(channel: int, answers: int, library: str, device: str) -> None:
 
 
 def main(
-    parent: str, control: str, answers: str, library: str, torch_lib: str, device: str
+    parent: str,
+    control: str,
+    answers: str,
+    library: str,
+    torch_lib: str,
+    device: str,
+    stand_in: str,
 ) -> None:
     """For each channel that `control` brings, it reports a server's id, and later its status."""
     end_with(int(parent))
@@ -74,16 +93,19 @@ def main(
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     orders, own_id = socket.socket(fileno=int(control)), os.getpid()
     reports = Connection(os.dup(orders.fileno()))
+    # One crash is seldom the last. Until then, a second copy of torch would only cost memory. On
+    # an accelerator, bad inputs end servers as a matter of course.
+    first_shared = 1 if device == "cpu" else 0
     for served in count():
         _, [channel], _, _ = socket.recv_fds(orders, 1, 1)
-        # One crash is seldom the last. Until then, a second copy of torch would only cost memory.
-        if served == 1:
-            _load_torch(torch_lib, device)
+        if served == first_shared:
+            _load_torch(torch_lib, device, stand_in)
         if not (server := os.fork()):
             end_with(own_id)
             orders.close()
             reports.close()
-            _load_torch(torch_lib, device)
+            if served < first_shared:
+                _load_torch(torch_lib, device, stand_in)
             return _serve(channel, int(answers), library, device)
         os.close(channel)
         reports.send(server)

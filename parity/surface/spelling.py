@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from parity.model.errors import AbsentInCpp
+from parity.values.placement import on_cpu
 
 
 def _for_each_spatial_dimension(value: Any, input: Any) -> Any:
@@ -21,7 +22,8 @@ def _as_list(value: Any, _: Any) -> Any:
 
 
 def _as_tensor(value: Any, _: Any) -> Any:
-    return torch.tensor(value, dtype=torch.long) if isinstance(value, tuple | list | int) else value
+    is_plain = isinstance(value, tuple | list | int)
+    return on_cpu(torch.tensor(value, dtype=torch.long)) if is_plain else value
 
 
 def _none_if_empty(value: Any, _: Any) -> Any:
@@ -86,6 +88,9 @@ RESULTS: dict[str, Callable[[Any], Any]] = {
     ),
     "clip_grad_norm_": lambda norm: norm.item(),
 }
+
+# PyTorch reads these on the host. So it does the batch sizes of a packed sequence.
+ON_THE_CPU = ("lengths",)
 
 # Their `parameters` are given as the gradients that those parameters have.
 TAKES_GRADIENTS = ("clip_grad_norm_", "clip_grad_value_")

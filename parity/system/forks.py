@@ -14,11 +14,12 @@ import resource
 import signal
 import sys
 import tempfile
+import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -32,6 +33,7 @@ Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 _NOTHING: Any = object()
 _OMP_PAUSE_SOFT = 1
+_MOST_LESSONS = 100
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,23 @@ class Death:
     @property
     def timed_out(self) -> bool:
         return self.status == -signal.SIGALRM
+
+
+class Spent(BaseException):
+    """Raised by a task to be run again in a fresh worker, which finds `lesson` in `earlier`."""
+
+    def __init__(self, key: Hashable, lesson: str) -> None:
+        super().__init__(key, lesson)
+        self.key, self.lesson = key, lesson
+
+
+@dataclass
+class Attempts:
+    lessons: dict[Hashable, str] = field(default_factory=dict)
+    seconds: float = 0  # that they took
+
+
+earlier = Attempts()  # at the task in hand
 
 
 def end_openmp_threads() -> bool:
@@ -81,7 +100,11 @@ class _Fork(Generic[Task, Answer]):
             watchdog.seconds = seconds
             gc.freeze()  # or the collector would copy every page of the parent's objects
             while True:
-                answer = work(connection.recv())
+                task, earlier.lessons, earlier.seconds = connection.recv()
+                try:
+                    answer: Answer | Spent = work(task)
+                except Spent as spent:
+                    answer = spent
                 _flush()
                 connection.send(answer)
         except SystemExit as ending:
@@ -102,14 +125,24 @@ class _Fork(Generic[Task, Answer]):
                 self._status = int(self._process.wait(seconds) or 0)
         return self._status
 
-    def send(self, task: Task) -> None:
+    def send(self, task: Task, attempts: Attempts) -> None:
+        self.attempts, self._sent = attempts, time.monotonic()
         with suppress(ConnectionError):  # `receive` says how it died
-            self.connection.send(task)
+            self.connection.send((task, attempts.lessons, attempts.seconds))
 
-    def receive(self) -> Answer | Death:
+    def learn(self, spent: Spent) -> bool:
+        """False if the task would only end in the same way again."""
+        is_new = (
+            spent.key not in self.attempts.lessons and len(self.attempts.lessons) < _MOST_LESSONS
+        )
+        self.attempts.lessons[spent.key] = spent.lesson
+        self.attempts.seconds += time.monotonic() - self._sent
+        return is_new
+
+    def receive(self) -> Answer | Spent | Death:
         with suppress(EOFError, ConnectionError):
             if self.connection.poll():
-                answer: Answer = self.connection.recv()
+                answer: Answer | Spent = self.connection.recv()
                 self.has_served = True
                 return answer
         self._wait(2)
@@ -139,10 +172,15 @@ class Forks(Generic[Task, Answer]):
         self._idle: list[_Fork[Task, Answer]] = []
         self._busy: dict[_Fork[Task, Answer], Task] = {}
 
-    def _start(self, task: Task, *, is_fresh: bool = False) -> None:
-        fork = self._idle.pop() if self._idle and not is_fresh else _Fork(self._work, self._seconds)
+    def start_early(self) -> None:
+        """Forks a worker now, which keeps this process's present state."""
+        self._idle.append(_Fork(self._work, self._seconds))
+
+    def _start(self, task: Task, attempts: Attempts | None = None) -> None:
+        """A further attempt gets a fresh worker."""
+        fork = self._idle.pop() if self._idle and not attempts else _Fork(self._work, self._seconds)
         self._busy[fork] = task
-        fork.send(task)
+        fork.send(task, attempts or Attempts())
 
     def _fill(self, tasks: Iterator[Task]) -> None:
         while len(self._busy) < self._count and (task := next(tasks, _NOTHING)) is not _NOTHING:
@@ -157,10 +195,16 @@ class Forks(Generic[Task, Answer]):
             ready = wait([fork.connection for fork in self._busy], timeout=0.5)
             for fork in [f for f in self._busy if f.connection in ready or not f.is_alive]:
                 task, answer = self._busy.pop(fork), fork.receive()
-                if not isinstance(answer, Death):
+                if isinstance(answer, Spent):
+                    fork.close()
+                    runs_again, answer = fork.learn(answer), Death(1, answer.lesson)
+                elif isinstance(answer, Death):
+                    runs_again = fork.has_served and not answer.timed_out
+                else:
+                    runs_again = False
                     self._idle.append(fork)
-                elif fork.has_served and not answer.timed_out:
-                    self._start(task, is_fresh=True)
+                if runs_again:
+                    self._start(task, fork.attempts)
                     continue
                 self._fill(remaining)
                 yield task, answer
@@ -170,6 +214,12 @@ class Forks(Generic[Task, Answer]):
         for fork in [*self._idle, *self._busy]:
             fork.close()
         self._idle, self._busy = [], {}
+
+
+def ask_driver(question: Callable[[], Answer]) -> Answer:
+    """In a fork if it can, because a process that has opened a GPU cannot hand it to its forks."""
+    answer = in_fork(question)
+    return question() if isinstance(answer, Death) else answer
 
 
 def in_fork(action: Callable[[], Answer], seconds: float = 0) -> Answer | Death:

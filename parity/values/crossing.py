@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from parity.model.errors import AbsentInCpp, CaseError
+from parity.values.placement import on_cpu
 from parity.values.snapshot import DTYPE_CODES, MAX_BYTES, Snapshot, dtype_code
 from parity.values.tensors import field_names, map_leaves, with_fields
 
@@ -77,10 +78,9 @@ class _Walk:
         if isinstance(value, torch.Tensor):
             return _checked_tensor(value, self._is_argument)
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-            return self.plain(
-                value.tolist() if isinstance(like, list) else torch.from_numpy(value.copy("K")),
-                like,
-            )
+            if isinstance(like, list):
+                return self.plain(value.tolist(), like)
+            return self.plain(on_cpu(torch.from_numpy(value.copy("K"))), like)
         if isinstance(value, torch.dtype):
             return dtype_code(value)
         if isinstance(value, torch.device | os.PathLike):

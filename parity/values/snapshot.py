@@ -115,6 +115,12 @@ class Snapshot:
         header = cls(header_and_path).header
         return cls(header, SpoolFile(os.fsdecode(header_and_path[len(header) :])))
 
+    def placed_as(self, other: Snapshot) -> Snapshot:
+        """For a value that was worked out on the CPU from one that may have been elsewhere."""
+        dtype, is_sparse, _, rank = _HEADER.unpack_from(self.data)
+        header = _HEADER.pack(dtype, is_sparse, other.is_cpu, rank)
+        return Snapshot(header + self.data[_HEADER.size :], self.file)
+
     @property
     def dtype(self) -> torch.dtype:
         return dtype_of_code(_HEADER.unpack_from(self.data)[0])

@@ -16,6 +16,7 @@ from parity.model.errors import CaseError
 from parity.model.observation import Observation
 from parity.values import spool
 from parity.values.crossing import NamedItems, Single, Struct
+from parity.values.placement import stays_on_cpu
 from parity.values.snapshot import Snapshot, dtype_code, raw_bytes
 from parity.values.tensors import named_parts
 
@@ -34,10 +35,13 @@ class Packed:
 
     source: torch.Tensor  # on the CPU, and outside any graph
     wants_gradient: bool
+    stays_on_cpu: bool
     file: spool.SpoolFile | None = None
 
     @classmethod
-    def of(cls, tensor: torch.Tensor, dtype: torch.dtype, wants_gradient: bool) -> Packed:
+    def of(
+        cls, tensor: torch.Tensor, dtype: torch.dtype, wants_gradient: bool, stays_on_cpu: bool
+    ) -> Packed:
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
             raise CaseError("Only a dense tensor can be passed to C++; convert it first.")
         source = tensor.detach() if tensor.requires_grad else tensor
@@ -45,7 +49,7 @@ class Packed:
             source = source.resolve_conj().resolve_neg()
         if source.dtype != dtype or not source.is_cpu:
             source = _copy(source, "cpu", dtype)
-        return cls(source, wants_gradient)
+        return cls(source, wants_gradient, stays_on_cpu)
 
     def fields(self, may_spool: bool) -> list[Any]:
         source = self.source
@@ -59,12 +63,14 @@ class Packed:
             source.stride(),
             self.wants_gradient,
             storage,
+            self.stays_on_cpu,
         ]
 
     def materialize(
         self, device: str, dtype: torch.dtype
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The tensor to pass, and the leaf that collects its gradient."""
+        device = "cpu" if self.stays_on_cpu else device
         leaf = _copy(self.source, device, dtype)
         if not self.wants_gradient:
             return leaf, None
@@ -121,7 +127,8 @@ class Arguments:
             dtype = self._trial.dtype_of(tensor)
             self._indices[id(tensor)] = len(self.packed)
             source = tensor.contiguous() if self._trial.make_contiguous else tensor
-            self.packed.append(Packed.of(source, dtype, id(tensor) in self._differentiated))
+            wants_gradient = id(tensor) in self._differentiated
+            self.packed.append(Packed.of(source, dtype, wants_gradient, stays_on_cpu(tensor)))
         return self._indices[id(tensor)]
 
     @property

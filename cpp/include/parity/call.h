@@ -8,6 +8,12 @@
 
 namespace parity {
 
+// The device that the case is running on.
+at::Device device();
+
+// Module::to uses set_data, which refuses most plug-in devices. This does what set_data would.
+void move_to_plug_in(const at::Tensor& tensor, at::Device device);
+
 // What the executor needs of a torch::nn::Module, whose header is too costly to include here.
 struct ModuleView {
   virtual ~ModuleView() = default;

@@ -19,7 +19,12 @@ class TorchModuleView final : public ModuleView {
     return flags;
   }
   void train(bool on) override { module_.train(on); }
-  void to(at::Device device) override { module_.to(device); }
+  void to(at::Device device) override {
+    for (const auto& tensors : {module_.parameters(), module_.buffers()}) {
+      for (const at::Tensor& tensor : tensors) move_to_plug_in(tensor, device);
+    }
+    module_.to(device);
+  }
 
  private:
   static Value named(const torch::OrderedDict<std::string, at::Tensor>& tensors) {

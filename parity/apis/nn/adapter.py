@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.utils.rnn import PackedSequence
 
 from parity.apis.checkable import BadSignature, Checkable, bind
 from parity.apis.nn import module_methods
@@ -22,6 +23,7 @@ from parity.surface import spelling
 from parity.surface.headers import frontend
 from parity.surface.pairing import Binder, Pairing
 from parity.surface.python_api import PythonApi, find_api
+from parity.values.placement import on_cpu
 from parity.values.tensors import differentiable_in
 
 _TAKES_OBJECTS = re.compile(r"function<|AnyModule|Layer$")
@@ -96,7 +98,13 @@ class Adapter(Checkable):
     def _bind(self, binder: Binder, call: Call) -> Step:
         args = tuple(map(self._nested, call.args))
         kwargs = {name: self._nested(value) for name, value in call.kwargs.items()}
-        return bind(binder.python, self.api.python_name, Call(args, kwargs))
+        step = bind(binder.python, self.api.python_name, Call(args, kwargs))
+        for name, value in step.named_arguments().items():
+            if name in spelling.ON_THE_CPU and isinstance(value, torch.Tensor):
+                step = step.with_argument(name, on_cpu(value))
+            elif isinstance(value, PackedSequence):
+                step = step.with_argument(name, value._replace(batch_sizes=on_cpu(value[1])))
+        return step
 
     @property
     def usual_modes(self) -> tuple[Mode, ...]:

@@ -284,6 +284,16 @@ class Holding(Driver):
         return converted.to(dtype).weight.grad
 
     @script_call("""
+        torch::Tensor move_item(const torch::Tensor& like) {
+          torch::nn::Linear moved(1, 1);
+          moved->to(like.device());
+          return moved->weight.detach();
+        }""")
+    def move_item(self, like: torch.Tensor) -> torch.Tensor:
+        """The weight of a layer after its move to the device of this tensor."""
+        return nn.Linear(1, 1).to(like.device).weight.detach()
+
+    @script_call("""
         torch::Tensor load_item(int width) {
           torch::nn::Linear saved(width, 1), loading(1, 1);
           saved->weight.data().fill_(2);

@@ -23,7 +23,8 @@ CALLS = {
     "ParameterList": f"append extend get clone {_COMMON}",
     "ModuleDict": f"update pop clear get contains clone {_COMMON} {_OF_MODULE}",
     "ParameterDict": f"set update pop clear get contains clone {_COMMON}",
-    "Module": f"add_module clone_item convert_item load_item clone_subclass {_COMMON} {_OF_MODULE}",
+    "Module": "add_module clone_item convert_item load_item move_item clone_subclass "
+    f"{_COMMON} {_OF_MODULE}",
 }
 _CHANGES_OF_A_TARGET = {"to", "sgd_step", "replace_module", "remove_module", "append", "pop", "set"}
 _POOLS: dict[str, list[Any]] = {
@@ -33,6 +34,7 @@ _POOLS: dict[str, list[Any]] = {
     "mode": [False, True],
     "dtype": [*[torch.float32, torch.float64] * 4, torch.int64],
     "width": [1, 1, 2],
+    "like": [torch.zeros(1)],
     "then_draw": [False, True],
     "child": ["Linear", "Module"],
 }

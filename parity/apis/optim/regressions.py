@@ -35,6 +35,10 @@ for kind in ADAPTIVE:
 # sgd-tied-momentum
 suite.object("SGD", [x, x], lr=0.1, momentum=0.01)("step")
 
+# optimizer-foreach-tied
+for kind in (*ADAPTIVE, "SGD"):
+    suite.object(kind, [x, x], lr=0.1, weight_decay=0.5)("step")
+
 # optimizer-reload-tied
 suite.object("SGD", [wide, wide], momentum=0.5, dampening=0.5)("step", "reload", "step")
 suite.object("Adagrad", [wide, wide])("reload", ("step", parity.call(1, unused=0)))

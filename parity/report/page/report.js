@@ -186,6 +186,7 @@ function render(limit = ROWS_AT_ONCE) {
 }
 
 const calls = data.cases.reduce((sum, result) => sum + result.samples, 0);
+Object.assign(byId("about"), { textContent: data.about, hidden: !data.about });
 byId("platform").textContent = `torch ${data.torch.join(", ")} on ${devices.join(", ")}; ${data.cases.length} cases, ${calls.toLocaleString("en")} calls`;
 byId("warning").hidden = !data.broken.length;
 byId("warning").textContent = `Trust none of these results: the self-check ${data.broken[0]} failed.`;

@@ -36,6 +36,9 @@ module(("register_buffer", "c", 1, torch.int64), ("to", torch.float64))
 # module-to-gradients
 module(("convert_item", torch.float64))
 
+# module-to-plug-in
+module(("move_item", ones(1)))
+
 # module-clone-requires-grad
 module(("clone_item", 0))
 

@@ -32,6 +32,9 @@ suite.call(nn.init.xavier_uniform_, ones(1, 1, 0, dtype=torch.complex128))
 suite.call(nn.init.sparse_, ones(1, 0), torch.inf)
 suite.call(nn.init.sparse_, ones(1, 1), 2.0)
 
+# sparse-generator
+suite.call(nn.init.sparse_, ones(8, 2), 0.5)
+
 # clip-value-no-gradients-check
 suite.call(nn.utils.clip_grad_value_, [], 0.5)
 

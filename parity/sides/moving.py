@@ -1,0 +1,37 @@
+"""Moves a Python module to a device, and back."""
+
+from contextlib import ExitStack
+from itertools import chain
+
+import torch
+from torch import nn
+
+
+def move(module: nn.Module, device: str) -> None:
+    """Tied parameters stay tied, though torch replaces each on its way to some plug-in devices."""
+    if device == "cpu" and all(
+        tensor.is_cpu or tensor.is_meta for tensor in chain(module.parameters(), module.buffers())
+    ):
+        return
+    slots = [
+        (part._parameters, *item) for part in module.modules() for item in part._parameters.items()
+    ]
+    module.to(device)
+    moved: dict[int, nn.Parameter | None] = {}
+    for parameters, name, before in slots:
+        parameters[name] = moved.setdefault(id(before), parameters[name])
+
+
+def keep_tensors(module: nn.Module, undo: ExitStack) -> None:
+    """When `undo` closes, the module has its present tensors again, each on its present device."""
+    for part in module.modules():
+        if isinstance(part, nn.RNNBase):  # which keeps a list of them
+            undo.callback(setattr, part, "_flat_weights", part._flat_weights)
+            undo.callback(setattr, part, "_flat_weight_refs", part._flat_weight_refs)
+        undo.callback(part._parameters.update, dict(part._parameters))
+        undo.callback(part._buffers.update, dict(part._buffers))
+    for parameter in module.parameters():
+        undo.callback(setattr, parameter, "grad", parameter.grad)
+        parameter.grad = None
+    for tensor in chain[torch.Tensor](module.parameters(), module.buffers()):
+        undo.callback(setattr, tensor, "data", tensor.data)
