@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev
+DEVICE ?= cuda
+CUDA_TORCH ?= torch==2.11.0
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-cpp verdicts lint format clean
+.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check verdicts lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -28,6 +30,23 @@ test-cpp: setup
 	$(BIN)/cmake -S . -B build/cmake -DPython3_EXECUTABLE=$(abspath $(BIN))/python --log-level=WARNING
 	$(BIN)/cmake --build build/cmake --parallel 2
 	$(BIN)/ctest --test-dir build/cmake --output-on-failure
+
+# PyPI's torch is a CUDA build of several GB. Building against it needs nvcc, but no GPU.
+build/cuda-venv:
+	$(PYTHON) -m venv $@.new
+	$@.new/bin/python -m pip install --quiet '$(CUDA_TORCH)' --editable .
+	mv $@.new $@
+
+test-cuda: build/cuda-venv
+	$</bin/python -m pytest examples/cuda_kernel
+	$</bin/python -m pytest tests/test_kernels.py
+
+wheels: setup
+	$(BIN)/python scripts/download_wheels.py $(ARGS)
+
+# It needs no network and no `setup`: only the torch that PYTHON has, and `make wheels`.
+gpu-check:
+	PYTHON='$(PYTHON)' scripts/gpu_check.sh $(DEVICE)
 
 verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts

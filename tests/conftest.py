@@ -18,6 +18,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW & set(getattr(item, "fixturenames", ())):
             item.add_marker("slow")
+        if "runner" in getattr(item, "fixturenames", ()):
+            item.add_marker("end_to_end")
 
 
 @dataclass
@@ -25,6 +27,15 @@ class Finished:
     status: int
     output: str
     cases: dict
+
+
+def short_name(case):
+    name = case["id"].removeprefix("test_torch_nn_").removeprefix("functional_")
+    return (
+        name.removesuffix("_" + case["device"].replace(":", "_"))
+        if case["device"] != "cpu"
+        else name
+    )
 
 
 class Runner:
@@ -50,10 +61,7 @@ class Runner:
             timeout=600,
         )
         cases = json.loads(results.read_text())["cases"] if results.exists() else []
-        short = {
-            c["id"].removeprefix("test_torch_nn_").removeprefix("functional_"): c for c in cases
-        }
-        return Finished(done.returncode, done.stdout, short)
+        return Finished(done.returncode, done.stdout, {short_name(case): case for case in cases})
 
 
 @pytest.fixture(scope="session")
@@ -63,6 +71,11 @@ def runner(tmp_path_factory):
     shutil.copytree(PROJECTS, root)
     yield Runner(root)
     shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def device():
+    return os.environ.get("PARITY_TEST_DEVICE", "stand_in")
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,6 @@ from parity.model.case import Case, Checks, Step, Trial
 from parity.model.observation import Observation, Outcome
 from parity.report.wording import detail
 from parity.run.replay import Replayer
-from parity.sides.accelerator import exact_kernels
 from parity.values.seeding import isolated
 from parity.values.snapshot import Snapshot
 from parity.values.wire import Packed
@@ -110,20 +109,6 @@ def test_only_uninitialised_memory_is_excused(python, is_excused):
     sides = Observation(snapshot([0.0, 0.0])), Observation(snapshot([1.0, 1.0]))
     outcome = excused(trial, sides)
     assert (not outcome.mismatches) == is_excused
-
-
-def test_an_accelerators_settings_are_fixed_for_a_case_and_then_restored():
-    torch.set_float32_matmul_precision("high")
-    try:
-        with exact_kernels():
-            assert (torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32) == (
-                "highest",
-                False,
-            )
-            assert torch.backends.cudnn.deterministic
-        assert torch.get_float32_matmul_precision() == "high"
-    finally:
-        torch.set_float32_matmul_precision("highest")
 
 
 def test_uninitialised_integers_are_excused_even_if_they_held_the_mark():

@@ -22,7 +22,8 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def right(runner, faults):
-    return runner.run(shutil.copytree(EXAMPLES, runner.root / "examples"))
+    others = shutil.ignore_patterns("cuda_kernel")  # which `make test-cuda` runs
+    return runner.run(shutil.copytree(EXAMPLES, runner.root / "examples", ignore=others))
 
 
 @pytest.fixture(scope="module")

@@ -144,3 +144,17 @@ def test_an_entry_covers_another_form_only_if_it_says_so(read):
 def test_a_crash_of_the_original_is_never_expected(side, expected):
     crash = Difference("output", "", "crashes", is_fatal=True, side=side)
     assert outcome([], "crash", (crash, 1), source="user", xfail="the port is wrong") == expected
+
+
+@pytest.mark.parametrize(
+    ("listed", "holds_on"),
+    [
+        ("", ["cpu", "cuda:1", "stand_in"]),
+        ('" CUDA"', ["cuda:1"]),
+        ('"accelerators"', ["cuda:1", "stand_in"]),
+        ('"plug_ins", "cpu"', ["cpu"]),
+    ],
+)
+def test_an_entry_may_be_limited_to_some_devices(read, listed, holds_on):
+    [entry] = read(f"{ENTRY}devices = [{listed}]")
+    assert list(filter(entry.holds_on, ["cpu", "cuda:1", "stand_in"])) == holds_on

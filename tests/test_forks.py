@@ -8,7 +8,8 @@ from contextlib import closing
 import psutil
 
 from parity.pytest_run.workers import PythonWorkers
-from parity.system.forks import Death, Forks, in_fork
+from parity.system.forks import Death, Forks, Spent, earlier, in_fork
+from parity.system.spare import Spare
 from parity.system.watchdog import watchdog
 
 
@@ -55,3 +56,23 @@ def test_closing_ends_a_fork_that_hangs():
     with closing(Forks(time.sleep, 2, 0)) as forks:
         assert next(forks.run([0, 600])) == (0, None)
     assert set(psutil.Process().children()) == before
+
+
+def test_a_spent_worker_is_replaced_by_one_that_knows_why():
+    def work(task):
+        if task == "hopeless" or task not in earlier.lessons:
+            raise Spent(task, "it asserts")
+        return earlier.lessons[task]
+
+    with closing(Forks(work, 1, 0)) as forks:
+        assert dict(forks.run(["one", "hopeless"])) == {
+            "one": "it asserts",
+            "hopeless": Death(1, "it asserts"),
+        }
+
+
+def test_a_spare_forks_from_its_earlier_state_and_outlives_a_crash(monkeypatch):
+    with closing(Spare()) as spare:
+        monkeypatch.setenv("SET_LATER", "1")
+        assert spare.in_fork(lambda: os.abort(), 5).status == -signal.SIGABRT
+        assert spare.in_fork(lambda: "SET_LATER" in os.environ, 5) is False

@@ -150,14 +150,6 @@ def test_a_sweep_counts_its_differences_and_finds_a_crash(ports):
     )
 
 
-def test_a_device_side_assert_is_a_refusal_and_gets_a_new_worker(ports):
-    bad, good = ports.cases["assert_on_bad_input"], ports.cases["assert_on_good_input"]
-    assert [(case["status"], case["proving_samples"]) for case in (bad, good)] == [
-        ("agree", 1),
-        ("crash", 1),
-    ]
-
-
 def test_a_trace_stops_at_its_first_difference(ports):
     assert (
         ports.cases["trace_wrong"]["samples"],

@@ -153,6 +153,24 @@ def test_devices_merge_and_a_missing_part_is_an_error(written):
     assert tracker(*WHOLE) == 2
 
 
+@pytest.mark.parametrize("device", ["cuda", "stand_in"])
+def test_each_device_has_a_column_and_no_yes_for_what_it_did_not_run(written, device):
+    cases = [*WHOLE[:3], result("F::lenient", "differ", "silent"), WHOLE[4]]
+    cases = [replace(case, device=device) for case in cases]
+    assert tracker(*cases, torch="2.11.0", collected=5) == 2
+    assert tracker(*cases, options=["--merge"], torch="2.11.0", collected=5) == 0
+    text = TRACKER.read_text()
+    assert f"For torch 2.13.0 on cpu and torch 2.11.0 on {device}." in text
+    assert f"API | cpu | {device}\n" in text and "F::right | Yes | Yes\n" in text
+    assert "F::lenient | Yes | No\n" in text and "F::lenient|No|No\n" in text
+    assert "torch::nn::Unproven | No | not run\n" in text and f"(on {device} only)" in text
+    assert ("is no GPU" in text) == (device == "stand_in") and ("cuda" in text) == (
+        device == "cuda"
+    )
+    assert render_tracker(read_tracker(TRACKER)) == text
+    assert tracker(*WHOLE, options=["--merge", "--check"]) == 0
+
+
 def test_check_cannot_judge_another_torch(written, capsys):
     assert tracker(*WHOLE, options=["--check"], torch="2.14.1") == 2
     assert "Cannot judge" in capsys.readouterr().err

@@ -28,13 +28,16 @@ jobs:
           torch: torch==${{ matrix.torch }}
       - run: torch-parity run -q -n auto --parity-device cpu --parity-json=cpu.json
       - if: matrix.torch == '2.13.0'
-        run: torch-parity tracker --check cpu.json
+        run: torch-parity tracker --check --merge cpu.json
       - if: ${{ !cancelled() }}
-        run: torch-parity report cpu.json --html report.html
+        run: torch-parity run -q -n auto --parity-device stand_in --parity-json=stand_in.json
+      - if: ${{ !cancelled() }}
+        run: torch-parity report cpu.json stand_in.json --html report.html
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4
         with:
           name: cpu-${{ matrix.torch }}
           path: |
             cpu.json
+            stand_in.json
             report.html

@@ -48,8 +48,10 @@ jobs:
           merge-multiple: true
           path: results
       - run: torch-parity tracker --devices cpu,cuda results/*.json
-      - run: torch-parity report results/*.json --html report.html
-      - uses: actions/upload-artifact@v4
+      - if: ${{ !cancelled() }}
+        run: torch-parity report results/*.json --html report.html
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
         with:
           name: tracker
           path: |

@@ -7,9 +7,16 @@
 #include <iostream>
 #include <map>
 
+#include "../src/devices.h"
+
 extern "C" {
 extern const char* const parity_entry_symbols[] = {nullptr};
 extern const parity::EntryFunction parity_entry_functions[] = {nullptr};
+
+// In place of the CUDA runtime.
+int last_cuda_error = 0;
+int cudaGetLastError() { return std::exchange(last_cuda_error, 0); }
+const char* cudaGetErrorString(int) { return "invalid argument"; }
 }
 
 namespace {
@@ -105,12 +112,29 @@ void options() {
   EXPECT(message_of<Fault>([] { find_entry("x"); }) == "the extension has no entry x");
 }
 
+void launches() {
+  const auto failure = []() -> std::string {
+    try {
+      throw_if_a_launch_failed();
+      return "";
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
+  };
+  run_on(at::kCUDA);
+  EXPECT(failure().empty());
+  last_cuda_error = 1;
+  EXPECT(failure() == "a kernel of this call failed: invalid argument");
+  EXPECT(failure().empty());
+}
+
 }  // namespace
 
 int main(int, char** arguments) {
   const std::map<std::string, void (*)()> tests{
       {"integers", integers}, {"containers", containers}, {"variants", variants},
-      {"decoding", decoding}, {"snapshots", snapshots},   {"options", options}};
+      {"decoding", decoding}, {"snapshots", snapshots},   {"options", options},
+      {"launches", launches}};
   tests.at(arguments[1])();
   return failures != 0;
 }

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
 
+from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
 from parity.model.result import GONE, Difference, Result, Run
 from parity.report.layer_tree import layer_tree
 
@@ -91,6 +92,7 @@ def summary(results: Iterable[Result]) -> list[str]:
     samples = sum(result.samples for result in results)
     totals = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
     lines = [f"{totals}; {samples:,} calls ran on both sides"]
+    lines += [ABOUT_THE_STAND_IN] * any(type_of(r.device) == STAND_IN for r in results)
     if asserts := sum((Counter(result.asserts) for result in results), Counter[str]()):
         sides = " and ".join(f"{count} in {side}" for side, count in sorted(asserts.items()))
         seconds = sum(result.restart_seconds for result in results)

@@ -141,10 +141,6 @@ function(
     "[](torch::Tensor t) { return (t * torch::tensor({3.1f, 0.f})).sin() + torch::tensor({1.f, 1.0002f}); }",
     (torch.arange(2000.0)[:, None],),
 )
-# What a worker on a GPU prints as it ends.
-ASSERTS = '[](int n) { if (n < 0) { std::puts("CUDA error: device-side assert triggered"); std::exit(1); } return n; }'
-function("assert_on_bad_input", lambda n: torch.ones(n).numel(), ASSERTS, (-1,), (2,))
-function("assert_on_good_input", same, ASSERTS, (-1,), (2,))
 
 cycle = [1]
 cycle.append({"again": cycle})
