@@ -1,5 +1,8 @@
 """What a run on an accelerator needs, as far as it can be shown without one."""
 
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +14,7 @@ from parity.system.forks import in_fork
 from parity.values.snapshot import Snapshot
 
 BACKENDS = torch.backends
+ROOT = Path(__file__).parents[1]
 
 
 def precisions():
@@ -55,6 +59,19 @@ def test_only_a_large_cache_is_emptied_for_the_other_side(monkeypatch, reserved,
     monkeypatch.setattr(torch, "get_device_module", lambda _: module)
     release_memory("cuda")
     assert len(calls) == releases
+
+
+@pytest.mark.slow
+def test_collecting_the_suite_asks_nothing_of_a_gpu():
+    """Even asking whether there is one keeps every later fork from using it."""
+    program = """
+import os, pytest, torch
+torch.cuda.is_available = torch.cuda._lazy_init = lambda: os._exit(9)
+from parity.apis.upstream_samples import _infos, optimizer_options
+_infos(), optimizer_options(torch.optim.SGD)
+os._exit(pytest.main(["parity", "--collect-only", "--parity-device=cpu"]))"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_jitter_is_a_share_of_the_largest_value():

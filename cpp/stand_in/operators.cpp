@@ -15,9 +15,10 @@ constexpr std::string_view kComposite[] = {"aten::copy_", "aten::_convolution",
                                            "aten::convolution_backward"};
 // What a CPU kernel says where CUDA's has an assert.
 constexpr std::string_view kAsserted[] = {
-    "index out of range in self",      "is out of bounds",    "should be between 0 and 1",
-    "Found an invalid max index",      "target out of range", "probability tensor contains",
-    "invalid multinomial distribution"};
+    "index out of range in self", "is out of bounds for dimension",
+    "is out of bounds.",          "should be between 0 and 1",
+    "Found an invalid max index", "target out of range",
+    "probability tensor contains", "invalid multinomial distribution"};
 
 template <class Visit>
 void map_tensors(c10::IValue& value, const Visit& visit) {

@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
+from parity.apis.upstream import reading_test_data
 from parity.model.calls import Call, Sample
 from parity.surface.python_api import PythonApi
-from parity.system.heap import long_lived
-from parity.values.seeding import isolated
 
 _PREFIX = "nn.functional."
 # OpInfo wraps these to put the weight first.
@@ -19,7 +18,7 @@ _WEIGHT_FIRST = {"embedding", "embedding_bag"}
 
 @cache
 def _infos() -> dict[str, list[Any]]:
-    with long_lived(), isolated(0, torch.float32):
+    with reading_test_data():
         from torch.testing._internal.common_methods_invocations import op_db
         from torch.testing._internal.common_modules import module_db
 
@@ -36,7 +35,7 @@ def _infos() -> dict[str, list[Any]]:
 
 def optimizer_options(kind: type) -> list[dict[str, Any]]:
     """OptimizerInfo's configurations, and those of its bad inputs that are bad options."""
-    with long_lived(), isolated(0, torch.float32):
+    with reading_test_data():
         from torch.testing._internal.common_optimizers import optim_db
 
     found = []

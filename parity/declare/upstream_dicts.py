@@ -4,17 +4,13 @@ import inspect
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
+from parity.apis.upstream import reading_test_data
 from parity.declare.dict_format import declare_dict
 from parity.model.case import Checks, Declarations, Project
-from parity.system.heap import long_lived
-from parity.values.seeding import isolated
 
 
 def upstream_dicts() -> Declarations:
-    # Both the import and the call draw tensors, and the call reseeds torch.
-    with long_lived(), isolated(0, torch.float32):
+    with reading_test_data():
         from torch.testing._internal import common_nn
 
         dicts = [

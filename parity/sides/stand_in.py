@@ -27,6 +27,9 @@ class _DeviceModule:
     def is_initialized(self) -> bool:
         return True
 
+    def _lazy_init(self) -> None:
+        """Without it, torch 2.11 never counts the device as open, and never waits for it."""
+
     def _is_in_bad_fork(self) -> bool:
         return False  # torch asks only before seeding, which works in any fork
 
