@@ -32,6 +32,9 @@ suite.call(nn.init.xavier_uniform_, ones(1, 1, 0, dtype=torch.complex128))
 suite.call(nn.init.sparse_, ones(1, 0), torch.inf)
 suite.call(nn.init.sparse_, ones(1, 1), 2.0)
 
+# orthogonal-generator
+suite.call(nn.init.orthogonal_, ones(2, 2))
+
 # sparse-generator
 suite.call(nn.init.sparse_, ones(8, 2), 0.5)
 
