@@ -1,4 +1,4 @@
-"""A kernel in a .cu file. It needs nvcc and a CUDA build of torch, and runs on the CPU without a GPU."""
+"""A kernel in a .cu file. It needs nvcc and a CUDA build of torch, but no GPU."""
 
 import torch
 import torch.nn.functional as F

@@ -59,7 +59,7 @@ def load_stand_in(devices: Sequence[str]) -> None:
         return
     if others := sorted(types - {"cpu", STAND_IN}):
         raise ParityError(
-            f"torch uses one kind of accelerator at a time, so run {STAND_IN} and {others[0]} apart."
+            f"torch takes one kind of accelerator at once, so run {STAND_IN} and {others[0]} apart."
         )
     _stand_in_library()
 
