@@ -20,13 +20,10 @@ _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 @dataclass(frozen=True)
 class Cuda:
+    nvcc: Path
     home: Path
     flags: tuple[str, ...]  # torch's own, and the architectures
     identity: tuple[str, ...]  # changes whenever nvcc does
-
-    @property
-    def nvcc(self) -> Path:
-        return self.home / "bin" / "nvcc"
 
     @property
     def libraries(self) -> tuple[str | Path, ...]:
@@ -66,4 +63,9 @@ def cuda_toolkit() -> Cuda:
     if f"release {major}." not in version:
         raise ToolchainError(f"{nvcc} is not of CUDA {major}, which torch is built for. {remedy}")
     settings = (os.environ.get(name, "") for name in _NVCC_VARIABLES)
-    return Cuda(Path(home), tuple(flags), (home, version, *settings, *flags))
+    # The nvcc on PATH may be a link or a script, far from its toolkit.
+    plan = subprocess.run(
+        [nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, text=True
+    )
+    top = Path(next(iter(re.findall(r"^#\$ TOP=(.+)", plan.stderr, re.MULTILINE)), home)).resolve()
+    return Cuda(nvcc, top, tuple(flags), (str(top), version, *settings, *flags))
