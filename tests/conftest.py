@@ -86,4 +86,4 @@ def checks(runner):
 @pytest.fixture(scope="session")
 def faults(runner, checks):
     """After `checks`, so that it has the precompiled header."""
-    return runner.run(runner.root / "faults", "--parity-timeout=3", PARITY_WORKER_MB="800")
+    return runner.run(runner.root / "faults", "--parity-timeout=8", PARITY_WORKER_MB="800")

@@ -16,7 +16,7 @@ import pytest
         ("divide", "crash", "SIGFPE"),
         ("exit", "crash", "exits with status 0"),
         ("allocate", "crash", "stopped at 800 MB"),
-        ("loop", "timeout", "did not finish in 3 s"),
+        ("loop", "timeout", "did not finish in 8 s"),
         ("at_load", "crash", "static initialiser"),
         ("throw", "differ", "C++ raises: no thanks"),
     ],
