@@ -68,7 +68,9 @@ def examine() -> Iterator[Finding]:
     missing = [name for name in ("torch", "ninja", "numpy", "expecttest") if not find_spec(name)]
     for name in missing:
         yield False, f"The package {name} is missing. Run `pip install {name}`."
-    if tools := [name for name in ("objdump", "c++filt", "ar") if not shutil.which(name)]:
+    if tools := [
+        name for name in ("objdump", "c++filt", "ar", "addr2line") if not shutil.which(name)
+    ]:
         yield False, f"{tools[0]} is missing. Install binutils (Debian: `apt install binutils`)."
     for part in (_cache, _memory) if missing else (_toolchain, _cache, _memory):
         try:

@@ -1,8 +1,12 @@
 """A side on which Python plays the port, so that the executor and the judge run with no compiler."""
 
+import sys
+import traceback
 from dataclasses import replace
+from functools import partial
 
 import torch
+from safetensors.torch import load_file
 from torch.overrides import TorchFunctionMode
 
 import parity
@@ -19,21 +23,36 @@ from parity.values.snapshot import Snapshot, dtype_code
 from parity.values.tensors import tensors_in
 
 
+def is_plumbing(file):
+    return file == __file__ or file.startswith(torch.__path__[0])
+
+
 class Recorder(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.seen = []
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
+        name, numbers = func.__name__, [a for a in args if type(a) in (int, float)]
+        frame = next(
+            f
+            for f, _ in traceback.walk_stack(sys._getframe())
+            if not is_plumbing(f.f_code.co_filename)
+        )
+        line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        self.seen += [("", t.detach().clone(), [], line) for t in tensors_in(args)]
         result = func(*args, **(kwargs or {}))
-        self.seen += [(func.__name__, t.detach().clone()) for t in tensors_in((args[:1], result))]
+        self.seen += [(name, t.detach().clone(), numbers, line) for t in tensors_in(result)]
         return result
 
 
 class Mimic:
     def __init__(self, port, case, trial):
         self._watcher = None
-        self._side = PythonSide(case, replace(trial, python=port), "cpu", lambda _: self._watcher)
+        self._given = {}
+        port = partial(port, self._given) if case.port.takes else port
+        trial = replace(trial, python=port, altered=None)
+        self._side = PythonSide(case, trial, "cpu", lambda _: self._watcher)
 
     def _tensors(self):
         return named_tensors(self._side.module) if self._side.module is not None else {}
@@ -58,8 +77,23 @@ class Mimic:
     def recorded_step(self, index, arguments, sizes):
         self._watcher = Recorder()
         seen = self._side.step(index, arguments, backward=False)
-        seen.operators = [(n, Snapshot.of(t)) for n, t in self._watcher.seen if t.numel() in sizes]
+        distinct = {}
+        for name, tensor, *rest in self._watcher.seen:
+            if tensor.numel() in sizes:
+                distinct.setdefault(Snapshot.of(tensor).data, (name, Snapshot.of(tensor), *rest))
+        seen.operators = list(distinct.values())
         return seen
+
+    def line_of(self, stack):
+        return stack
+
+    def give(self, weights):
+        given = self._given
+        for name, tensor in weights.items():
+            given[name] = given[tensor] if isinstance(tensor, str) else tensor.clone()
+
+    def give_file(self, path):
+        self._given |= {name: tensor.clone() for name, tensor in load_file(path).items()}
 
     def describe(self):
         if (module := self._side.module) is None:
@@ -89,10 +123,10 @@ class Mimic:
         self._side.close()
 
 
-def judged(kind, python, port, name="case", **keywords):
+def judged(kind, python, port, name="case", cpp="unused", **keywords):
     """The result of a Suite's `function`, `module` or `trace`, with `port` in C++'s place."""
     suite = parity.Suite()
-    getattr(suite, kind)(name, python=python, cpp="unused", **keywords)
+    getattr(suite, kind)(name, python=python, cpp=cpp, **keywords)
     [declared] = suite
     backend = Backend("cpu", lambda case, trial: Mimic(port, case, trial))
     with isolated(0, torch.float32):

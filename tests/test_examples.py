@@ -16,6 +16,7 @@ FAULTS = {
         "sampler_epochs[loader] = epoch",
         "if (batch_counts_[loader]) sampler_epochs[loader] = epoch",
     ),
+    "llama/llama.h": ("variance + 1e-6", "variance + 1e-5"),
     "distilgpt2/gpt2.h": (', "tanh"', ""),
 }
 
@@ -37,7 +38,9 @@ def wrong(runner, right):
 
 def test_the_examples_pass(right):
     assert right.status == 0, right.output
-    assert [case["status"] for case in right.cases.values()] == ["agree"] * (5 + HAS_TRANSFORMERS)
+    assert [case["status"] for case in right.cases.values()] == ["agree"] * (
+        5 + 2 * HAS_TRANSFORMERS
+    )
     assert right.cases["padded_vocabulary"]["samples"] == 26_480
 
 
@@ -68,3 +71,14 @@ def test_an_epoch_that_misses_an_empty_loader(wrong):
 def test_the_exact_gelu_in_place_of_the_tanh_one(wrong):
     [difference] = wrong.cases["distilgpt2"]["differences"]
     assert difference["where"] == "transformer.h.0.mlp.act"
+
+
+@pytest.mark.skipif(not HAS_TRANSFORMERS, reason="needs the `transformers` extra")
+def test_a_wrong_epsilon_in_a_plain_struct_in_bfloat16(wrong):
+    [found] = wrong.cases["llama"]["differences"]
+    assert found["where"] == "calls[0].model.model.layers.0.input_layernorm"
+    assert "modeling_llama.py:" in found["python_line"] and "llama.h:" in found["cpp_line"]
+    assert found["diagnosis"] == {
+        "text": "C++ adds 1e-05 where Python adds 1e-06. With that change, all 5 calls agree.",
+        "proven": True,
+    }

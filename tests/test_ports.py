@@ -17,7 +17,10 @@ def ports(runner, faults):
 
 
 def details(case):
-    return {(d["aspect"], d["where"]): d["detail"] for d in reversed(case["differences"])}
+    return {
+        (d["aspect"], d["where"]): f"{d['detail']} {(d['diagnosis'] or {}).get('text')}"
+        for d in reversed(case["differences"])
+    }
 
 
 AGREE = """structs by_name by_position tuple_in declared enum pair_keys nested set layout float unsigned
@@ -47,19 +50,19 @@ def test_a_right_port_agrees(ports, name):
         ("rebinds", "state", "x", "values differ"),
         ("beside_noise", "output", "", "2000 of 4000 values differ"),
         ("net_same_draws", "output", "", "a constant factor"),
-        ("net_changed_input", "output", "blocks.1.fc", "C++ changes its input before the call"),
+        ("net_changed_input", "output", "blocks.1", "the result of relu by a constant factor, 3."),
         ("drawn", "output", "", "Python -1, C++ 0"),
         ("net_eps", "output", "blocks.1.norm", "the first layer that differs (LayerNorm)"),
         ("net_residual", "output", "blocks.1", "the fault is in its own code"),
-        ("net_between", "output", "blocks.1.norm", "the code of blocks.1 before the call"),
+        ("net_between", "output", "blocks.1", "C++ leaves out sigmoid"),
         ("net_second_call", "output", "blocks.1.fc", "in its call 2 of 2"),
-        ("net_transposed", "output", "blocks.1.fc", "hint: C++ uses its weight transposed"),
-        ("net_unregistered", "output", "blocks.1.drop", "hint: C++ runs it in train mode"),
-        ("net_bgr", "output", "stem", "channels swapped"),
-        ("net_unscaled", "output", "stem", "a constant factor, 255"),
+        ("net_transposed", "output", "blocks.1.fc", "C++ uses `weight` transposed"),
+        ("net_unregistered", "output", "blocks.1.drop", "C++ runs it in train mode"),
+        ("net_bgr", "output", "", "channels swapped"),
+        ("net_unscaled", "output", "", "in which Python divides by 255"),
         ("net_permuted", "output", "", "transposed, in dimensions 1 and 2"),
-        ("net_doubled", "output", "", "a constant factor, 2 "),
-        ("net_rate", "output", "blocks.1.drop", "C++ drops with p=0.1, and Python with p=0.5"),
+        ("net_doubled", "output", "", "a constant factor, 2."),
+        ("net_rate", "output", "blocks.1.drop", "0.1 for the p of dropout, where Python has 0.5"),
         ("net_detached", "param_grad", "stem.weight", "values differ"),
         ("net_no_grad", "param_grad", "", "C++ computes no gradients"),
         ("net_momentum", "state", "bn.running_mean", "values differ"),
@@ -166,6 +169,25 @@ def test_the_tree_marks_the_layer_and_spares_a_fused_one(ports):
         r"\n +blocks\.1\.norm \(LayerNorm\) +\de-0\d +<-- the first layer", ports.output
     )
     assert result_from(ports.cases["last_true"]).layers[1].standing == "other_layout"
+
+
+def test_both_lines_are_quoted(ports):
+    assert re.search(
+        r"in Python +ports/test_ports.py:\d+ +return x \+ self.drop\(self.norm", ports.output
+    )
+    assert re.search(r"in C\+\+ +ports/models.h:\d+ +y = drop\(norm\(", ports.output)
+
+
+def test_a_tap_shows_the_values_of_plain_loops(ports):
+    assert ports.cases["tapped_2"]["status"] == "agree"
+    [found] = ports.cases["tapped_3"]["differences"]
+    assert found["diagnosis"]["text"].startswith("C++ adds 3 where Python adds 2.")
+    assert found["diagnosis"]["proven"] and "models.h" in found["cpp_line"]
+
+
+def test_a_struct_takes_its_weights_as_tensors_or_as_a_file(ports):
+    assert [ports.cases[name]["status"] for name in ("struct", "struct_file")] == ["agree"] * 2
+    assert "Pass it parity::weights()" in ports.cases["struct_without"]["message"]
 
 
 def test_the_generated_code():

@@ -16,6 +16,7 @@
 #include "arguments.h"
 #include "devices.h"
 #include "draws.h"
+#include "given_weights.h"
 #include "module_state.h"
 #include "recorder.h"
 
@@ -159,6 +160,11 @@ Value run_command(std::string_view command, const Value& weights) {
   };
   if (command == "release") {
     subject = Subject();
+    forget_weights();
+  } else if (command == "give") {
+    give_weights(weights);
+  } else if (command == "give_file") {
+    give_weights_file(weights.at("path").text);
   } else if (command == "describe") {
     if (subject.module) observation.insert("output", describe_module(*subject.module));
   } else if (command == "read" || command == "read_buffers") {
@@ -220,6 +226,7 @@ Value run_step(Value& request) {
   if (recorder) observation.insert("operators", std::move(recorder->records));
   recorder.reset();
   draws.reset();
+  if (is_construction) forget_weights();  // a port that fuses them needs the memory
   if (observation.has("error")) return observation;
 
   if (is_construction) {

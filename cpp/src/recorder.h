@@ -14,10 +14,12 @@ class Recorder {
   ~Recorder();
   Recorder(const Recorder&) = delete;
 
-  void note(std::string_view source, const at::Tensor& tensor);
+  void note(std::string_view source, const at::Tensor& tensor, const Value& numbers);
 
-  Value records = Value::list();  // of [the operator that made it, tensor]
-  int depth = 0;                  // of operators within operators
+  // Each is [the operator that made it, the tensor, that operator's numbers, the call stack].
+  Value records = Value::list();
+  Value numbers;  // that the running operator was given
+  int depth = 0;  // of operators within operators
 
  private:
   std::set<int64_t> wanted_;

@@ -20,8 +20,8 @@ from parity.model.errors import ToolchainError
 from parity.system.processes import Processes
 from parity.system.toolchain import Toolchain
 
-# Nothing but the module is exported, so an edited inline function never loses to libtorch's copy.
-_EXPORTS = "{ global: PyInit_*; local: *; };"
+# Little is exported, so an edited inline function never loses to libtorch's copy.
+_EXPORTS = "{ global: PyInit_*; parity_tap_sink; local: *; };"
 _FLAGS = ["--gc-sections", "--as-needed", "-z,defs", "--warn-unresolved-symbols"]
 # Linkers and objdump each demangle in their own way, so symbols are matched as they are stored.
 REPORTING_FLAGS = ["--no-demangle", "--dependency-file=product.d"]

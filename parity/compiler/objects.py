@@ -20,6 +20,7 @@ _PRELUDE = "parity/prelude.h"
 # Template instantiation makes much garbage; collecting it less often saves a sixth of the time.
 _GCC_FLAGS = ["-fdiagnostics-color=never", "--param", "ggc-min-heapsize=1500000"]
 _CLANG_FLAGS = ["-fno-color-diagnostics", "-ferror-limit=0", "-fpch-instantiate-templates"]
+_LINES = "-g1"  # so that a difference can name its line. It changes no code.
 _FORWARD_OTHER_FLAGS = "--forward-unknown-to-host-compiler"
 # ccache's direct mode misses a new header that hides an old one.
 _CCACHE_SETTINGS = {"CCACHE_NODIRECT": "1"}
@@ -61,7 +62,7 @@ class ObjectCompiler:
         # The cache judges by content; clang would also refuse a header that was merely touched.
         flags = ["-Xclang", "-fno-pch-timestamp"] if self._toolchain.is_clang else []
         folder = self._cache.scratch_folder()
-        return self._run(job, folder, [*flags, "-x", "c++-header", str(header)], None)
+        return self._run(job, folder, [*flags, _LINES, "-x", "c++-header", str(header)], None)
 
     def compile(self, job: Job, precompiled: Artifact | None) -> Artifact:
         folder = self._cache.scratch_folder()
@@ -73,6 +74,10 @@ class ObjectCompiler:
             (folder / "prelude.h").write_text(f"#include <{_PRELUDE}>\n")
             (folder / "prelude.h.gch").symlink_to(precompiled.product)
             flags = ["-include", "prelude.h"]
+        project = job.project
+        has_own_code = project.files or project.cuda_files or project.inline_source
+        if has_own_code and not any(flag.startswith("-g") for flag in project.cflags):
+            flags += ["-Xcompiler"] * bool(job.cuda) + [_LINES]
         return self._run(job, folder, [*flags, "-c", UNIT_FILE], precompiled)
 
     def library(self, job: Job) -> Artifact:

@@ -99,7 +99,11 @@ class Plan:
         headers = b"".join(file.read_bytes() for file in included_files(project))
         for file in separate_sources(project):
             key = key_of(
-                "source", self._toolchain.identity, file, project.include_dirs, project.cflags
+                "source with lines",
+                self._toolchain.identity,
+                file,
+                project.include_dirs,
+                project.cflags,
             )
             # The precompiled header must not bring torch into a file that does without it.
             has_torch = b"<torch/torch.h>" in headers + file.read_bytes()

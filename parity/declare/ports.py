@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -71,7 +72,8 @@ class PortCases:
         self._cpp = cpp.strip().removesuffix(";")
         self._checks = replace(checks, scales_atol=True)
         self._project = project
-        self._port = port
+        takes = re.findall(r"\bparity\s*::\s*(weights|weights_file)\s*\(", cpp)
+        self._port = replace(port, takes=frozenset(takes))
         trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name))
         self._trial = replace(trial, excuses=trial.excuses | {"no_gradients"})
 

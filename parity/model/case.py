@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -100,6 +101,8 @@ class Trial:
     is_trace: bool = False
     is_sweep: bool = False  # its steps hold no tensors, and travel as one request
     note: str = ""
+    # Given the Python object, what surrounds each of its steps to make it do as C++ seems to.
+    altered: Callable[[Any], AbstractContextManager[Any]] | None = None
 
     @property
     def is_ordered(self) -> bool:
@@ -158,6 +161,7 @@ class Port:
     folder: Path  # in which both sides run
     weights: Literal["copy", "own"] = "copy"
     rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None
+    takes: frozenset[str] = frozenset()  # of `weights` and `weights_file`, in its expression
     # Given a test for trials that differ, finds the simplest one.
     shrink: Callable[[Callable[[Trial], bool]], Trial | None] | None = None
 

@@ -57,18 +57,29 @@ class Remark:
 
 
 @dataclass(frozen=True)
+class LocalError:
+    """How far a value lies from what Python makes of the inputs that C++ had, in shares of it."""
+
+    error: float
+    rounding: float  # could explain this much
+
+
+@dataclass(frozen=True)
 class Blame:
-    """The first layer of a port's module that differs."""
+    """Where a port goes wrong."""
 
     layer: str
     reason: str
+    python_line: str = ""
+    cpp_line: str = ""
+    change: Any = None  # to Python, after which this place agrees: a parity.locate.changes.Change
 
 
 @dataclass(frozen=True)
 class Mismatch:
     aspect: Aspect
     where: str
-    fact: Inexact | Values | Unequal | OneSided | Raised | WorkerLost | Remark
+    fact: Inexact | Values | Unequal | OneSided | Raised | WorkerLost | Remark | LocalError
     path: Path = ()  # set when the forms agree, and only the values differ
     budgets: float | None = None  # of rounding, that it used
     tolerances: tuple[float, float] | None = None  # (rtol, atol), if the user's were applied

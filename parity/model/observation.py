@@ -38,8 +38,8 @@ class Observation:
     # Only from C++: it has no way to say the call, or the harness failed.
     absent: str | None = None
     fault: str | None = None
-    # Only from C++, on request: the tensors that its operators saw, each with its maker's name.
-    operators: Sequence[tuple[str, Snapshot]] = ()
+    # Only from C++, on request: the tensors that its operators saw, as in cpp/src/recorder.h.
+    operators: Sequence[tuple[str, Snapshot, Sequence[float], Any]] = ()
     # Only from Python: whether it raised a TypeError; for invariants, the output in its own types.
     is_ill_typed: bool = field(default=False, compare=False)
     original: Any = field(default=None, compare=False)

@@ -26,6 +26,14 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Diagnosis:
+    """A change to Python that makes it do what C++ does."""
+
+    text: str
+    proven: bool  # with it, every call agrees, and a fresh one too
+
+
+@dataclass(frozen=True)
 class Difference:
     aspect: Aspect
     where: str
@@ -44,6 +52,9 @@ class Difference:
     side: str = ""  # that raised, crashed or timed out
     budgets: float | None = None  # of rounding, that it used
     symptom: str = ""  # what stays the same when the call gets other sizes and numbers
+    python_line: str | None = None  # as `file:line`
+    cpp_line: str | None = None
+    diagnosis: Diagnosis | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class Layer:
     name: str
     type: str
     standing: Standing
-    error: float | None = None  # of the nearest C++ tensor, as a share of the largest value
+    error: float | None = None  # its local error
     finished: int = 0  # its place in the order of completion
 
 

@@ -15,7 +15,7 @@ from parity.model.case import Case, Step, Trial
 from parity.model.errors import WorkerLost
 from parity.model.mismatch import Mismatch, Raised
 from parity.model.observation import Observation, Outcome
-from parity.model.result import Cause, Difference
+from parity.model.result import Cause, Diagnosis, Difference
 from parity.report.wording import detail, symptom_of
 from parity.values.snapshot import Array, Snapshot, dtype_name
 from parity.values.tensors import differentiable_in, leaves_in
@@ -41,7 +41,7 @@ def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
 def _with_hint(outcome: Outcome) -> list[Mismatch]:
     """Says so if a port's result is a transposed, reordered or scaled copy of Python's."""
     wrong = next((mismatch for mismatch in outcome.mismatches if mismatch.aspect == "output"), None)
-    if not (wrong and outcome.cpp) or wrong.hints:
+    if not (wrong and outcome.cpp) or wrong.hints or (wrong.blame and wrong.blame.change):
         return outcome.mismatches
     sides = (side.at(wrong.path or ("output",)) for side in (outcome.python, outcome.cpp))
     pairs = zip(*(leaves_in(value, Snapshot) for value in sides), strict=False)
@@ -86,18 +86,21 @@ def place_of(trial: Trial, outcome: Outcome) -> str:
 
 
 def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
-    fact, budgets = mismatch.fact, mismatch.budgets
+    fact, budgets, blame = mismatch.fact, mismatch.budgets, mismatch.blame
     gap = " " * bool(place and mismatch.aspect == "state")
     side = fact.side if isinstance(fact, Raised | WorkerLost) else ""
     return Difference(
         mismatch.aspect,
-        mismatch.blame.layer if mismatch.blame else place + gap + mismatch.where,
+        blame.layer if blame and (blame.layer or blame.reason) else place + gap + mismatch.where,
         detail(mismatch),
         python_raises=isinstance(fact, Raised) and side == "Python",
         is_fatal=isinstance(fact, WorkerLost),
         side=side,
         symptom=symptom_of(mismatch),
         budgets=budgets if budgets and math.isfinite(budgets) else None,
+        python_line=(blame and blame.python_line) or None,
+        cpp_line=(blame and blame.cpp_line) or None,
+        diagnosis=Diagnosis(blame.change.text, False) if blame and blame.change else None,
     )
 
 

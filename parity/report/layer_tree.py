@@ -1,10 +1,11 @@
-"""The calls of a module's layers as a tree, each with its error."""
+"""The calls of a module's layers as a tree, each with its local error."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from parity.model.result import Layer
 
-_WHOLE_UP_TO = 60  # lines
+_WHOLE_UP_TO, _LONGEST_RUN = 12, 3  # lines
 _WORDS = {
     "agrees": "agrees",
     "other_layout": "agrees, in another layout",
@@ -14,25 +15,44 @@ _WORDS = {
 }
 
 
+def _row(layer: Layer, depth: int) -> tuple[str, str, str]:
+    error = "" if layer.error is None else f"{layer.error:.0e}" if layer.error else "0"
+    name = f"{layer.name} ({layer.type})" if layer.name else layer.type
+    return "  " * depth + name, error, _WORDS[layer.standing]
+
+
+def _folded(run: Sequence[Layer]) -> str:
+    if run[0].standing in ("first", "differs"):
+        return f"{len(run)} layers differ"
+    unseen = sum(layer.standing == "not_seen" for layer in run)
+    if not unseen:
+        return f"{len(run)} layers agree"
+    return f"{len(run)} layers, of which C++ shows {len(run) - unseen}, with no fault"
+
+
 def layer_tree(layers: Sequence[Layer]) -> str:
     """A large tree is unfolded only along the way to the first layer that differs."""
     blamed = next((f"{layer.name}." for layer in layers if layer.standing == "first"), "")
-    called = {layer.name for layer in layers}
-    rows = []
+    called, is_large = {layer.name for layer in layers}, len(layers) > _WHOLE_UP_TO
+    shown = []
     for layer in layers:
         parts = layer.name.split(".")
         # A ModuleList is never called, so its items stand under the nearest module that is.
         above = [n for count in range(1, len(parts)) if (n := ".".join(parts[:count])) in called]
-        if len(layers) > _WHOLE_UP_TO and above and not blamed.startswith(f"{above[-1]}."):
-            continue
-        indent = "  " * (len(above) + bool(layer.name))
-        error = "" if layer.error is None else f"{layer.error:.0e}" if layer.error else "0"
-        rows.append(
-            (
-                f"{indent}{layer.name} ({layer.type})" if layer.name else layer.type,
-                error,
-                _WORDS[layer.standing],
-            )
-        )
+        if not (is_large and above) or blamed.startswith(f"{above[-1]}."):
+            shown.append((layer, len(above) + bool(layer.name)))
+
+    def kind(item: tuple[Layer, int]) -> tuple[object, ...]:
+        layer, depth = item
+        is_on_the_way = blamed.startswith(f"{layer.name}.")
+        return depth, layer.standing in ("first", "differs"), is_on_the_way and id(layer)
+
+    rows = []
+    for _, group in groupby(shown, kind):
+        if len(run := list(group)) < _LONGEST_RUN or not is_large:
+            rows += [_row(*item) for item in run]
+        else:
+            names = f"{'  ' * run[0][1]}{run[0][0].name} to {run[-1][0].name}"
+            rows.append((names, "", _folded([layer for layer, _ in run])))
     width = max(len(name) for name, _, _ in rows)
     return "\n".join(f"{name:<{width}}  {error:>5}  {words}" for name, error, words in rows)

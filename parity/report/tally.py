@@ -6,10 +6,11 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
+from parity.locate.changes import Change
 from parity.model.case import Case, Trial
 from parity.model.errors import CaseError
 from parity.model.observation import Outcome
-from parity.model.result import Aspect, Cause, Difference, Layer, Result, Status
+from parity.model.result import Aspect, Cause, Diagnosis, Difference, Layer, Result, Status
 from parity.report.differences import Explain, differences_in, place_of
 from parity.report.evidence import Evidence
 from parity.report.wording import show
@@ -44,6 +45,8 @@ class Tally:
         self.differences: list[Difference] = []
         self.statuses: set[Status] = set()
         self.notes: dict[str, None] = {}
+        self.changes: dict[object, Change] = {}  # the first that was found for each site
+        self.first_differing: Trial | None = None
         self._caveats: dict[str, None] = {}
         self._layers: tuple[Layer, ...] = ()
         self._kept: Counter[tuple[frozenset[Cause | None], bool]] = Counter()
@@ -109,7 +112,10 @@ class Tally:
             self.differing += 1
             return
         self._layers, found = self._layers or outcome.layers, []
-        for _, difference in differences_in(case, trial, outcome, self._explain):
+        self.first_differing = self.first_differing or trial
+        for mismatch, difference in differences_in(case, trial, outcome, self._explain):
+            if mismatch.blame and (change := mismatch.blame.change):
+                self.changes.setdefault((change.sites, change.only_in), change)
             if difference.cause and difference.cause.is_inherited:
                 self.notes[f"see torch::nn::Module: {difference.cause.id}"] = None
             else:
@@ -126,6 +132,19 @@ class Tally:
         if (outcome.lost and case.port) or self._kept[group] <= most:
             call, cpp_call = case.spell(trial, outcome.step, partial(show, trial))
             self.differences += [replace(item, call=call, cpp_call=cpp_call) for item in found]
+
+    def mark_as_proven(self, calls: int) -> None:
+        """With its `changes`, that many calls agree."""
+        texts = {change.text for change in self.changes.values()}
+        which = "that change" if len(texts) == 1 else f"these {len(texts)} changes"
+        count = "the call agrees" if calls == 1 else f"all {calls} calls agree"
+        self.differences = [
+            replace(item, diagnosis=Diagnosis(f"{known.text} With {which}, {count}.", True))
+            if (known := item.diagnosis) and known.text in texts
+            else item
+            for item in self.differences
+            if item.diagnosis or not item.python_line  # the others follow from these
+        ]
 
     def _status(self, is_survey: bool) -> tuple[Status, str]:
         if worst := next((status for status in _WORST_FIRST if status in self.statuses), None):

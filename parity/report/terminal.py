@@ -1,15 +1,18 @@
 """A result as a person reads it: what differs, where, by how much, and what to do next."""
 
+import linecache
+import re
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import groupby
+from pathlib import Path
 
 from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
 from parity.model.result import GONE, Difference, Result, Run
 from parity.report.layer_tree import layer_tree
 
-_SHOWN_CALLS, _SHOWN_GRADIENTS = 5, 8
+_SHOWN_CALLS, _SHOWN_ALIKE, _LONGEST_LINE = 5, 4, 120
 _HEADLINES = {
     "agree": "agrees",
     "differ": "differs",
@@ -27,18 +30,43 @@ def _row(label: str, text: str) -> str:
     return f"  {label:<10}  {first}" + ("\n" + textwrap.indent(rest, " " * 14) if rest else "")
 
 
+def _quoted(place: str) -> str:
+    file, _, number = place.rpartition(":")
+    path = Path(file)
+    short = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path.name
+    return (
+        f"{short}:{number}   {linecache.getline(file, int(number)).strip()[:_LONGEST_LINE]}".strip()
+    )
+
+
+def _located_rows(item: Difference) -> list[str]:
+    lines = {"in Python": item.python_line, "in C++": item.cpp_line}
+    rows = [_row(side, _quoted(place)) for side, place in lines.items() if place]
+    if found := item.diagnosis:
+        doubt = " That fits here, but it is not proven for the whole case."
+        rows.append(_row("cause", found.text + doubt * (not found.proven)))
+    return rows
+
+
 def call_rows(differences: list[Difference]) -> list[str]:
     first = differences[0]
     rows = []
     if first.call:
         mode = f"   in {first.mode} mode" if first.is_of_module and first.mode != "as_built" else ""
         rows += [_row("Python", first.call + mode), _row("C++", first.cpp_call)]
-    gradients = [item for item in differences if item.aspect == "param_grad"]
-    for item in (item for item in differences if item not in gradients[_SHOWN_GRADIENTS:]):
-        label = "stopped" if item.is_fatal else item.aspect
-        rows.append(_row(label, f"{item.where}: {item.detail}" if item.where else item.detail))
-    if len(gradients) > _SHOWN_GRADIENTS:
-        rows.append(_row("param_grad", f"and {len(gradients) - _SHOWN_GRADIENTS} more"))
+    # Values of one kind, such as the items of a list, differ by the thousand.
+    kinds: dict[object, list[Difference]] = defaultdict(list)
+    for item in differences:
+        is_named = item.aspect in ("param_grad", "names", "init", "state")
+        place = re.sub(r"\d+", "", item.where) * (not is_named)
+        kinds[item.aspect, item.python_line, place].append(item)
+    for alike in kinds.values():
+        for item in alike[:_SHOWN_ALIKE]:
+            label = "stopped" if item.is_fatal else item.aspect
+            rows.append(_row(label, f"{item.where}: {item.detail}" if item.where else item.detail))
+            rows += _located_rows(item)
+        if len(alike) > _SHOWN_ALIKE:
+            rows.append(_row(alike[0].aspect, f"and {len(alike) - _SHOWN_ALIKE:,} more"))
     causes = dict.fromkeys(item.cause.text for item in differences if item.cause)
     return rows + [_row("known", text) for text in causes]
 
@@ -54,7 +82,12 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
         list(group)
         for _, group in groupby(dict.fromkeys(shown), lambda item: (item.call, item.mode))
     ]
-    for number, differences in enumerate(calls[:_SHOWN_CALLS]):
+    # Calls that go wrong at the same lines say the same.
+    places: dict[object, list[Difference]] = {}
+    for own in calls:
+        lines_of = tuple((item.python_line, item.cpp_line) for item in own if item.python_line)
+        places.setdefault(lines_of or id(own), own)
+    for number, differences in enumerate(list(places.values())[:_SHOWN_CALLS]):
         lines += [""] * bool(number) + call_rows(differences)
     if result.layers:
         lines += ["", _row("layers", layer_tree(result.layers))]

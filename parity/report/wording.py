@@ -11,13 +11,23 @@ import torch
 from parity.model.case import Nested, Trial
 from parity.model.devices import mixes_devices
 from parity.model.errors import WorkerLost
-from parity.model.mismatch import Inexact, Mismatch, OneSided, Raised, Remark, Unequal, Values
+from parity.model.mismatch import (
+    Inexact,
+    LocalError,
+    Mismatch,
+    OneSided,
+    Raised,
+    Remark,
+    Unequal,
+    Values,
+)
 from parity.report.symptoms import symptom
 from parity.values.crossing import NamedItems
 from parity.values.snapshot import Snapshot, dtype_name
 from parity.values.tensors import field_names
 
 _SHOWN_ITEMS, _LONGEST_VALUE, _LONGEST_MESSAGE = 12, 200, 300
+_SHOWN_TENSORS = 4  # of a mapping
 _ONE_SIDED = {
     "item": "only {side} has it",
     "parameter": "only {side} has this parameter",
@@ -78,6 +88,11 @@ def _fact(mismatch: Mismatch) -> str:
             return f"{side} left a tensor on {place}: {text}\nhint: {_PLACING[side]}"
         case Raised(side, message):
             return f"{side} raises: {_cut(first_line(message), _LONGEST_MESSAGE)}"
+        case LocalError(error, rounding):
+            return (
+                f"on the inputs that C++ had, it is off by {error:.2g} of its size, where rounding "
+                f"explains {rounding:.2g}"
+            )
         case Remark(text):
             return text
         case WorkerLost():
@@ -98,8 +113,11 @@ def detail(mismatch: Mismatch) -> str:
         text += f" ({budgets:{',.0f' if 100 <= budgets < 1e6 else '.3g'}} rounding budgets)"
     if (blame := mismatch.blame) and mismatch.aspect == "init":
         text = f"{blame.reason}; {text}"
-    elif blame and (blame.reason or mismatch.where):
-        text = f"{blame.reason}\noutput{mismatch.where}: {text}".lstrip()
+    elif blame and isinstance(mismatch.fact, LocalError):
+        text = f"{blame.reason}\n{text}".lstrip()
+    elif blame and (blame.reason or (blame.layer and mismatch.where)):
+        value = mismatch.where if mismatch.aspect == "state" else f"output{mismatch.where}"
+        text = f"{blame.reason}\n{value}: {text}".lstrip()
     return "\n".join([text, *(f"hint: {hint}" for hint in mismatch.hints)])
 
 
@@ -125,6 +143,8 @@ def show(trial: Trial, value: Any) -> str:
         return ", ".join(shown) + f", and {count - _SHOWN_ITEMS} more" * (count > _SHOWN_ITEMS)
 
     if isinstance(value, Mapping):
+        if len(value) > _SHOWN_TENSORS and all(map(torch.is_tensor, value.values())):
+            return f"{{{len(value)} tensors}}"
         return f"{{{listed((f'{k!r}: {show(trial, v)}' for k, v in value.items()), len(value))}}}"
     if names := field_names(value):
         fields = (f"{name}={show(trial, getattr(value, name))}" for name in names)

@@ -13,6 +13,7 @@ from parity.model.case import Case, Trial
 from parity.model.errors import WorkerLost
 from parity.model.observation import Outcome
 from parity.run.batches import in_batches
+from parity.run.locate import Locator
 from parity.run.trial import HELD_BYTES, TrialRun
 from parity.sides.side import Backend
 
@@ -22,6 +23,7 @@ Judged = tuple[Trial, list[Outcome]]
 def run_trials(case: Case, trials: Iterable[Trial], backend: Backend) -> Generator[Judged]:
     """Raises WorkerLost after a timeout, since the time of the whole case is then spent."""
     dtype, remaining, magnitudes = torch.get_default_dtype(), iter(trials), Magnitudes()
+    locator = Locator()
     waiting: deque[Trial] = deque()
     unsettled: list[TrialRun] = []
 
@@ -29,7 +31,7 @@ def run_trials(case: Case, trials: Iterable[Trial], backend: Backend) -> Generat
         # Trials are made as they are needed, after others have set their own default dtype.
         torch.set_default_dtype(dtype)
         trial = waiting.popleft() if waiting else next(remaining, None)
-        return TrialRun(case, trial, backend, magnitudes) if trial else None
+        return TrialRun(case, trial, backend, magnitudes, locator) if trial else None
 
     def settle(runs: Iterable[TrialRun]) -> Iterator[Judged]:
         for run in runs:

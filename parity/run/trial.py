@@ -18,9 +18,10 @@ from parity.run.gradients import (
     with_asked_gradients,
     with_possible_gradients,
 )
-from parity.run.locate import locate_layers
+from parity.run.locate import Locator
 from parity.run.replay import Replayer, python_side
 from parity.sides.cpp import CppSide
+from parity.sides.giving import giving_weights
 from parity.sides.link import WeightLink
 from parity.sides.original import Original
 from parity.sides.side import Backend, HoldsWeights, observed
@@ -48,8 +49,10 @@ def _have_same_weights(python: Observation, cpp: Observation) -> bool:
 class TrialRun:
     """`play` runs the sides, and `settle` gives the outcomes that `play` has held back."""
 
-    def __init__(self, case: Case, trial: Trial, backend: Backend, magnitudes: Magnitudes) -> None:
-        self.trial, self._case, self._backend = trial, case, backend
+    def __init__(
+        self, case: Case, trial: Trial, backend: Backend, magnitudes: Magnitudes, locator: Locator
+    ) -> None:
+        self.trial, self._case, self._backend, self._locator = trial, case, backend, locator
         self.cpp = backend.side(case, trial)
         self._python = python_side(case, trial, backend.device)
         self._judge = Judge(case, trial, backend.device, magnitudes)
@@ -131,7 +134,8 @@ class TrialRun:
     def _construct(self) -> tuple[Outcome, bool]:
         """Also whether the steps can run."""
         python = self._built or self._python.construct()
-        built = self._judge.compare(CONSTRUCTION, None, python, self.cpp.construct())
+        with giving_weights(self._case, self._python.subject, self.cpp):
+            built = self._judge.compare(CONSTRUCTION, None, python, self.cpp.construct())
         if not built.cpp or built.cpp.absent is not None:
             return built, False
         if built.cpp.raised or built.python.raised:
@@ -210,10 +214,9 @@ class TrialRun:
         return Replayer(self._case, self.trial, self._backend.device, weights, likes)
 
     def _locate(self, doubts: Doubts) -> None:
-        port = self._case.port
-        if self._link and port and port.kind == "module" and not any(o.lost for o in self._held):
-            locate_layers(self._replayer(), self._backend, doubts)
-            if CONSTRUCTION in doubts:
+        if self._case.port and not any(outcome.lost for outcome in self._held):
+            self._locator.locate(self._case, self.trial, self._backend, doubts)
+            if self._link and CONSTRUCTION in doubts:
                 explain_loading(doubts[CONSTRUCTION], self._rebuilt)
 
     def _finished(self, outcome: Outcome) -> Outcome:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
 
+from parity.locate.changes import Changed
 from parity.model.case import Case, Inexpressible, Trial
-from parity.model.errors import WorkerLost
+from parity.model.errors import CaseError, WorkerLost
 from parity.model.observation import Outcome
 from parity.model.result import Result
 from parity.report.differences import Explain, differences_in
 from parity.report.tally import Tally
 from parity.run.executor import run_trials
+from parity.run.fresh import with_fresh_inputs
 from parity.sides.side import Backend
 
 _MOST_CRASHES = 10  # of one port, since each costs a new worker
@@ -55,6 +57,24 @@ def _shrink(case: Case, backend: Backend, explain: Explain, tally: Tally) -> Non
         tally.differences = list(dict.fromkeys([*judged(simplest).differences, *tally.differences]))
 
 
+def _prove(case: Case, backend: Backend, explain: Explain, tally: Tally) -> None:
+    """Runs the whole case again with the changes to Python, and then a fresh input."""
+    altered = Changed(tuple(tally.changes.values()))
+
+    def agreeing_calls(trials: Iterable[Trial | Inexpressible]) -> int:
+        changed = [replace(t, altered=altered) for t in trials if isinstance(t, Trial)]
+        again = Tally(case, explain, backend.device)
+        with suppress(CaseError, WorkerLost):
+            _run(replace(case, trials=lambda: changed), backend, again)
+            is_clean = not (again.statuses or again.evidence.excuses["random_draws"])
+            return again.samples * (is_clean and again.evidence.proving > 0)
+        return 0
+
+    fresh = tally.first_differing and with_fresh_inputs(tally.first_differing)
+    if fresh and (count := agreeing_calls(case.trials())) and agreeing_calls([fresh]):
+        tally.mark_as_proven(count)
+
+
 def check(
     case: Case, backend: Backend, explain: Explain, blank: Result, raises_a_crash: bool = False
 ) -> Result:
@@ -69,6 +89,8 @@ def check(
         _run(case, backend, tally, raises_a_crash)
         if case.port and case.port.shrink and tally.statuses == {"differ"}:
             _shrink(case, backend, explain, tally)
+        if tally.changes and tally.statuses == {"differ"}:
+            _prove(case, backend, explain, tally)
     except WorkerLost as lost:
         if not tally.statuses or (raises_a_crash and lost.is_crash_of_cpp):
             raise

@@ -16,6 +16,7 @@ from parity.model.observation import Answer, Observation
 from parity.sides.side import Backend
 from parity.sides.worker import Worker
 from parity.system.forks import in_fork
+from parity.system.source_lines import first_own_line
 from parity.system.spare import Spare
 from parity.values.crossing import NamedItems
 from parity.values.snapshot import Snapshot
@@ -127,6 +128,10 @@ class CppSide:
     def recorded_step(self, index: int, arguments: Arguments, sizes: Sequence[int]) -> Answer:
         return self._ask(arguments, self._trial.seed_of_step(index), backward=False, record=sizes)
 
+    def line_of(self, stack: Any) -> str:
+        frames = ((library or self.worker.library_path, offset) for library, offset in stack)
+        return first_own_line(frames)
+
     def _command(self, command: Command, **settings: Any) -> Observation:
         answer = self._ask(Arguments(self._trial, Step()), command=command, **settings)
         if isinstance(answer, WorkerLost):
@@ -143,6 +148,12 @@ class CppSide:
 
     def load(self, weights: Mapping[str, torch.Tensor]) -> None:
         self._command("load", weights=weights)
+
+    def give(self, weights: Mapping[str, torch.Tensor | str]) -> None:
+        self._command("give", weights=weights)
+
+    def give_file(self, path: str) -> None:
+        self._command("give_file", weights={"path": path})
 
     def close(self) -> None:
         """A port's object may be large, and Python's replays need the memory."""

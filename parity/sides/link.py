@@ -12,12 +12,11 @@ from parity.model.case import Case
 from parity.model.errors import CaseError
 from parity.model.mismatch import Mismatch, Remark
 from parity.model.observation import Observation, Outcome
+from parity.sides.giving import BATCH_BYTES
 from parity.sides.original import Original
 from parity.sides.pairing import STATISTICS, Pairing, cpp_tensors, named_tensors, pair_weights
 from parity.sides.side import HoldsWeights
 from parity.values.snapshot import Snapshot
-
-_LOAD_BYTES = 1 << 25  # of weights in one request
 
 
 def _summed(gradients: Sequence[Snapshot]) -> Snapshot | None:
@@ -48,7 +47,9 @@ class WeightLink:
         assert case.port
         self._case, self._port, self._python, self._cpp = case, case.port, python, cpp
         self.pairing, self._modes_differ = Pairing(), ""
-        module = python.module
+        # A port that is handed its weights may keep them in any form.
+        module = None if self._port.takes else python.module
+        is_copied = (self._port.kind, self._port.weights) == ("module", "copy")
         description = cpp.describe() if module is not None else None
         if module is not None and description:
             self.pairing = pair_weights(module, cpp_tensors(description), self._port)
@@ -57,10 +58,11 @@ class WeightLink:
             if self._port.weights == "copy" and self.pairing.can_run:
                 self._note_constants()
                 self._copy_weights()
-        elif module is not None and self._port.kind == "module" and named_tensors(module):
+        elif module is not None and is_copied and named_tensors(module):
             raise CaseError(
-                "`cpp` makes no torch::nn::Module, so its weights have no names. For a wrapper "
-                "or a TorchScript module that loads its own, use suite.function with a lambda."
+                "`cpp` makes no torch::nn::Module, so no weight can be copied by name. Pass it "
+                'parity::weights() or parity::weights_file(), or give weights="own" if it loads '
+                "its own."
             )
         # Tied in Python, and so far not seen to be in C++.
         self._untied = [weight for weight in self.pairing.weights if weight.is_untied]
@@ -84,7 +86,7 @@ class WeightLink:
             for link in weight.links if weight.is_saved else ():
                 batch[link.cpp_name] = link.transform(tensor.detach())
                 size += batch[link.cpp_name].nbytes
-                if size > _LOAD_BYTES:
+                if size > BATCH_BYTES:
                     self._cpp.load(batch)
                     batch, size = {}, 0
         self._cpp.load(batch)

@@ -14,8 +14,9 @@ from parity.judge.doubt import Around, plainly
 from parity.model.case import Case, Trial
 from parity.model.errors import CaseError
 from parity.model.observation import Answer, Observation
+from parity.sides.giving import modules_in
 from parity.sides.moving import keep_tensors
-from parity.sides.pairing import Weight, named_tensors
+from parity.sides.pairing import Weight, named_tensors, needs_noise
 from parity.sides.python import PythonSide, weight_noise
 from parity.values.crossing import plain_argument
 from parity.values.positions import Positions
@@ -74,10 +75,28 @@ class Original(PythonSide):
             raise CaseError(
                 f"`python` raises {built.error}. It is called with no arguments to make the object."
             )
+        if self._case.port and self._case.port.takes:
+            self._vary_constant_weights()
         if not (self._weights and self.module is not None and self._case.port):
             return built
         self.use(self._weights)
         return self.state() if self._case.port.weights == "own" else built
+
+    def _vary_constant_weights(self) -> None:
+        generator = torch.Generator().manual_seed(self._trial.seed)
+        for module in modules_in(self.subject).values():
+            for name, tensor in named_tensors(module).items():
+                if needs_noise(name, tensor):
+                    self._undo.callback(setattr, tensor, "data", tensor.data)
+                    tensor.data = tensor.detach() + weight_noise(tensor, generator)
+
+    def _freeze(self) -> None:
+        """A parameter without a partner has no gradient to compare, and one would cost as much
+        memory as the weights.
+        """
+        for parameter in self.module.parameters() if self.module is not None else ():
+            self._undo.callback(parameter.requires_grad_, parameter.requires_grad)
+            parameter.requires_grad_(False)
 
     def state(self) -> Observation:
         """With all the paired tensors as its parameters."""
@@ -142,6 +161,9 @@ class Original(PythonSide):
     ) -> Answer:
         self._checksums = {weight.name: _checksum(tensor) for weight, tensor in self.paired()}
         self._gradients = {}
+        port = self._case.port
+        if port and port.takes and port.kind == "module" and not index:
+            self._freeze()
         return super().step(index, arguments, like, backward)
 
     def _observe_module(self, observation: Observation) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import difflib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -115,6 +116,9 @@ def _likely(name: str, shape: tuple[int, ...], others: Mapping[str, tuple[int, .
     """The nearest name among tensors of the same shape, or failing that, of the same size."""
     same = [other for other in others if others[other] == shape]
     turned = [other for other in others if sorted(others[other]) == sorted(shape)]
+    # Where a submodule has another name, all that follows that name is the same.
+    if alike := [other for other in same if other.split(".")[1:] == name.split(".")[1:] != []]:
+        return next(iter(difflib.get_close_matches(name, alike, 1, cutoff=0)))
     close = difflib.get_close_matches(name, same or turned, 1, cutoff=0.3)
     return next(iter(close or difflib.get_close_matches(name, list(others), 1, cutoff=0.6)), "")
 
@@ -136,6 +140,16 @@ def _check_form(
         pairing.differ(link.name, f"a {kind} in Python, a {cpp.kind} in C++", can_run=True)
 
 
+def _rename_for(guessed: Mapping[str, str]) -> dict[str, str]:
+    """The shortest keys that turn each of Python's names into its likely match."""
+    rename = {}
+    for theirs, ours in guessed.items():
+        ending = commonprefix([name.split(".")[:0:-1] for name in (ours, theirs)])
+        key, value = (name.rsplit(".", len(ending))[0] for name in (ours, theirs))
+        rename[key] = value
+    return rename
+
+
 def _list_unpaired(
     pairing: Pairing, missing: Mapping[Link, torch.Tensor], extra: Mapping[str, CppTensor]
 ) -> None:
@@ -149,12 +163,16 @@ def _list_unpaired(
             del shapes[match]
             detail += f"; the likely match is {match} (see `rename`)"
         pairing.differ(link.name, detail if match else f"{detail}; is it registered?")
+    if guessed:
+        first = len(pairing.mismatches) - len(missing)
+        hint = f"if the likely matches are right, add rename={_rename_for(guessed)}"
+        pairing.mismatches[first] = replace(pairing.mismatches[first], hints=(hint,))
     for name, cpp in extra.items():
         match = f"; the likely match is {guessed[name]}" if name in guessed else ""
         pairing.differ(name, f"extra: only C++ has this {cpp.kind}{match}", can_run=True)
 
 
-def _needs_noise(name: str, tensor: torch.Tensor) -> bool:
+def needs_noise(name: str, tensor: torch.Tensor) -> bool:
     is_learned = isinstance(tensor, nn.Parameter) or name.endswith(STATISTICS)
     has_values = tensor.is_floating_point() and tensor.numel() > 0
     return is_learned and has_values and bool(torch.eq(*torch.aminmax(tensor.detach())))
@@ -213,8 +231,8 @@ def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port)
                 pairing.differ(link.name, f"tied to {owner} in C++, but not in Python")
         if present:
             is_untied = len({theirs[link.cpp_name].memory for link in present}) > 1
-            needs_noise = _needs_noise(present[0].name, tensor)
-            pairing.weights.append(Weight(tuple(present), kind, is_saved, is_untied, needs_noise))
+            is_constant = needs_noise(present[0].name, tensor)
+            pairing.weights.append(Weight(tuple(present), kind, is_saved, is_untied, is_constant))
 
     wanted = {link.cpp_name for link in links}
     # A second name of a tensor that is paired already is no extra tensor.

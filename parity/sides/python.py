@@ -257,7 +257,7 @@ class PythonSide:
             # Whether Python drew matters only if the other side did, or for a module's mode.
             is_watched = like and (like.drew or (self._case.port and self.module is not None))
             before = generator_states(self._device) if is_watched else []
-            with watchdog, self._around(index):
+            with watchdog, self._around(index), (self._trial.altered or plainly)(self.subject):
                 original = self._run(own)
                 if isinstance(original, Iterator):  # which runs only now
                     original = list(islice(original, MAX_ITEMS + 1))

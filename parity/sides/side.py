@@ -38,9 +38,22 @@ class HoldsWeights(Protocol):
 
 
 @runtime_checkable
+class TakesWeights(Protocol):
+    """Before its construction, which then finds them in parity::weights() or weights_file()."""
+
+    def give(self, weights: Mapping[str, torch.Tensor | str]) -> None:
+        """A string is the name of an earlier tensor that this one is tied to."""
+
+    def give_file(self, path: str) -> None: ...
+
+
+@runtime_checkable
 class Records(Protocol):
     def recorded_step(self, index: int, arguments: Arguments, sizes: Sequence[int]) -> Answer:
         """With no backward pass, and with each tensor of these sizes that an operator saw."""
+
+    def line_of(self, stack: Any) -> str:
+        """`file:line` in the user's own code, for the stack of such a tensor. Empty if unknown."""
 
 
 @dataclass(frozen=True)

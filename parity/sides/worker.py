@@ -125,6 +125,10 @@ class Worker:
         return response
 
     @property
+    def library_path(self) -> str:
+        return f"/proc/{os.getpid()}/fd/{self._library.fileno()}"
+
+    @property
     def is_running(self) -> bool:
         return self._channel is not None
 

@@ -11,6 +11,11 @@ namespace parity {
 // The device that the case is running on.
 at::Device device();
 
+// In the `cpp` expression of a module or a trace: the state_dict of the Python object, and the same
+// as a safetensors file.
+std::map<std::string, at::Tensor> weights();
+std::string weights_file();
+
 // Module::to uses set_data, which refuses most plug-in devices. This does what set_data would.
 void move_to_plug_in(const at::Tensor& tensor, at::Device device);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <parity/tap.h>
 #include <torch/torch.h>
 
 #include <fstream>
@@ -116,5 +117,30 @@ struct Language : nn::Module {
   Tensor forward(const Tensor& ids) { return head(words(ids)); }
   Tensor forward(const Tensor& ids, double heat) { return forward(ids) / heat; }
 };
+
+inline Tensor tapped(const Tensor& x, float offset) {
+  std::vector<float> values(x.const_data_ptr<float>(), x.const_data_ptr<float>() + x.numel());
+  for (float& value : values) value = std::exp(value) + offset;
+  parity_tap(values.data(), values.size());
+  for (float& value : values) value = std::sqrt(value);
+  parity_tap(values.data(), values.size());
+  return torch::tensor(values).view(x.sizes());
+}
+
+struct Tied {
+  std::map<std::string, Tensor> weights;
+  Tensor forward(const Tensor& ids) const {
+    TORCH_CHECK(weights.at("0.weight").is_same(weights.at("1.weight")));
+    return weights.at("0.weight").index({ids}).matmul(weights.at("1.weight").t());
+  }
+};
+
+// The last tensor of a safetensors file ends it.
+inline Tied from_file(const std::string& path) {
+  const Tensor weight = torch::empty({5, 3});
+  std::ifstream file(path, std::ios::binary);
+  file.seekg(-static_cast<int>(weight.nbytes()), std::ios::end).read(static_cast<char*>(weight.data_ptr()), weight.nbytes());
+  return {{{"0.weight", weight}, {"1.weight", weight}}};
+}
 
 }  // namespace net

@@ -288,6 +288,15 @@ for tie in ("none", "assigned", "memory"):
     module(f"tied_{tie}", f'net::Language("{tie}")', language, **words)
 module("tied_only_in_cpp", 'net::Language("memory")', lambda: language(is_tied=False), **words)
 
+module("struct", "net::Tied{parity::weights()}", language, words["inputs"])
+module("struct_file", "net::from_file(parity::weights_file())", language, words["inputs"])
+module("struct_without", "net::Tied()", language, words["inputs"])
+for offset in (2, 3):
+    cpp = f"[](torch::Tensor x) {{ return net::tapped(x, {offset}); }}"
+    suite.function(
+        f"tapped_{offset}", python=lambda x: (x.exp() + 2).sqrt(), cpp=cpp, inputs=[(x,)]
+    )
+
 
 class Tally:
     def __init__(self):
