@@ -5,7 +5,7 @@ DEVICE ?= cuda
 CUDA_TORCH ?= torch==2.11.0
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check verdicts lint format clean
+.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -47,6 +47,9 @@ wheels: setup
 # It needs no network and no `setup`: only the torch that PYTHON has, and `make wheels`.
 gpu-check:
 	PYTHON='$(PYTHON)' scripts/gpu_check.sh $(DEVICE)
+
+locating: setup
+	$(BIN)/python -m benchmarks.locating $(ARGS)
 
 verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts
