@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+import parity
 from parity.judge.budget import jitter_between
 from parity.sides.accelerator import exact_kernels, release_memory
 from parity.system.forks import in_fork
@@ -77,3 +78,11 @@ os._exit(pytest.main(["parity", "--collect-only", "--parity-device=cpu"]))"""
 def test_jitter_is_a_share_of_the_largest_value():
     first, again = (Snapshot.of(torch.tensor([8.0, last])) for last in (0.0, 0.5))
     assert jitter_between(first, again) == 1 / 16
+
+
+def test_a_suite_refuses_a_misspelt_device():
+    suite = parity.Suite(devices="CUDA:0, stand_in")
+    suite.function("relu", python=torch.relu, cpp="torch::relu", inputs=[])
+    assert next(iter(suite)).devices == ("cuda", "stand_in")
+    with pytest.raises(ValueError, match="'standin', which is no device"):
+        parity.Suite(devices="standin")

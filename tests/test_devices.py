@@ -80,8 +80,19 @@ def test_an_assert_costs_one_sample(placed, name, side, differing):
     )
 
 
+def test_an_assert_does_not_stand_in_for_the_originals_own_check(placed):
+    assert placed.cases["check_dropped"]["status"] == "crash"
+
+
+def test_a_result_on_another_index_differs_and_can_be_run_again(runner, placed, only_stand_in):
+    done = run(runner, "stand_in:1", "-k", "first_device")
+    assert placed.cases["first_device"]["status"] == "agree"
+    assert details(done.cases["first_device"]) == ["Python has it on device 1, and C++ on 0"]
+    assert "::first_device_stand_in_1 --parity-device=stand_in:1" in done.output
+
+
 def test_the_summary_says_what_the_asserts_cost(placed):
-    assert "device-side asserts: 2 in C++ and 1 in Python; their new workers cost" in placed.output
+    assert "device-side asserts: 3 in C++ and 1 in Python; their new workers cost" in placed.output
 
 
 def test_a_device_is_named_with_its_index(runner, placed, only_stand_in):

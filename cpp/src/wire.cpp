@@ -123,11 +123,13 @@ std::string spool_file(std::string_view folder, std::string_view bytes) {
   return path;
 }
 
-// Native int64s (dtype, is sparse, is on the CPU, rank, sizes), then the elements or their file.
+// Native int64s (dtype, is sparse, 1 for the CPU or else minus the device's index, rank, sizes), then
+// the elements or their file.
 void put_snapshot(std::string& message, const at::Tensor& tensor, std::string_view spool) {
   const at::Tensor dense = dense_on_cpu(tensor);
+  const int64_t place = tensor.is_cpu() ? 1 : -tensor.device().index();
   std::vector<int64_t> fields{static_cast<int64_t>(dense.scalar_type()),
-                              tensor.layout() != at::kStrided, tensor.is_cpu(), dense.dim()};
+                              tensor.layout() != at::kStrided, place, dense.dim()};
   fields.insert(fields.end(), dense.sizes().begin(), dense.sizes().end());
   const std::string_view header(reinterpret_cast<const char*>(fields.data()),
                                 fields.size() * sizeof(int64_t));

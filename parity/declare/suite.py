@@ -43,9 +43,12 @@ def _several(value: Any) -> list[Any]:
 
 
 def _device_type(name: str) -> str:
-    """torch refuses a name that it does not know, which would skip the cases on every machine."""
-    name = str(name).strip().lower()
-    return STAND_IN if type_of(name) == STAND_IN else torch.device(name).type
+    """A misspelt name would skip the cases on every machine."""
+    try:
+        return STAND_IN if type_of(name) == STAND_IN else torch.device(name).type
+    except RuntimeError:
+        known = f"cpu, cuda, xpu, mps or {STAND_IN}"
+        raise ValueError(f"`devices` has {name!r}, which is no device, as {known} is.") from None
 
 
 def _checked(modes: Sequence[Mode]) -> Sequence[Mode]:
@@ -90,7 +93,8 @@ class Suite(Declarations):
         devices: str | Sequence[str] = (),
     ) -> None:
         super().__init__()
-        self._devices = tuple(map(_device_type, _several(devices)))
+        names = " ".join(map(str, _several(devices))).lower().replace(",", " ").split()
+        self._devices = tuple(map(_device_type, names))
         folder = self._folder = _caller()[0].parent
 
         def located(path: PathLike) -> Path:

@@ -141,7 +141,10 @@ def compare_values(
     if are_tensors and python.header == cpp.header:
         yield from _compare_tensors(blank, python, cpp, checks)
     elif are_tensors and str(python) == str(cpp):
-        yield Mismatch(aspect, where, OneSided(_side(python.is_cpu), "cpu"))
+        indices = f"Python has it on device {python.device_index}, and C++ on {cpp.device_index}"
+        is_on_cpu = python.is_cpu or cpp.is_cpu
+        fact = OneSided(_side(python.is_cpu), "cpu") if is_on_cpu else Remark(indices)
+        yield Mismatch(aspect, where, fact)
     elif isinstance(python, int | float) and isinstance(cpp, int | float):
         yield from _compare_numbers(blank, python, cpp, checks)
     elif isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):

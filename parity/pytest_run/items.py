@@ -72,7 +72,8 @@ class ParityItem(pytest.Item):
             pytest.xfail(verdict.reason)
         if verdict.outcome == "fail":
             declared_at = f"{_short(self.declared.file)}:{self.declared.line}"
-            rerun = shlex.join(["pytest", f"{_short(self.path)}::{self.name}"])
+            on_device = [f"--parity-device={self.device}"] * (self.device != "cpu")
+            rerun = shlex.join(["pytest", f"{_short(self.path)}::{self.name}", *on_device])
             text = describe(result, declared_at=declared_at, rerun=rerun, reason=verdict.reason)
             # With `--pdb`, the debugger opens where the original last raised, if it did.
             raise pytest.fail.Exception(text, pytrace=False).with_traceback(sys.last_traceback)

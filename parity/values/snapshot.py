@@ -104,7 +104,8 @@ class Snapshot:
     @classmethod
     def of(cls, tensor: torch.Tensor, *, may_spool: bool = False) -> Snapshot:
         dense, is_sparse = dense_on_cpu(tensor), tensor.layout != torch.strided
-        fields = (dtype_code(dense.dtype), is_sparse, tensor.is_cpu, dense.dim(), *dense.shape)
+        place = 1 if tensor.is_cpu else -(tensor.device.index or 0)
+        fields = (dtype_code(dense.dtype), is_sparse, place, dense.dim(), *dense.shape)
         header, elements = struct.pack(f"{len(fields)}q", *fields), raw_bytes(dense, dense.numel())
         if may_spool and len(elements) > LARGEST_IN_MEMORY:
             return cls(header, SpoolFile.holding(elements))
@@ -118,7 +119,7 @@ class Snapshot:
     def placed_as(self, other: Snapshot) -> Snapshot:
         """For a value that was worked out on the CPU from one that may have been elsewhere."""
         dtype, is_sparse, _, rank = _HEADER.unpack_from(self.data)
-        header = _HEADER.pack(dtype, is_sparse, other.is_cpu, rank)
+        header = _HEADER.pack(dtype, is_sparse, _HEADER.unpack_from(other.data)[2], rank)
         return Snapshot(header + self.data[_HEADER.size :], self.file)
 
     @property
@@ -131,7 +132,11 @@ class Snapshot:
 
     @property
     def is_cpu(self) -> bool:
-        return bool(_HEADER.unpack_from(self.data)[2])
+        return self.device_index < 0
+
+    @property
+    def device_index(self) -> int:
+        return -int(_HEADER.unpack_from(self.data)[2])
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -52,6 +52,20 @@ function("cpp_asserts", lambda table, ids: look_up(table, ids.clamp(max=1)), "po
 function("python_asserts", look_up, "port::look_up_clamped", *ids)
 
 
+def checked_look_up(table, ids):
+    if ids.max() >= len(table):
+        raise ValueError("no such token")
+    return look_up(table, ids)
+
+
+function("check_dropped", checked_look_up, "port::look_up", *ids)
+function(
+    "first_device",
+    lambda x: x.clone(),
+    "[](torch::Tensor x) { return x.to(at::Device(x.device().type(), 0)); }",
+)
+
+
 class Scaled(nn.Module):
     def __init__(self):
         super().__init__()
