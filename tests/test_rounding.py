@@ -327,3 +327,13 @@ def test_a_total_in_16_bits_is_no_rounding_of_one_in_float32(dtype, status):
     calls = [*(("add", row) for row in rows), ("copy_to", rows[0])]
     result = judged("trace", lambda: Mean(torch.float32), lambda: Mean(dtype), calls=calls)
     assert (result.status, result.proving_samples) == (status, 1)
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "agree"), (1.001, "differ")])
+def test_a_sharp_softmax_may_be_computed_from_its_logsumexp(factor, status):
+    scores = 100 + 30 * torch.randn(40, 20, generator=torch.Generator().manual_seed(0))
+
+    def port(x):
+        return (x - x.logsumexp(-1, True)).exp().detach() * factor
+
+    assert function(lambda x: x.softmax(-1).detach(), port, scores).status == status

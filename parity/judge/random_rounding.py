@@ -35,6 +35,7 @@ _WIDTH_OF_A_SUM = 0.75
 _NOISE, _LARGEST_INSPECTED = 1 << 20, 1 << 16  # elements
 # A copy of a tensor this large costs more than all else, so it gets none that can be spared.
 _LARGE, _HUGE = 1 << 19, 1 << 24
+_LARGEST_SCORE = 256  # of a softmax; one beyond it is a mask
 _FIRST_STRETCH = 4096  # operators
 _STRIDES = (1, 131, 1031, 257, 521, 67, 17, 5)
 
@@ -258,6 +259,10 @@ class RandomRounding(Watcher):
                 kept = untouched if kept is None else kept | untouched
             if op.is_cancelling and real is results[0] and size < _HUGE:
                 least = run.before.get(id(inputs[0]), inputs[0]).to(exact.dtype).abs() / 2
+            elif op.name in ("softmax", "safe_softmax") and real.dtype == torch.float32:
+                # A fused kernel may compute it again, as exp(score - logsumexp).
+                largest = inputs[0].amax(run.args[1], keepdim=True).abs()
+                least = exact * largest.clamp_max(_LARGEST_SCORE)
             self._move_result(real, exact, kept, terms, least)
             if op.is_within_one and not real.is_complex():
                 real.clamp_(-1, 1)
