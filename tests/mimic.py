@@ -74,9 +74,9 @@ class Mimic:
         seen.buffers = {n: now for n, now in seen.buffers.items() if now != before[n]}
         return seen
 
-    def recorded_step(self, index, arguments, sizes):
+    def recorded_step(self, index, arguments, sizes, backward):
         self._watcher = Recorder()
-        seen = self._side.step(index, arguments, backward=False)
+        seen = self._side.step(index, arguments, backward=backward)
         distinct = {}
         for name, tensor, *rest in self._watcher.seen:
             if tensor.numel() in sizes:
@@ -114,6 +114,9 @@ class Mimic:
     def read(self, buffers_only=False):
         tensors = dict(self._side.module.named_buffers()) if buffers_only else self._tensors()
         return {name: Snapshot.of(tensor) for name, tensor in tensors.items()}
+
+    def read_training(self):
+        return {}
 
     def load(self, weights):
         for name, tensor in weights.items():

@@ -23,7 +23,7 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def right(runner, faults):
-    others = shutil.ignore_patterns("cuda_kernel")  # which `make test-cuda` runs
+    others = shutil.ignore_patterns("cuda_kernel", "llama_cpp")  # which have make targets
     return runner.run(shutil.copytree(EXAMPLES, runner.root / "examples", ignore=others))
 
 

@@ -98,6 +98,16 @@ def test_a_difference_that_the_result_is_blind_to_is_no_fault(other):
     assert function(attention, partial(attention, **other), *inputs).status == "agree"
 
 
+def test_a_factor_that_is_applied_earlier_is_no_fault():
+    def normed(x, gain):
+        return gain * (x.float() * x.float().square().mean(-1, True).rsqrt()).half()
+
+    def port(x, gain):
+        return (x.float() * gain * x.float().square().mean(-1, True).rsqrt()).half()
+
+    assert function(normed, port, x.half(), (1 + x[0] / 5).half()).status == "agree"
+
+
 @pytest.mark.parametrize(
     ("port", "cause"),
     [
@@ -181,7 +191,7 @@ def test_weights_that_python_lacks_are_named():
 def test_a_failure_fits_one_screen():
     def deep(act=nn.Tanh):
         return nn.Sequential(
-            *(act() if n == 151 else nn.Tanh() if n % 2 else nn.Linear(16, 16) for n in range(200))
+            *(act() if n == 195 else nn.Tanh() if n % 2 else nn.Linear(16, 16) for n in range(200))
         )
 
     def renamed(name):
@@ -197,6 +207,6 @@ def test_a_failure_fits_one_screen():
         report(function(lambda w: w["weight_0"] * 2, lambda w: w["weight_0"] * 3, weights)),
     ]
     assert all(text.count("\n") < 24 and len(text) < 2000 for text in reports), reports
-    assert "151 layers agree" in reports[0] and "151 (Tanh)" in reports[0]
+    assert "195 layers agree" in reports[0] and "195 (Tanh)" in reports[0]
     assert "rename={'features': 'body'}" in reports[1]
     assert "and 15,996 more" in reports[2] and "{50 tensors}" in reports[3]

@@ -218,3 +218,35 @@ PARITY_ENTRY(parity_net) {
 def test_a_methods_name_is_never_code():
     with pytest.raises(CaseError, match="not the name of a method"):
         object_entry("net", "Net()", ["x); exit(1"])
+
+
+def test_a_right_training_loop_agrees_over_50_steps(ports):
+    assert (ports.cases["trainer_"]["status"], ports.cases["trainer_"]["samples"]) == ("agree", 51)
+
+
+@pytest.mark.parametrize(
+    ("fault", "where", "hint"),
+    [
+        ("zero_grad", "calls[1] ", "the gradient of 0.weight and 3 more"),
+        ("decay", "calls[0] 0.bias", "the weight_decay of 0.bias and 1 more: Python 0, C++ 0.01"),
+        ("schedule", "calls[0] ", "the lr of 0.weight and 3 more: Python 0.01, C++ 0.00983"),
+        (
+            "clipping",
+            "calls[",
+            "the gradient of 0.weight and 3 more: C++ is Python times a constant",
+        ),
+    ],
+)
+def test_a_training_loop_names_what_parts_first(ports, fault, where, hint):
+    first = ports.cases[f"trainer_{fault}"]["differences"][0]
+    assert first["where"].startswith(where)
+    assert first["detail"].split("hint: ")[1].startswith(hint)
+    assert list(map(len, first["curves"])) == [50, 50]
+
+
+def test_a_gradient_names_the_first_backward_step_that_differs(ports):
+    first = ports.cases["net_detached"]["differences"][0]
+    assert re.search(
+        r"the first backward step that differs is that of add, in blocks.1 ", first["detail"]
+    )
+    assert "test_ports.py" in first["python_line"] and "models.h" in first["cpp_line"]

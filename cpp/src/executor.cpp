@@ -166,7 +166,12 @@ Value run_command(std::string_view command, const Value& weights) {
   } else if (command == "give_file") {
     give_weights_file(weights.at("path").text);
   } else if (command == "describe") {
-    if (subject.module) observation.insert("output", describe_module(*subject.module));
+    if (!subject.module) return observation;
+    Value description = describe_module(*subject.module);
+    description.insert("is_member", Value::of_bool(subject.training != nullptr));
+    observation.insert("output", std::move(description));
+  } else if (command == "read_training") {
+    if (subject.training) observation.insert("output", subject.training());
   } else if (command == "read" || command == "read_buffers") {
     if (command == "read") observation.insert("parameters", module()->parameters());
     observation.insert("buffers", module()->buffers());
@@ -223,9 +228,15 @@ Value run_step(Value& request) {
   if (const Value* element_counts = settings.find("record")) recorder.emplace(*element_counts);
   Value observation = settings.has("sweep") ? sweep(entry, values, draws)
                                             : call_once(entry, method, values, draws);
+  draws.reset();
+  const bool wants_backward =
+      settings.at("backward").to_bool() && !is_construction && observation.has("output");
+  if (wants_backward) {
+    Value error = refusal_of_kernels([&] { backward(observation.at("output"), seed); });
+    if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
+  }
   if (recorder) observation.insert("operators", std::move(recorder->records));
   recorder.reset();
-  draws.reset();
   if (is_construction) forget_weights();  // a port that fuses them needs the memory
   if (observation.has("error")) return observation;
 
@@ -236,11 +247,6 @@ Value run_step(Value& request) {
       load_weights(*subject.module, weights);
     }
     return observation;
-  }
-  const bool wants_backward = settings.at("backward").to_bool();
-  if (wants_backward) {
-    Value error = refusal_of_kernels([&] { backward(observation.at("output"), seed); });
-    if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
   }
   if (!arguments.empty()) observe_arguments(arguments, observation);
   if (subject.module) {

@@ -8,6 +8,7 @@
 #include <parity/tap.h>
 #include <parity/wire.h>
 
+#include <map>
 #include <mutex>
 
 namespace parity {
@@ -17,21 +18,28 @@ namespace {
 Recorder* recorder = nullptr;
 std::mutex recorder_lock;  // a tap may come from any thread
 
-// The innermost frames outside libtorch, as [library, offset]. This library has no name.
+// [library, offset], or None inside libtorch. This library has no name.
+Value frame_at(void* address) {
+  Dl_info own, found;
+  if (!dladdr(&recorder, &own) || !dladdr(address, &found)) return Value();
+  const std::string_view path = found.dli_fbase == own.dli_fbase ? "" : found.dli_fname;
+  if (path.find("/libtorch") != path.npos || path.find("/libc10") != path.npos) return Value();
+  // A return address lies just past its call.
+  const auto offset = static_cast<char*>(address) - static_cast<char*>(found.dli_fbase);
+  return to_value(std::pair<std::string_view, int64_t>(path, offset - 1));
+}
+
+// The innermost frames outside libtorch.
 Value call_stack() {
   constexpr size_t kKept = 20;
+  static std::map<void*, Value> known;  // dladdr walks all of a library's symbols
   void* addresses[96];
-  Dl_info own, found;
-  dladdr(&recorder, &own);
   Value frames = Value::list();
   const int count = backtrace(addresses, std::size(addresses));
   for (int index = 0; index < count && frames.items.size() < kKept; ++index) {
-    if (!dladdr(addresses[index], &found)) continue;
-    const std::string_view path = found.dli_fbase == own.dli_fbase ? "" : found.dli_fname;
-    if (path.find("/libtorch") != path.npos || path.find("/libc10") != path.npos) continue;
-    // A return address lies just past its call.
-    const auto offset = static_cast<char*>(addresses[index]) - static_cast<char*>(found.dli_fbase);
-    frames.append(to_value(std::pair<std::string_view, int64_t>(path, offset - 1)));
+    const auto [place, is_new] = known.try_emplace(addresses[index]);
+    if (is_new) place->second = frame_at(addresses[index]);
+    if (!place->second.is(Value::Kind::None)) frames.append(place->second);
   }
   return frames;
 }

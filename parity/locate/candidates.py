@@ -194,11 +194,17 @@ def _softmax_of_queries(_: Original, args: Any, kwargs: Any) -> Any:
 def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
     name = operation.site.name
 
+    own = (
+        "gelu with the tanh approximation"
+        if operation.kwargs.get("approximate") == "tanh"
+        else name
+    )
+
     def calling(other: str, function: Callable[..., Any]) -> Candidate:
         def rewrite(_: Original, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             return function(*args, **{k: v for k, v in kwargs.items() if k != "_stacklevel"})
 
-        return f"C++ computes {other} where Python computes {name}.", rewrite
+        return f"C++ computes {other} where Python computes {own}.", rewrite
 
     def on_the_input(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda tensor, *_, **__: function(tensor)
@@ -206,7 +212,7 @@ def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
     if name in _ACTIVATIONS:
         approximate = operation.kwargs.get("approximate") == "tanh"
         for other, function in _ACTIVATIONS.items():
-            is_own = other == ("gelu with the tanh approximation" if approximate else name)
+            is_own = other == own
             words = "the exact gelu" if approximate and other == "gelu" else other
             yield from [calling(words, on_the_input(function))] * (not is_own)
     for other in (other for names in _RELATIVES if name in names for other in names):
@@ -305,7 +311,7 @@ def _dropped(node: Node, operation: Operation) -> Iterator[Candidate]:
 def _rearranged(label: str, tensor: Tensor) -> Iterator[tuple[str, Callable[[Tensor], Tensor]]]:
     shape = tensor.shape
     if len(shape) >= 2 and shape[-1] == shape[-2] > 1:
-        yield f"C++ uses {label} transposed.", lambda t: t.mT
+        yield f"C++ uses {label} transposed.", lambda t: t.mT if t.shape[-1] == t.shape[-2] else t
     elif len(shape) == 2 and 1 not in shape:
         text = f"C++ reads {label} as if it were stored transposed."
         yield text, lambda t: t.reshape(t.shape[::-1]).t()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import torch
 from torch import Tensor
@@ -41,7 +42,8 @@ class Recording:
     def _followed(self, changed: Changed) -> Follower:
         follower = Follower(self.tape, self.streams, changed.caller, self.tolerance)
         follower.trusted = self.trusted
-        for node in self.tape.nodes:
+        # The gradients of a training step are not on the tape, so what follows is left out.
+        for node in takewhile(lambda each: each.number < self.tape.first_backward, self.tape.nodes):
             follower.take(node, lambda each: changed.reaches(each.operation), bool(self.wrong))
             theirs = self.results.get(node)
             if node in self.results and (theirs is not None or node.step in self.wrong):
@@ -53,14 +55,16 @@ class Recording:
         if detours := [fault.node for fault in follower.faults if follower.rejoins(fault)]:
             self.trusted.update(detours)
             follower = self._followed(changed)
-        if not self.wrong:
-            # Nothing else speaks against the port, so only what is certain counts.
-            follower.faults = [f for f in follower.faults if follower.is_whole and _is_sure(f)]
         results = [node for node in self.results if node.eps]
         # A result that is known to differ needs no further evidence.
         sure = [f for f in follower.faults if not f.reader and f.node.step in self.wrong]
         others = [fault for fault in follower.faults if fault not in sure]
-        follower.faults = sure + harmful(others, self.tape, results, changed.caller)
+        kept = sure + harmful(others, self.tape, results, changed.caller)
+        # Something has made the results wrong, unless the changes have cured that.
+        follower.faults = others if self.wrong and not (kept or changed.changes) else kept
+        if not self.wrong:
+            # Nothing else speaks against the port, so only what is certain counts.
+            follower.faults = [f for f in follower.faults if follower.is_whole and _is_sure(f)]
         follower.faults.sort(key=lambda fault: fault.node.number)
         return follower
 
@@ -125,7 +129,7 @@ def _explained(
             after = recording.follow(Changed((*cause.earlier.changes, tried)))
             if all(fault.node is not cause.faults[0].node for fault in after.faults):
                 yield tried, after
-                if not after.faults:
+                if not (after.faults or after.stale):
                     return
 
 
@@ -139,10 +143,14 @@ def causes_in(
         cause = Cause([f for f in faults if _site(f) == _site(faults[0])], follower, changed, None)
         is_searched = time.monotonic() < deadline and len(causes) < _MOST_CAUSES
         tries = _explained(recording, cause, faults, deadline) if is_searched else ()
-        if best := min(tries, key=lambda tried: len(tried[1].faults), default=None):
+        if best := min(
+            tries, key=lambda tried: len(tried[1].faults) + len(tried[1].stale), default=None
+        ):
             cause.change, follower = best
             changed, left = Changed((*changed.changes, best[0])), {f.node for f in follower.faults}
-            cause.faults = [fault for fault in faults if fault.node not in left]
+            # It may also cure earlier faults, at which no change was found.
+            cause.faults = [fault for fault in cause.follower.faults if fault.node not in left]
+            causes = [c for c in causes if c.change or any(f.node in left for f in c.faults)]
         # After a fault that is not understood, Python's values may stay apart for a while.
         lost = {n for each in causes if not each.change for f in each.faults for n in f.stretch}
         if cause.change or lost.isdisjoint(n for n in faults[0].stretch if not n.moves):

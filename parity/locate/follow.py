@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -50,7 +51,7 @@ class Follower:
         self.is_whole = tape.is_whole
         self.trusted: Collection[Node] = ()  # that no other value of C++ is taken for
         self._values: dict[Node, Tensor] = {}  # that are not the recorded ones
-        self._stale: set[Node] = set()  # that could not be computed from C++'s values
+        self.stale: set[Node] = set()  # that could not be computed from C++'s values
         self._own: dict[Node, Tensor] = {}  # before a match replaced it
         self._shadows: dict[Node, list[Tensor]] = {}
         for stream in streams.values():
@@ -170,8 +171,13 @@ class Follower:
             start = max((seen.position for seen in own if seen), default=-1)
             value = self.value(read[0])
             later = [seen for seen in stream.of_size(value.numel()) if seen.position > start]
-            for seen in later[: _MOST_TRIED if has_matrix and not self._agrees(read[0]) else 2]:
-                yield {read[0]: found_as(value, seen.snapshot.tensor(), seen)}
+            # Only a matrix notices if the values are in another order.
+            later = [seen for seen in later if has_matrix or seen.snapshot.shape == value.shape]
+            others = (found_as(value, seen.snapshot.tensor(), seen) for seen in later)
+            # Further on, the same operation may come again, on an input of its own.
+            most = 1 if not has_matrix else 2 if self._agrees(read[0]) else _MOST_TRIED
+            for other in islice((each for each in others if each.error > self._floor(node)), most):
+                yield {read[0]: other}
 
     def _explain(self, node: Node, error: float, is_lost: bool) -> tuple[Tensor, Found] | None:
         """Its value from other inputs, if C++ has that much more nearly."""
@@ -212,7 +218,7 @@ class Follower:
         error = distance(own, found.value) if found else math.inf
         had_it = self.matches.pop(node, None) is not None and not node.moves
         stretch = self._stretch_to(node)
-        if error > (allowed := self._allowed(node, own, error)) and self._stale.isdisjoint(stretch):
+        if error > (allowed := self._allowed(node, own, error)) and self.stale.isdisjoint(stretch):
             inputs = {given: self.value(given) for each in stretch for given in each.inputs}
             found = found and Found(found.value, error, found.seen, found.is_permuted)
             self.faults.append(Fault(node, found, own, allowed, stretch, inputs, reader, had_it))
@@ -229,7 +235,7 @@ class Follower:
                 self.is_whole &= value.shape == node.recorded.shape
                 return value
             self.is_whole = False
-            self._stale.add(node)
+            self.stale.add(node)
         return node.recorded
 
     def take(self, node: Node, is_changed: Callable[[Node], bool], is_wrong: bool) -> None:
@@ -268,6 +274,7 @@ class Follower:
     def rejoins(self, fault: Fault) -> bool:
         """Whether C++ only takes another way, and soon has what Python's own value leads to."""
         values, later = {fault.node: fault.own}, self._tape.nodes[fault.node.number + 1 :]
+        agreeing = self.matches.keys() - {other.node for other in self.faults}
         with suppress(Exception):  # an operation refuses them
             for node in later:
                 if len(values) > _LOOK_BACK / 4 or node.step != fault.node.step:
@@ -277,9 +284,13 @@ class Follower:
                         node, lambda n: values.get(n, self.value(n)), self._caller
                     )
                     is_apart = distance(values[node], self.value(node)) > 3 * self._floor(node)
-                    if node.eps and is_apart and not node.moves and node not in self.matches:
+                    if node.eps and is_apart and not node.moves and node not in agreeing:
                         found = self.streams[node.step].nearest(values[node])
-                        if found and found.error <= self._floor(node) and values[node].numel() > 3:
+                        if (
+                            found
+                            and found.error <= 2 * self._floor(node)
+                            and values[node].numel() > 3
+                        ):
                             return True
         return False
 
@@ -303,5 +314,8 @@ class Follower:
         if theirs is None or theirs.shape != self.value(node).shape:
             self._replace(node, None, None)
         elif (found := found_as(self.value(node), theirs, None)).error:
+            # If following has led away from C++'s result, some value was taken for another.
+            if node.recorded.shape == theirs.shape:
+                self.is_whole &= found.error <= 2 * distance(node.recorded, theirs) + node.eps
             near = self.streams[node.step].nearest(theirs)
             self._replace(node, Found(found.value, found.error, near.seen if near else None), None)

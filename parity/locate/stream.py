@@ -111,7 +111,8 @@ class _Pool:
         self._as_stored = torch.stack([own[0] for own in samples])
 
     def take(self, seen: Seen) -> None:
-        self._is_taken[self._value_of[seen]] = True
+        if seen in self._value_of:  # or it is of a later step, which read a state
+            self._is_taken[self._value_of[seen]] = True
 
     def release(self) -> None:
         self._is_taken.fill_(False)

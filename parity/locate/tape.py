@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -68,11 +70,17 @@ class Node:
     moves: bool = False
     name: str = ""  # of a parameter or buffer
     is_weight: bool = False  # a parameter, or a rearranged one
+    gradient: Tensor | None = None
     eps: float = 0  # of the coarsest dtype that it was computed through
 
 
 def _cloned(value: Any) -> Any:
     return value.clone() if isinstance(value, Tensor) else value
+
+
+def _keep_gradient(node: Node, gradient: Tensor | None) -> None:
+    if gradient is not None and _is_dense(gradient):
+        node.gradient = gradient.detach().clone()
 
 
 def _is_dense(tensor: Tensor) -> bool:
@@ -118,8 +126,10 @@ class _Layers(Layers):
 
 
 class Tape(TorchFunctionMode):
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, keeps_gradients: bool = False) -> None:
         super().__init__()
+        self._keeps_gradients, self._hooks = keeps_gradients, ExitStack()
+        self.first_backward = math.inf  # the number of the first node after a backward pass
         self.nodes: list[Node] = []
         self.layers: dict[int, list[LayerCall]] = {}  # by step
         self.escaped: list[Node] = []  # as plain numbers or arrays
@@ -134,6 +144,9 @@ class Tape(TorchFunctionMode):
 
     @contextmanager
     def watching(self, step: int, subject: Any) -> Iterator[None]:
+        if step in self.layers:  # again, for the backward pass
+            yield
+            return
         self._step, self._layers = step, _Layers(subject, self)
         self.layers[step] = self._layers.calls
         for prefix, module in modules_in(subject).items():
@@ -143,6 +156,7 @@ class Tape(TorchFunctionMode):
             yield
 
     def close(self) -> None:
+        self._hooks.close()
         for table in (self._known, self._sharing, self._writes):
             table.clear()
 
@@ -154,6 +168,8 @@ class Tape(TorchFunctionMode):
         self._sharing[_storage(tensor)].append(node)
         self._known[id(tensor)] = tensor, node, _version(tensor)
         self.nodes.append(node)
+        if self._keeps_gradients and tensor.requires_grad:
+            self._hooks.enter_context(tensor.register_hook(partial(_keep_gradient, node)))
         if operation:
             node.inputs = list(dict.fromkeys(leaves_in((operation.args, operation.kwargs), Node)))
             node.eps = max((given.eps for given in node.inputs if not given.is_weight), default=0)
@@ -216,6 +232,8 @@ class Tape(TorchFunctionMode):
         if site.name in _ESCAPES and not results:
             escaped = [node for node in leaves_in(nodes, Node) if node.eps and node.operation]
             self.escaped += escaped
+            if site.name == "backward":
+                self.first_backward = min(self.first_backward, len(self.nodes))
             self.is_whole &= not escaped
         storages = set(map(_storage, given))
         for place, tensor in enumerate(results if site.name != "grad" else ()):

@@ -80,6 +80,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()  # why an agreement would prove little
     layers: tuple[Layer, ...] = ()
+    curves: tuple[Sequence[float | None], ...] = ()  # of a trace's numbers, in Python and in C++
     is_explained: bool = False  # by a layer that random draws have no part in
 
     @property

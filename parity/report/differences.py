@@ -123,7 +123,9 @@ def differences_in(
             dtype=dtype if floats or not case.port else "",
             python_raises=difference.python_raises or outcome.python.error is not None,
             is_of_module=trial.construction is not None,
-            curves=_curves(outcome, mismatch) if mismatch is mismatches[0] else (),
+            curves=(outcome.curves or _curves(outcome, mismatch))
+            if mismatch is mismatches[0]
+            else (),
         )
         found.append((mismatch, replace(difference, cause=explain(difference, facts))))
     return found

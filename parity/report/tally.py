@@ -45,7 +45,7 @@ class Tally:
         self.differences: list[Difference] = []
         self.statuses: set[Status] = set()
         self.notes: dict[str, None] = {}
-        self.changes: dict[object, Change] = {}  # the first that was found for each site
+        self.changes: dict[object, Change] = {}  # each once
         self.first_differing: Trial | None = None
         self._caveats: dict[str, None] = {}
         self._layers: tuple[Layer, ...] = ()
@@ -115,7 +115,7 @@ class Tally:
         self.first_differing = self.first_differing or trial
         for mismatch, difference in differences_in(case, trial, outcome, self._explain):
             if mismatch.blame and (change := mismatch.blame.change):
-                self.changes.setdefault((change.sites, change.only_in), change)
+                self.changes.setdefault((change.sites, change.only_in, change.text), change)
             if difference.cause and difference.cause.is_inherited:
                 self.notes[f"see torch::nn::Module: {difference.cause.id}"] = None
             else:

@@ -13,6 +13,7 @@ from parity.model.result import GONE, Difference, Result, Run
 from parity.report.layer_tree import layer_tree
 
 _SHOWN_CALLS, _SHOWN_ALIKE, _LONGEST_LINE = 5, 4, 120
+_SHOWN_POINTS = 7
 _HEADLINES = {
     "agree": "agrees",
     "differ": "differs",
@@ -67,6 +68,12 @@ def call_rows(differences: list[Difference]) -> list[str]:
             rows += _located_rows(item)
         if len(alike) > _SHOWN_ALIKE:
             rows.append(_row(alike[0].aspect, f"and {len(alike) - _SHOWN_ALIKE:,} more"))
+    for side, curve in zip(
+        ("Python", "C++"), first.curves * first.where.startswith("calls["), strict=False
+    ):
+        stride = -(-len(curve) // _SHOWN_POINTS)
+        points = "".join(f"{'-' if n is None else f'{n:.5g}':>11}" for n in curve[::stride])
+        rows.append(_row(f"{side} run", f"{points}   (one call in {stride})"))
     causes = dict.fromkeys(item.cause.text for item in differences if item.cause)
     return rows + [_row("known", text) for text in causes]
 
@@ -124,7 +131,7 @@ def summary(results: Iterable[Result]) -> list[str]:
     counts = Counter(map(_standing, results))
     samples = sum(result.samples for result in results)
     totals = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    lines = [f"{totals}; {samples:,} calls ran on both sides"]
+    lines = [f"{totals}; {samples:,} call{'s' * (samples != 1)} ran on both sides"]
     lines += [ABOUT_THE_STAND_IN] * any(type_of(r.device) == STAND_IN for r in results)
     if asserts := sum((Counter(result.asserts) for result in results), Counter[str]()):
         sides = " and ".join(f"{count} in {side}" for side, count in sorted(asserts.items()))

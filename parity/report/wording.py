@@ -49,7 +49,7 @@ _REMEDIES = {
 }
 _PLACING = {
     "C++": "give a new tensor its device, as in torch::zeros(n, x.options()), and register the "
-    "tensors of a module",
+    "tensors of a module; a generator needs the device too",
     "Python": "the original has to follow its inputs too, as in torch.zeros(n, device=x.device)",
 }
 

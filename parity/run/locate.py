@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 import torch
 
 from parity.judge.doubt import Doubts, plainly
+from parity.locate.backward import blame_backward
 from parity.locate.blame import blame, is_of_result
 from parity.locate.causes import Recording, causes_in
 from parity.locate.changes import Changed
 from parity.locate.stream import Stream
 from parity.locate.tape import Node, Tape
+from parity.locate.training import partings
 from parity.model.case import Case, Trial
-from parity.model.observation import CONSTRUCTION, Observation
+from parity.model.errors import CaseError, WorkerLost
+from parity.model.mismatch import Mismatch
+from parity.model.observation import CONSTRUCTION, Observation, Outcome
 from parity.run.replay import python_side
 from parity.sides.giving import giving_weights
 from parity.sides.link import WeightLink
 from parity.sides.original import Original
+from parity.sides.python import PythonSide
 from parity.sides.side import Backend, HoldsWeights, Records, Side
+from parity.sides.training import read_training
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import leaves_in
 
 _MOST_CALLS = 5  # of a function, or of a module in one mode
-_MOST_OF_A_TRACE = 64
+_MOST_OF_A_TRACE, _MOST_PARTINGS = 64, 3
 _SECONDS_OF_SEARCH = 20
 _WIDE = 5e-4  # a budget, as a share of a value, that only 16 bits need
+
+
+def _has(is_wanted: Callable[[Mismatch], bool], outcome: Outcome) -> bool:
+    return any(map(is_wanted, outcome.mismatches))
+
+
+def _is_of_gradient(mismatch: Mismatch) -> bool:
+    return mismatch.is_of_gradient and bool(mismatch.where)
 
 
 def _results(seen: Observation) -> list[Snapshot]:
@@ -48,37 +62,43 @@ def _paired_results(
             yield node, other.tensor() if other and other.shape == snapshot.shape else None
 
 
+def _construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
+    """Raises CaseError if the port cannot be built a second time."""
+    if not (isinstance(python, Original) and isinstance(cpp, HoldsWeights)):
+        return None
+    python.construct()
+    with giving_weights(case, python.subject, cpp):
+        built = cpp.construct()
+    if not isinstance(built, Observation) or built.raised:
+        raise CaseError("The port's object could be made only once.")
+    return WeightLink(case, python, cpp)
+
+
 def _record(
     case: Case, trial: Trial, backend: Backend, cpp: Side, doubts: Doubts, steps: Sequence[int]
 ) -> Recording | None:
     assert isinstance(cpp, Records)
-    tape, streams, results = Tape(backend.device), {}, dict[Node, torch.Tensor | None]()
-    wrong = frozenset(
-        n for n in steps if n in doubts and any(map(is_of_result, doubts[n].mismatches))
-    )
-    python = python_side(
+    wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
+    backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
+    tape, streams, results = Tape(backend.device, backward), {}, dict[Node, torch.Tensor | None]()
+    python: PythonSide = python_side(
         case,
         replace(trial, altered=None),
         backend.device,
         lambda index: tape.watching(index, python.subject) if index in steps else plainly(index),
     )
     with closing(python), closing(cpp), closing(tape):
-        if isinstance(python, Original) and isinstance(cpp, HoldsWeights):
-            python.construct()
-            with giving_weights(case, python.subject, cpp):
-                built = cpp.construct()
-            if not isinstance(built, Observation) or built.raised:
-                return None
-            WeightLink(case, python, cpp)
+        _construct(case, python, cpp)
         for index in range(steps[-1] + 1):
             arguments, start = python.arguments(index), len(tape.nodes)
-            like = doubts[index].cpp if index in doubts else None
-            ours = python.step(index, arguments, like, backward=False)
+            ours = python.step(
+                index, arguments, doubts[index].cpp if index in doubts else None, backward
+            )
             nodes = tape.nodes[start:]
             # A table or a cache is first seen when it is read.
             read = {given for node in nodes for given in (node, *node.inputs)}
-            sizes = {node.recorded.numel() for node in read if not node.is_weight} - {0}
-            theirs = cpp.recorded_step(index, arguments, sorted(sizes))
+            sizes = {node.recorded.numel() for node in read if backward or not node.is_weight}
+            theirs = cpp.recorded_step(index, arguments, sorted(sizes - {0}), backward)
             if not (isinstance(ours, Observation) and isinstance(theirs, Observation)):
                 return None
             streams[index] = Stream(theirs.operators)
@@ -87,39 +107,74 @@ def _record(
     return Recording(tape, streams, results, wrong, case.checks.rtol or 0)
 
 
+def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
+    python, cpp = python_side(case, trial, backend.device), backend.side(case, trial)
+    with closing(python), closing(cpp):
+        link = _construct(case, python, cpp)
+        for index in range(outcome.index + 1):
+            arguments = python.arguments(index)
+            if not isinstance(cpp.step(index, arguments), Observation):
+                return
+            python.step(index, arguments)
+        hints = tuple(partings(read_training(python.subject), link.read_training() if link else {}))
+    first = outcome.mismatches[0]
+    outcome.mismatches[0] = replace(first, hints=(*first.hints, *hints[:_MOST_PARTINGS]))
+
+
+def _steps(trial: Trial, doubts: Doubts) -> list[int]:
+    """Those that differ. Failing that, those whose 16-bit rounding could hide a fault."""
+    calls = [doubts[index] for index in sorted(doubts) if index != CONSTRUCTION]
+    narrow = [outcome.index for outcome in calls if outcome.hidden.get("value", 0) > _WIDE]
+    if trial.is_trace:
+        if first := next((outcome for outcome in calls if outcome.mismatches), None):
+            last = first.index if _has(is_of_result, first) else -1
+            return list(range(max(0, last + 1 - _MOST_OF_A_TRACE), last + 1))
+        count = max(narrow[0] + 1, min(narrow[-1] + 1, _MOST_CALLS)) if narrow else 0
+        return list(range(min(count, _MOST_OF_A_TRACE)))
+    steps = [outcome.index for outcome in calls if _has(is_of_result, outcome)] or sorted(
+        {*narrow, *(outcome.index for outcome in calls if _has(_is_of_gradient, outcome))}
+    )
+    modes = {trial.steps[index].mode for index in steps}
+    of_modes = ([n for n in steps if trial.steps[n].mode == mode] for mode in modes)
+    return sorted(index for own in of_modes for index in own[:_MOST_CALLS])
+
+
+def _locate(case: Case, trial: Trial, backend: Backend, doubts: Doubts, steps: list[int]) -> None:
+    cpp = backend.side(case, trial)
+    if not (
+        isinstance(cpp, Records)
+        and (recording := _record(case, trial, backend, cpp, doubts, steps))
+    ):
+        return
+    changed = trial.altered if isinstance(trial.altered, Changed) else Changed()
+    follower, causes = causes_in(recording, changed, _SECONDS_OF_SEARCH * (not trial.altered))
+    blame(doubts, recording.tape, follower, causes, cpp.line_of, trial.is_trace)
+    for index in () if causes or recording.wrong else doubts.keys() & steps:
+        if _has(_is_of_gradient, doubts[index]):
+            blame_backward(doubts[index], recording.tape, follower, cpp.line_of)
+
+
 @dataclass
 class Locator:
     """Of one case, whose calls share its time."""
 
     trials_left: int = _MOST_CALLS
 
-    def _steps(self, trial: Trial, doubts: Doubts) -> list[int]:
-        """Those that differ. Failing that, those whose 16-bit rounding could hide a fault."""
-        calls = {index: doubts[index] for index in sorted(doubts) if index != CONSTRUCTION}
-        steps = [n for n, outcome in calls.items() if any(map(is_of_result, outcome.mismatches))]
-        if steps and trial.is_trace:
-            return list(range(max(0, steps[0] + 1 - _MOST_OF_A_TRACE), steps[0] + 1))
-        steps = steps or [n for n, o in calls.items() if o.hidden.get("value", 0) > _WIDE]
-        if steps and trial.is_trace:
-            return list(range(max(steps[0] + 1, min(steps[-1] + 1, _MOST_CALLS))))[
-                :_MOST_OF_A_TRACE
-            ]
-        modes = {trial.steps[index].mode for index in steps}
-        of_modes = ([n for n in steps if trial.steps[n].mode == mode] for mode in modes)
-        return sorted(index for own in of_modes for index in own[:_MOST_CALLS])
-
     def locate(self, case: Case, trial: Trial, backend: Backend, doubts: Doubts) -> None:
-        cpp, steps = backend.side(case, trial), self._steps(trial, doubts)
-        is_wrong = any(is_of_result(m) for outcome in doubts.values() for m in outcome.mismatches)
-        # A changed original is only being judged, and is known to fail if its results do.
-        if trial.is_sweep or not (steps and self.trials_left) or (trial.altered and is_wrong):
+        failed = [doubts[n] for n in sorted(doubts) if n != CONSTRUCTION and doubts[n].mismatches]
+        # A changed original is only being judged, and is known to fail if a call does.
+        if trial.is_sweep or not self.trials_left or (trial.altered and failed):
             return
-        self.trials_left -= 1
-        if isinstance(cpp, Records) and (
-            recording := _record(case, trial, backend, cpp, doubts, steps)
-        ):
-            changed = trial.altered if isinstance(trial.altered, Changed) else Changed()
-            follower, causes = causes_in(
-                recording, changed, _SECONDS_OF_SEARCH * (not trial.altered)
-            )
-            blame(doubts, recording.tape, follower, causes, cpp.line_of, trial.is_trace)
+        steps = _steps(trial, doubts)
+        self.trials_left -= bool(steps)
+        try:
+            if steps:
+                _locate(case, trial, backend, doubts, steps)
+            if trial.is_trace and failed and failed[0].python.parameters:
+                _explain_training(case, trial, backend, failed[0])
+        except Exception as error:  # the comparison stands without it
+            if isinstance(error, WorkerLost) and error.timed_out:
+                raise
+            problem = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+            for outcome in doubts.values():
+                outcome.caveats += (f"the layers could not be checked one by one: {problem}",)

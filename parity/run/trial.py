@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -46,6 +47,14 @@ def _have_same_weights(python: Observation, cpp: Observation) -> bool:
     return ours.keys() == theirs.keys() and all(ours[n].shape == theirs[n].shape for n in ours)
 
 
+def _points(outcome: Outcome) -> list[list[float | None]]:
+    """What each side returned, if that is one number, such as a loss."""
+    pair = [side.output for side in (outcome.python, outcome.cpp) if side]
+    pair = [v.tensor().item() if isinstance(v, Snapshot) and not v.shape else v for v in pair]
+    is_point = len(pair) == 2 and all(isinstance(value, float) for value in pair)
+    return [[value if math.isfinite(value) else None for value in pair]] if is_point else []
+
+
 class TrialRun:
     """`play` runs the sides, and `settle` gives the outcomes that `play` has held back."""
 
@@ -58,6 +67,7 @@ class TrialRun:
         self._judge = Judge(case, trial, backend.device, magnitudes)
         self._link: WeightLink | None = None
         self._held: list[Outcome] = []
+        self._points: list[list[float | None]] = []
         self.held_bytes = 0
         self.follow_ups: list[Trial] = []
         self._has_lost_its_object = False
@@ -102,7 +112,9 @@ class TrialRun:
             return Outcome(step, Observation(), index=index, notes=(_SHARED_CRASH,))
         error = python.error if isinstance(python, Observation) else None
         has_asserted = ASSERT_MARK in (error or "")
-        if error is not None and isinstance(cpp, WorkerLost) and cpp.by_assert:
+        # An original that checks the value itself leaves the device usable, and so must its port.
+        is_kernels = has_asserted or would_assert(error) or not self._case.port
+        if error is not None and is_kernels and isinstance(cpp, WorkerLost) and cpp.by_assert:
             cpp, has_asserted = Observation(error=str(cpp)), True
         outcome = self._judge.compare(index, step, python, cpp, arguments.labels)
         self._has_lost_its_object = has_asserted and self.trial.construction is not None
@@ -188,6 +200,7 @@ class TrialRun:
                         with_asked_gradients(self._case, rest, outcome, self._backend.device)
                     )
                     break
+                self._points += _points(outcome) if trial.is_trace else ()
                 if must_hold or outcome.mismatches or outcome.lost:
                     self._held.append(outcome)
                     self.held_bytes += _size(outcome) if self._case.port else 0
@@ -234,6 +247,8 @@ class TrialRun:
         if trial.is_ordered:
             ends = (n + 1 for n, outcome in enumerate(held) if outcome.step and outcome.mismatches)
             held = held[: next(ends, None)]
+        if held and len(self._points) > 2:
+            held[-1].curves = tuple(zip(*self._points, strict=True))
         if case.port:
             # The first pair of modules has said all that there is to say about their construction.
             held = [o for o in held if o.step or o.lost or not (trial.is_repeat and self._link)]

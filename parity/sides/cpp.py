@@ -125,8 +125,12 @@ class CppSide:
             _add_unwritten(seen, arguments)
         return seen
 
-    def recorded_step(self, index: int, arguments: Arguments, sizes: Sequence[int]) -> Answer:
-        return self._ask(arguments, self._trial.seed_of_step(index), backward=False, record=sizes)
+    def recorded_step(
+        self, index: int, arguments: Arguments, sizes: Sequence[int], backward: bool
+    ) -> Answer:
+        return self._ask(
+            arguments, self._trial.seed_of_step(index), backward=backward, record=sizes
+        )
 
     def line_of(self, stack: Any) -> str:
         frames = ((library or self.worker.library_path, offset) for library, offset in stack)
@@ -145,6 +149,9 @@ class CppSide:
     def read(self, *, buffers_only: bool = False) -> Mapping[str, Snapshot]:
         state = self._command("read_buffers" if buffers_only else "read")
         return {**state.parameters, **state.buffers}
+
+    def read_training(self) -> Mapping[str, Mapping[str, Any]]:
+        return self._command("read_training").output or {}
 
     def load(self, weights: Mapping[str, torch.Tensor]) -> None:
         self._command("load", weights=weights)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from torch import nn
 
@@ -17,6 +18,12 @@ from parity.sides.original import Original
 from parity.sides.pairing import STATISTICS, Pairing, cpp_tensors, named_tensors, pair_weights
 from parity.sides.side import HoldsWeights
 from parity.values.snapshot import Snapshot
+
+_NO_MODEL = (
+    "the weights of `model` were not copied: C++ has no public `model` that is a "
+    "torch::nn::Module, and its expression does not take parity::weights()"
+)
+_NOT_COPIED = "the weights of `model` were not copied, because the two sides disagree about {}"
 
 
 def _summed(gradients: Sequence[Snapshot]) -> Snapshot | None:
@@ -47,17 +54,25 @@ class WeightLink:
         assert case.port
         self._case, self._port, self._python, self._cpp = case, case.port, python, cpp
         self.pairing, self._modes_differ = Pairing(), ""
-        # A port that is handed its weights may keep them in any form.
-        module = None if self._port.takes else python.module
         is_copied = (self._port.kind, self._port.weights) == ("module", "copy")
+        is_member = python.module is not python.subject
+        # A port that is handed its weights may keep them in any form.
+        module = None if self._port.takes and not is_member else python.module
         description = cpp.describe() if module is not None else None
+        if description and description.get("is_member") and self._port.kind == "module":
+            description = None  # a wrapper, whose `forward` need not be that of its member
         if module is not None and description:
             self.pairing = pair_weights(module, cpp_tensors(description), self._port)
+            if (is_member or description.get("is_member")) and self.pairing.mismatches:
+                notes = [_NOT_COPIED.format(self.pairing.mismatches[0].where)]
+                self.pairing = Pairing(notes=[] if self._port.takes else notes)
             self._modes_differ = _mode_difference(module, description["training"])
             python.use(self.pairing.weights)
             if self._port.weights == "copy" and self.pairing.can_run:
                 self._note_constants()
                 self._copy_weights()
+        elif module is not None and is_member and not self._port.takes:
+            self.pairing.notes += [_NO_MODEL] * bool(named_tensors(module))
         elif module is not None and is_copied and named_tensors(module):
             raise CaseError(
                 "`cpp` makes no torch::nn::Module, so no weight can be copied by name. Pass it "
@@ -90,6 +105,10 @@ class WeightLink:
                     self._cpp.load(batch)
                     batch, size = {}, 0
         self._cpp.load(batch)
+
+    def read_training(self) -> dict[str, Mapping[str, Any]]:
+        theirs, weights = self._cpp.read_training(), self.pairing.weights
+        return {w.name: theirs[name] for w in weights if (name := w.links[0].cpp_name) in theirs}
 
     def read(self, *, buffers_only: bool = False) -> dict[str, Snapshot]:
         return self._by_python_names(self._cpp.read(buffers_only=buffers_only))

@@ -18,6 +18,7 @@ from parity.sides.giving import modules_in
 from parity.sides.moving import keep_tensors
 from parity.sides.pairing import Weight, named_tensors, needs_noise
 from parity.sides.python import PythonSide, weight_noise
+from parity.sides.training import model_of
 from parity.values.crossing import plain_argument
 from parity.values.positions import Positions
 from parity.values.snapshot import Snapshot, dense_on_cpu, raw_bytes
@@ -75,6 +76,10 @@ class Original(PythonSide):
             raise CaseError(
                 f"`python` raises {built.error}. It is called with no arguments to make the object."
             )
+        model = model_of(self.subject) if self._trial.is_trace else None
+        # Lazy layers have no weights to pair yet.
+        if model is not None and not any(map(nn.parameter.is_lazy, model.parameters())):
+            self._take(model)
         if self._case.port and self._case.port.takes:
             self._vary_constant_weights()
         if not (self._weights and self.module is not None and self._case.port):

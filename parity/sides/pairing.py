@@ -6,7 +6,7 @@ import difflib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -144,8 +144,9 @@ def _rename_for(guessed: Mapping[str, str]) -> dict[str, str]:
     """The shortest keys that turn each of Python's names into its likely match."""
     rename = {}
     for theirs, ours in guessed.items():
-        ending = commonprefix([name.split(".")[:0:-1] for name in (ours, theirs)])
-        key, value = (name.rsplit(".", len(ending))[0] for name in (ours, theirs))
+        parts = zip(ours.split(".")[:0:-1], theirs.split(".")[:0:-1], strict=False)
+        ending = len(list(takewhile(lambda pair: pair[0] == pair[1], parts)))
+        key, value = (name.rsplit(".", ending)[0] for name in (ours, theirs))
         rename[key] = value
     return rename
 

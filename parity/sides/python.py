@@ -231,7 +231,8 @@ class PythonSide:
                 self.subject = self.module = output.module
             return output.output if isinstance(output, Replaced) else output
         target = getattr(self.subject, own.method)
-        if not (callable(target) or own.args or own.kwargs):
+        is_read = isinstance(target, nn.Module) or not callable(target)
+        if is_read and not (own.args or own.kwargs):
             return target
         output = target(*own.args, **own.kwargs)
         return None if output is self.subject else output  # it returns itself for chaining

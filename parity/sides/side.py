@@ -34,6 +34,9 @@ class HoldsWeights(Protocol):
 
     def read(self, *, buffers_only: bool = False) -> Mapping[str, Snapshot]: ...
 
+    def read_training(self) -> Mapping[str, Mapping[str, Any]]:
+        """As cpp/include/parity/training.h does. Empty unless the module is a member."""
+
     def load(self, weights: Mapping[str, torch.Tensor]) -> None: ...
 
 
@@ -49,8 +52,10 @@ class TakesWeights(Protocol):
 
 @runtime_checkable
 class Records(Protocol):
-    def recorded_step(self, index: int, arguments: Arguments, sizes: Sequence[int]) -> Answer:
-        """With no backward pass, and with each tensor of these sizes that an operator saw."""
+    def recorded_step(
+        self, index: int, arguments: Arguments, sizes: Sequence[int], backward: bool
+    ) -> Answer:
+        """With each tensor of these sizes that an operator saw."""
 
     def line_of(self, stack: Any) -> str:
         """`file:line` in the user's own code, for the stack of such a tensor. Empty if unknown."""

@@ -81,6 +81,8 @@ class _Walk:
             if isinstance(like, list):
                 return self.plain(value.tolist(), like)
             return self.plain(on_cpu(torch.from_numpy(value.copy("K"))), like)
+        if isinstance(value, torch.nn.Module) and not self._is_argument:
+            return self.plain(dict(value.state_dict()), like)
         if isinstance(value, torch.dtype):
             return dtype_code(value)
         if isinstance(value, torch.device | os.PathLike):

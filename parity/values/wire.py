@@ -22,7 +22,9 @@ from parity.values.tensors import named_parts
 
 CONSTRUCT = "__init__"
 # What can be asked about a port's object between its steps.
-Command = Literal["describe", "read", "read_buffers", "load", "give", "give_file", "release"]
+Command = Literal[
+    "describe", "read", "read_buffers", "read_training", "load", "give", "give_file", "release"
+]
 # The extension types of MessagePack.
 _TENSOR_INDEX, _SNAPSHOT, _SPOOLED, _SINGLE, _TUPLE_KEY, _NAMED_TUPLE, _STRUCT = range(1, 8)
 _PAIR = msgpack.Packer().pack_array_header(2)

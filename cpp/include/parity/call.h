@@ -3,6 +3,7 @@
 
 #include <parity/compound.h>
 
+#include <functional>
 #include <map>
 #include <memory>
 
@@ -33,6 +34,7 @@ struct ModuleView {
 struct Subject {
   std::shared_ptr<void> object;
   std::shared_ptr<ModuleView> module;
+  std::function<Value()> training;  // set if the module is only a member of the object
   std::map<std::string, at::Tensor> given;  // the caller's tensors that the module was made from
 };
 

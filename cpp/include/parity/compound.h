@@ -77,6 +77,15 @@ Value map_to(const T& map) {
   return value;
 }
 
+template <class Module>
+Value module_to(const Module& module) {
+  Value map = Value::map();
+  for (const auto& tensors : {module.named_parameters(), module.named_buffers()}) {
+    for (const auto& item : tensors) map.insert(item.key(), Value::of_tensor(item->detach()));
+  }
+  return map;
+}
+
 // An unknown type compiles, and fails only the calls that pass a value of it.
 template <class T>
 struct Converter {
@@ -97,6 +106,8 @@ struct Converter {
   static Value to(const T& object) {
     if constexpr (std::is_enum_v<T>) {
       return to_value(static_cast<std::underlying_type_t<T>>(object));
+    } else if constexpr (requires { object.named_buffers(); }) {
+      return module_to(object);
     } else if constexpr (HasFields<T>) {
       return struct_to(object);
     } else if constexpr (MapLike<T>) {

@@ -142,8 +142,11 @@ Value invoke(const Call& call, Self&& self, Show, Run run, Read read = nullptr) 
     add(PickAny()), add(PickOfObject());
   } else {
     add(Pick0()), add(Pick1()), add(Pick2()), add(Pick3()), add(Pick4());
-    overloads.add(Parameters<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(),
-                  /*is_guessed=*/true);
+    // A module holder seems to take any arguments, and then does not compile.
+    if constexpr (!requires { typename std::decay_t<decltype(read(self))>::ContainedType; }) {
+      overloads.add(Parameters<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(),
+                    /*is_guessed=*/true);
+    }
     if constexpr (std::is_invocable_v<Read, Self&>) {
       overloads.found.push_back({0, false, [&](const auto&) { return to_value(read(self)); }});
     }

@@ -82,6 +82,7 @@ struct Converter<Holder> {
     if (!impl) value.reject("a module of one fixed class");
     return Holder(std::move(impl));
   }
+  static Value to(const Holder& holder) { return holder ? module_to(*holder) : Value(); }
 };
 
 // AnyModule must know the static type. A template, so that only its users pay for compiling it.

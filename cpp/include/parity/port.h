@@ -3,6 +3,7 @@
 
 #include <parity/invoke.h>
 #include <parity/module.h>
+#include <parity/training.h>
 
 namespace parity {
 
@@ -22,12 +23,43 @@ auto& object_in(Made& made) {
   }
 }
 
+// A member of that name may be anything, such as a pointer to a type that is only declared.
+template <class Holder, class Held>
+concept Holds = std::convertible_to<Holder&, Held&> || requires(Holder& holder) {
+  { *holder } -> std::convertible_to<Held&>;
+};
+
+template <class Holder>
+bool is_set(const Holder& holder) {
+  if constexpr (requires { holder.is_empty(); }) return !holder.is_empty();
+  if constexpr (requires { static_cast<bool>(holder); }) return static_cast<bool>(holder);
+  return true;
+}
+
+// An object with a public `model`, and perhaps an `optimizer`, is a training loop or the like.
+template <class Object>
+void adopt_model(Subject& subject, Object& object) {
+  if (!is_set(object.model)) return;
+  auto& model = object_in(object.model);
+  subject.module = std::make_shared<TorchModuleView>(model);
+  subject.training = [&] {
+    if constexpr (requires {
+                    requires Holds<decltype((object.optimizer)), torch::optim::Optimizer>;
+                  }) {
+      if (is_set(object.optimizer)) return read_training(model, &object_in(object.optimizer));
+    }
+    return read_training(model, &model);
+  };
+}
+
 template <class Make>
 Value adopt(Call& call, Make make) {
   const std::shared_ptr<decltype(make())> made(new auto(make()));
   auto& object = object_in(*made);
   if constexpr (std::derived_from<std::remove_reference_t<decltype(object)>, torch::nn::Module>) {
     call.subject.module = std::make_shared<TorchModuleView>(object);
+  } else if constexpr (requires { requires Holds<decltype((object.model)), torch::nn::Module>; }) {
+    adopt_model(call.subject, object);
   }
   call.subject.object = made;
   return Value();

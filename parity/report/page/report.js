@@ -121,7 +121,10 @@ function callCard(differences) {
     element("div", { class: "calls" },
       element("b", { class: "python" }, `Python${mode}`), element("b", { class: "cpp" }, "C++"),
       element("pre", {}, first.call), element("pre", {}, first.cpp_call)),
-    ...differences.slice(0, 4).map((item) => element("p", {}, element("b", {}, `${item.aspect} ${item.where} `), item.detail)),
+    ...differences.slice(0, 4).map((item) => element("p", {}, element("b", {}, `${item.aspect} ${item.where} `), item.detail,
+      ...[["in Python", item.python_line], ["in C++", item.cpp_line],
+        [item.diagnosis?.proven ? "cause" : "possible cause, not proven", item.diagnosis?.text]]
+        .filter(([, text]) => text).flatMap(([label, text]) => [element("br", {}), element("b", {}, `${label} `), text]))),
     differences.length > 4 ? element("p", { class: "note" }, `and ${differences.length - 4} more`) : null,
     ...[...causes].map(([text, kind]) => element("p", {}, element("b", {}, `Cause (${kind.replace("_", " ")}): `), text)),
     plotted ? curves(plotted.curves) : null,

@@ -128,6 +128,7 @@ inline Tensor tapped(const Tensor& x, float offset) {
 }
 
 struct Tied {
+  struct Opaque* model = nullptr;  // no module, though a trainer's has this name
   std::map<std::string, Tensor> weights;
   Tensor forward(const Tensor& ids) const {
     TORCH_CHECK(weights.at("0.weight").is_same(weights.at("1.weight")));
@@ -140,7 +141,7 @@ inline Tied from_file(const std::string& path) {
   const Tensor weight = torch::empty({5, 3});
   std::ifstream file(path, std::ios::binary);
   file.seekg(-static_cast<int>(weight.nbytes()), std::ios::end).read(static_cast<char*>(weight.data_ptr()), weight.nbytes());
-  return {{{"0.weight", weight}, {"1.weight", weight}}};
+  return {nullptr, {{"0.weight", weight}, {"1.weight", weight}}};
 }
 
 }  // namespace net

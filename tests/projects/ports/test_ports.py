@@ -14,7 +14,7 @@ from torch import nn
 import parity
 
 suite = parity.Suite(
-    cpp=["functions.h", "models.h"], cpp_source="PARITY_FIELDS(fn::Span, start, stop)"
+    cpp=["functions.h", "models.h", "trainer.h"], cpp_source="PARITY_FIELDS(fn::Span, start, stop)"
 )
 torch.manual_seed(0)
 x = torch.randn(2, 3, 6)
@@ -288,7 +288,7 @@ for tie in ("none", "assigned", "memory"):
     module(f"tied_{tie}", f'net::Language("{tie}")', language, **words)
 module("tied_only_in_cpp", 'net::Language("memory")', lambda: language(is_tied=False), **words)
 
-module("struct", "net::Tied{parity::weights()}", language, words["inputs"])
+module("struct", "net::Tied{nullptr, parity::weights()}", language, words["inputs"])
 module("struct_file", "net::from_file(parity::weights_file())", language, words["inputs"])
 module("struct_without", "net::Tied()", language, words["inputs"])
 for offset in (2, 3):
@@ -344,3 +344,29 @@ suite.trace(
     cpp="net::Net()",
     calls=[("forward", image), ("eval",), ("forward", image)],
 )
+
+
+class Trainer:
+    def __init__(self):
+        self.model, self.count = nn.Sequential(nn.Linear(6, 16), nn.Tanh(), nn.Linear(16, 2)), 0
+        layers = self.model[::2]
+        biases = {"params": [layer.bias for layer in layers], "weight_decay": 0}
+        self.optimizer = torch.optim.AdamW([{"params": [layer.weight for layer in layers]}, biases])
+
+    def step(self, x, y):
+        for group in self.optimizer.param_groups:
+            group["lr"] = 0.01 * (60 - self.count) / 60
+        self.optimizer.zero_grad()
+        loss = nn.functional.mse_loss(self.model(x), y)
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.model.parameters(), 0.25)
+        self.optimizer.step()
+        self.count += 1
+        return loss.item()
+
+
+batches = torch.randn(50, 8, 8, generator=torch.Generator().manual_seed(0))
+steps = [("step", batch[:, :6], batch[:, 6:]) for batch in batches]
+for fault in ["", "zero_grad", "decay", "schedule", "clipping"]:
+    cpp = f'loop::Trainer("{fault}")'
+    suite.trace(f"trainer_{fault}", python=Trainer, cpp=cpp, calls=[*steps, ("model",)])
