@@ -5,7 +5,7 @@ DEVICE ?= cuda
 CUDA_TORCH ?= torch==2.11.0
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts lint format clean
+.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts llama-cpp lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -53,6 +53,10 @@ locating: setup
 
 verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts
+
+# Needs micromamba, and 5 GB under build/.
+llama-cpp: setup
+	$(MAKE) -f examples/llama_cpp/Makefile PYTHON=$(BIN)/python
 
 lint: setup
 	$(BIN)/ruff check .
