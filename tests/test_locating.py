@@ -108,6 +108,17 @@ def test_a_factor_that_is_applied_earlier_is_no_fault():
     assert function(normed, port, x.half(), (1 + x[0] / 5).half()).status == "agree"
 
 
+def test_a_port_that_keeps_a_state_is_not_blamed_for_its_second_run():
+    calls = []
+
+    def port(x):
+        calls.append(x)
+        return (x.float().exp() * 3 * len(calls)).bfloat16()
+
+    result = function(lambda x: x.exp() * 3, port, x.bfloat16())
+    assert (result.status, len(calls)) == ("agree", 2)
+
+
 @pytest.mark.parametrize(
     ("port", "cause"),
     [

@@ -101,6 +101,12 @@ def _record(
             theirs = cpp.recorded_step(index, arguments, sorted(sizes - {0}), backward)
             if not (isinstance(ours, Observation) and isinstance(theirs, Observation)):
                 return None
+            # A side that keeps a state would now show a difference which the case does not have.
+            first = None if wrong else doubts.get(index)
+            if first and first.cpp and _results(theirs) != _results(first.cpp):
+                return None
+            if first and _results(ours) != _results(first.python):
+                return None
             streams[index] = Stream(theirs.operators)
             own = dict(_paired_results(nodes, ours, theirs))
             results |= own or dict.fromkeys([n for n in tape.escaped if n.step == index][-1:])
