@@ -26,7 +26,7 @@ def test_a_right_port_agrees(judged, name):
     [
         ("tiny", "output", "", "64 of 64 values differ"),
         ("tiny_number", "output", "", r"Python 8e-08, C\+\+ .* rounding budgets"),
-        ("silu", "output", "down", "rounding budgets"),
+        ("silu", "output", "", "the fault is in its own code"),
         ("no_bias", "output", "down", "rounding budgets"),
         ("same_draws", "output", "", "values differ"),
         ("temperature", "output", "", "values differ"),

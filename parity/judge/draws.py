@@ -72,9 +72,9 @@ def excuse_draws(
 ) -> None:
     """`drawn` holds the steps in which both sides drew. An object keeps what it drew earlier."""
     suspects = {
-        index: [mismatch for mismatch in outcome.mismatches if mismatch.path]
+        index: [m for m in outcome.mismatches if m.path and not (m.blame and m.blame.is_certain)]
         for index, outcome in doubts.items()
-        if index != CONSTRUCTION and not outcome.is_explained
+        if index != CONSTRUCTION
     }
     if not (drawn and any(suspects.values())):
         return

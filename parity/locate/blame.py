@@ -13,17 +13,18 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from parity.judge.doubt import Doubts
 from parity.judge.operators import Watcher
 from parity.locate.candidates import MODE_REMEDY
-from parity.locate.causes import Cause, values_around
+from parity.locate.causes import Cause, Recording, values_around
 from parity.locate.changes import Change
 from parity.locate.follow import Fault, Follower
 from parity.locate.relations import relation
 from parity.locate.search import replayed
 from parity.locate.sites import LayerCall
 from parity.locate.stream import Seen
-from parity.locate.tape import Node, Tape
+from parity.locate.tape import Node
 from parity.model.mismatch import Blame, LocalError, Mismatch, Raised
 from parity.model.observation import Outcome
 from parity.model.result import Layer, Standing
+from parity.values.snapshot import Snapshot
 from parity.values.tensors import tensors_in
 
 
@@ -136,8 +137,6 @@ def _reason(place: _Place, calls: Sequence[LayerCall], others: int, is_first: bo
         parts.append(f"{order} ({layer.type}{which})")
         if any(call.parent is layer for call in calls) and _around([place.node]) is layer:
             parts.append("the fault is in its own code")
-    elif not is_first:
-        parts.append("a later value differs too")
     if others:
         parts.append(f"{others} more layer{'s have' if others > 1 else ' has'} the same cause")
     if place.last and (end := _line(place.last)) != _line(place.node):
@@ -162,15 +161,26 @@ def _error(fault: Fault) -> float | None:
     return fault.found.error if fault.found and fault.found.error < float("inf") else None
 
 
+def _spoiled(outcome: Outcome, fault: Fault, recording: Recording) -> list[int]:
+    """The places of the wrong results that are computed from it."""
+    later = {fault.node}
+    for node in recording.tape.nodes[fault.node.number :]:
+        later.update([node] * (not later.isdisjoint(node.inputs)))
+    values = [Snapshot.of(n.recorded, may_spool=True) for n in recording.results if n in later]
+    mismatches = enumerate(outcome.mismatches)
+    return [n for n, m in mismatches if m.path and outcome.python.at(m.path) in values]
+
+
 def _blame_outcome(
     outcome: Outcome,
     causes: Sequence[Cause],
-    tape: Tape,
+    recording: Recording,
     line_of: Callable[[Any], str],
     is_trace: bool,
 ) -> dict[LayerCall, float | None]:
     """Returns the error in each layer that it blames."""
     blamed: dict[LayerCall, float | None] = {}
+    unblamed = [n for n, mismatch in enumerate(outcome.mismatches) if is_of_result(mismatch)]
     for number, cause in enumerate(causes):
         fault, places = cause.faults[0], [_place(fault, cause) for fault in cause.faults]
         for each, at in zip(cause.faults, places, strict=True):
@@ -180,31 +190,33 @@ def _blame_outcome(
         names = [f"calls[{step}]"] * is_trace + [place.layer.name if place.layer else ""]
         blame = Blame(
             ".".join(filter(None, names)),
-            _reason(place, tape.layers[step], others, not number),
+            _reason(place, recording.tape.layers[step], others, not number),
             _line(place.node),
             line_of(place.seen.stack) if place.seen else "",
             cause.change,
+            bool(fault.found) and not cause.follower.is_random(fault.node),
         )
         hints = [relation(fault.own, fault.found.value)] if fault.found and not cause.change else []
         if outcome.cpp and outcome.cpp.drew and not outcome.python.drew and not cause.change:
             hints.append(
                 f"only C++ draws random numbers, as dropout does in train mode: {MODE_REMEDY}"
             )
-        position = next((n for n, m in enumerate(outcome.mismatches) if is_of_result(m)), None)
-        if not number and position is not None:
+        spoiled = [n for n in _spoiled(outcome, fault, recording) if n in unblamed]
+        spoiled = spoiled or unblamed * (not number)
+        unblamed = [n for n in unblamed if n not in spoiled]
+        if (position := next(iter(spoiled), None)) is not None:
             wrong = outcome.mismatches[position]
             hinted = (*wrong.hints, *filter(None, hints))
             outcome.mismatches[position] = replace(wrong, blame=blame, hints=hinted)
         elif error := _error(fault):
             local = Mismatch("output", "", LocalError(error, fault.allowed), blame=blame)
             outcome.mismatches.append(replace(local, hints=tuple(filter(None, hints))))
-        outcome.is_explained |= bool(fault.found) and not cause.follower.is_random(fault.node)
     return blamed
 
 
 def blame(
     doubts: Doubts,
-    tape: Tape,
+    recording: Recording,
     follower: Follower,
     causes: Sequence[Cause],
     line_of: Callable[[Any], str],
@@ -222,5 +234,6 @@ def blame(
             for cause in causes
             if (faults := [f for f in cause.faults if is_trace or f.node.step == step])
         ]
-        blamed = _blame_outcome(doubts[index], own, tape, line_of, is_trace)
-        doubts[index].layers = tuple(_layer(call, follower, blamed) for call in tape.layers[step])
+        blamed = _blame_outcome(doubts[index], own, recording, line_of, is_trace)
+        calls = recording.tape.layers[step]
+        doubts[index].layers = tuple(_layer(call, follower, blamed) for call in calls)

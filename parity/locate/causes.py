@@ -37,6 +37,8 @@ class Recording:
     results: Mapping[Node, Tensor | None]  # what C++ returned for each, if it has the same shape
     wrong: frozenset[int]  # the steps that are known to differ
     tolerance: float  # the user's own, as a share of a value
+    # A step in which Python only takes up C++'s state, which earlier rounding has moved.
+    warm_up: int | None
     trusted: set[Node] = field(default_factory=set)  # where C++ was seen to take a detour
 
     def _followed(self, changed: Changed) -> Follower:
@@ -48,6 +50,7 @@ class Recording:
             theirs = self.results.get(node)
             if node in self.results and (theirs is not None or node.step in self.wrong):
                 follower.take_result(node, theirs)
+        follower.faults = [fault for fault in follower.faults if fault.node.step != self.warm_up]
         return follower
 
     def follow(self, changed: Changed) -> Follower:

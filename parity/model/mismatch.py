@@ -73,6 +73,7 @@ class Blame:
     python_line: str = ""
     cpp_line: str = ""
     change: Any = None  # to Python, after which this place agrees: a parity.locate.changes.Change
+    is_certain: bool = False  # random draws have no part in it
 
 
 @dataclass(frozen=True)

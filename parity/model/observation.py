@@ -81,7 +81,6 @@ class Outcome:
     caveats: tuple[str, ...] = ()  # why an agreement would prove little
     layers: tuple[Layer, ...] = ()
     curves: tuple[Sequence[float | None], ...] = ()  # of a trace's numbers, in Python and in C++
-    is_explained: bool = False  # by a layer that random draws have no part in
 
     @property
     def is_conclusive(self) -> bool:

@@ -114,7 +114,7 @@ def detail(mismatch: Mismatch) -> str:
     if (blame := mismatch.blame) and mismatch.aspect == "init":
         text = f"{blame.reason}; {text}"
     elif blame and isinstance(mismatch.fact, LocalError):
-        text = f"{blame.reason}\n{text}".lstrip()
+        text = f"{blame.reason or 'a value on the way differs'}\n{text}"
     elif blame and (blame.reason or (blame.layer and mismatch.where)):
         value = mismatch.where if mismatch.aspect == "state" else f"output{mismatch.where}"
         text = f"{blame.reason}\n{value}: {text}".lstrip()

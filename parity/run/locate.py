@@ -110,7 +110,8 @@ def _record(
             streams[index] = Stream(theirs.operators)
             own = dict(_paired_results(nodes, ours, theirs))
             results |= own or dict.fromkeys([n for n in tape.escaped if n.step == index][-1:])
-    return Recording(tape, streams, results, wrong, case.checks.rtol or 0)
+    warm_up = steps[0] if trial.is_trace and steps[0] else None
+    return Recording(tape, streams, results, wrong, case.checks.rtol or 0, warm_up)
 
 
 def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
@@ -154,7 +155,7 @@ def _locate(case: Case, trial: Trial, backend: Backend, doubts: Doubts, steps: l
         return
     changed = trial.altered if isinstance(trial.altered, Changed) else Changed()
     follower, causes = causes_in(recording, changed, _SECONDS_OF_SEARCH * (not trial.altered))
-    blame(doubts, recording.tape, follower, causes, cpp.line_of, trial.is_trace)
+    blame(doubts, recording, follower, causes, cpp.line_of, trial.is_trace)
     for index in () if causes or recording.wrong else doubts.keys() & steps:
         if _has(_is_of_gradient, doubts[index]):
             blame_backward(doubts[index], recording.tape, follower, cpp.line_of)
