@@ -13,10 +13,11 @@ class Llama {
     embedding_ = weights.at("model.embed_tokens.weight");
     norm_ = weights.at("model.norm.weight");
     head_ = weights.at("lm_head.weight");
-    for (int index = 0; index < kLayers; ++index) {
-      const auto of = [&](const std::string& name) {
-        return weights.at("model.layers." + std::to_string(index) + "." + name + ".weight");
-      };
+    const auto key = [&](const std::string& name) {
+      return "model.layers." + std::to_string(layers_.size()) + "." + name + ".weight";
+    };
+    const auto of = [&](const std::string& name) { return weights.at(key(name)); };
+    while (weights.contains(key("input_layernorm"))) {
       layers_.push_back({
           .attention_norm = of("input_layernorm"),
           .qkv = torch::cat({of("self_attn.q_proj"), of("self_attn.k_proj"), of("self_attn.v_proj")}),
@@ -45,7 +46,7 @@ class Llama {
   }
 
  private:
-  static constexpr int64_t kLayers = 4, kHeads = 4, kSharedHeads = 2, kHead = 16;
+  static constexpr int64_t kHead = 16, kGroup = 2;  // two query heads share a key and a value
 
   struct Layer {
     Tensor attention_norm, qkv, out, mlp_norm, gate_up, down, keys, values;
@@ -66,13 +67,14 @@ class Llama {
 
   Tensor attend(Layer& layer, const Tensor& x, const Tensor& angles) const {
     const Tensor heads = torch::linear(x, layer.qkv).unflatten(-1, {-1, kHead}).transpose(1, 2);
-    const auto qkv = heads.split_with_sizes({kHeads, kSharedHeads, kSharedHeads}, 1);
+    const int64_t shared = heads.size(1) / (kGroup + 2);
+    const auto qkv = heads.split_with_sizes({kGroup * shared, shared, shared}, 1);
     const Tensor query = rotated(qkv[0], angles), key = rotated(qkv[1], angles);
     layer.keys = length_ ? torch::cat({layer.keys, key}, 2) : key;
     layer.values = length_ ? torch::cat({layer.values, qkv[2]}, 2) : qkv[2];
 
-    const Tensor keys = layer.keys.repeat_interleave(kHeads / kSharedHeads, 1);
-    const Tensor values = layer.values.repeat_interleave(kHeads / kSharedHeads, 1);
+    const Tensor keys = layer.keys.repeat_interleave(kGroup, 1);
+    const Tensor values = layer.values.repeat_interleave(kGroup, 1);
     const Tensor scores = query.matmul(keys.mT()).to(torch::kFloat) / std::sqrt(kHead);
     const Tensor future = torch::full_like(scores, -INFINITY).triu(length_ + 1);
     const Tensor mixed = (scores + future).softmax(-1).to(x.dtype()).matmul(values);

@@ -27,14 +27,24 @@ def _comparable(tensor: Tensor) -> Tensor:
     wide = (
         tensor.float() if tensor.is_floating_point() and tensor.itemsize <= 4 else tensor.double()
     )
+    least, most = map(float, wide.aminmax()) if wide.numel() else (0, 0)
+    if least > _MASKED and most < math.inf:  # which is usual, and saves two copies
+        return wide
     return torch.threshold(wide.nan_to_num(0.123, 0.456), _MASKED, 0)
+
+
+def _norm(tensor: Tensor) -> float:
+    """Summing in the tensor's own dtype is several times faster, but may leave its range."""
+    norm = float(torch.linalg.vector_norm(tensor))
+    if 1e-12 < norm < 1e12 or not tensor.any():
+        return norm
+    return float(torch.linalg.vector_norm(tensor, dtype=torch.float64))
 
 
 def distance(ours: Tensor, theirs: Tensor) -> float:
     """The root mean square of their difference, as a share of that of ours."""
     ours, theirs = _comparable(ours), _comparable(theirs)
-    apart = float(torch.linalg.vector_norm(theirs - ours, dtype=torch.float64))
-    size = float(torch.linalg.vector_norm(ours, dtype=torch.float64))
+    apart, size = _norm(theirs - ours), _norm(ours)
     return apart / size if size else math.inf if apart else 0
 
 

@@ -1,0 +1,66 @@
+"""Prints what judging a Llama costs, in float64 runs of it and in multiples of its weights.
+
+    python -m benchmarks.cost [WIDTHxDEPTH ...]
+
+Needs the `transformers` extra, and 16 GB of memory for the largest size. Run nothing else meanwhile.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import torch
+
+from benchmarks.cost.model import IDS, llama
+from benchmarks.speed import measure
+from parity.sides.worker import threads_per_side
+
+SIZES = ["1024x4", "1024x8", "1024x16", "2048x20"]
+CASES = {
+    "float32, right": "float32 1e-6",
+    "bfloat16, right": "bfloat16 1e-6",
+    "float32, a wrong epsilon": "float32 1e-5",
+}
+
+
+def float64_run(width: int, depth: int) -> tuple[float, int]:
+    """Its seconds, on as many threads as a side has, and the number of parameters."""
+    model, seconds = llama(width, depth, torch.float64), []
+    torch.set_num_threads(threads_per_side())
+    for _ in range(2):
+        started = time.perf_counter()
+        model(IDS)
+        seconds.append(time.perf_counter() - started)
+    return min(seconds), sum(parameter.numel() for parameter in model.parameters())
+
+
+def check(case: str) -> tuple[float, int, str]:
+    """The seconds of the test alone, the peak memory of the whole run, and the verdict."""
+    with tempfile.TemporaryDirectory() as folder:
+        times, results = Path(folder, "times.xml"), Path(folder, "results.json")
+        options = [f"--junit-xml={times}", f"--parity-json={results}", "--parity-timeout=900"]
+        pytest = [sys.executable, "-m", "pytest", "--parity-device=cpu", "benchmarks/cost"]
+        memory = measure([*pytest, *options], every=0.2, COST_CASE=case).own_memory
+        [test], [result] = ElementTree.parse(times).iter("testcase"), json.loads(results.read_text())["cases"]
+    is_proven = any(d["diagnosis"] and d["diagnosis"]["proven"] for d in result["differences"])
+    return float(test.attrib["time"]), memory, "proven" if is_proven else result["status"]
+
+
+def main() -> None:
+    print("| Parameters | Layers | Case | Verdict | Time | In float64 runs | Memory, in weights |")
+    print("|---" * 7 + "|")
+    for size in sys.argv[1:] or SIZES:
+        width, depth = map(int, size.split("x"))
+        unit, count = float64_run(width, depth)
+        for name, case in CASES.items():
+            seconds, memory, verdict = check(f"{width} {depth} {case}")
+            weights = count * getattr(torch, case.split()[0]).itemsize
+            costs = f"{seconds:.1f} s | {seconds / unit:.0f} | {memory / weights:.1f}"
+            print(f"| {count / 1e6:,.0f} M | {depth} | {name} | {verdict} | {costs} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""One case of `python -m benchmarks.cost`, which describes it in the environment."""
+
+import os
+
+import torch
+
+import parity
+from benchmarks.cost.model import IDS, llama
+
+width, depth, dtype, epsilon = os.environ["COST_CASE"].split()
+model = llama(int(width), int(depth), getattr(torch, dtype), float(epsilon))
+
+suite = parity.Suite(cpp="../../examples/llama/llama.h")
+suite.module(
+    "llama",
+    python=model,
+    cpp="port::Llama(parity::weights())",
+    inputs=[(IDS,)],
+    xfail="C++ has another epsilon" if float(epsilon) != 1e-6 else None,
+)
