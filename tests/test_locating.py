@@ -221,3 +221,28 @@ def test_a_failure_fits_one_screen():
     assert "195 layers agree" in reports[0] and "195 (Tanh)" in reports[0]
     assert "rename={'features': 'body'}" in reports[1]
     assert "and 15,996 more" in reports[2] and "{50 tensors}" in reports[3]
+
+
+class Quantized(nn.Linear):
+    steps = 127
+
+    def forward(self, x):
+        step = self.weight.abs().max() / self.steps
+        return F.linear(x, (self.weight / step).round() * step, self.bias)
+
+
+@pytest.mark.parametrize(("steps", "outliers"), [(127, []), (7, ["4"])])
+def test_a_quantized_model_that_passes_shows_each_error_and_its_outliers(steps, outliers):
+    def stack(linear):
+        layers = [nn.Tanh() if n % 2 else linear(16, 16) for n in range(10)]
+        layers[4].steps = steps
+        return nn.Sequential(*layers).requires_grad_(False)
+
+    sides = partial(stack, nn.Linear), partial(stack, Quantized)
+    result = judged("module", *sides, inputs=[(x,)], rtol=0.02, atol=0.2)
+    errors = [layer.error for layer in result.layers if layer.type == "Linear"]
+    assert result.status == "agree" and len(errors) == 5 and min(errors) > 1e-3
+    assert [layer.name for layer in result.layers if layer.standing == "outlier"] == outliers
+    assert [text[:32] for text in result.caveats if "local" in text] == [
+        f"the local error stands out in {name} " for name in outliers
+    ]

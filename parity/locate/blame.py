@@ -144,7 +144,7 @@ def _reason(place: _Place, calls: Sequence[LayerCall], others: int, is_first: bo
     return "; ".join(parts)
 
 
-def _layer(call: LayerCall, follower: Follower, blamed: dict[LayerCall, float | None]) -> Layer:
+def standing_of(call: LayerCall, follower: Follower, blamed: dict[LayerCall, float | None]) -> Layer:
     match = next(filter(None, map(follower.matches.get, call.outputs)), None)
     standing: Standing = (
         "not_seen" if not match else "other_layout" if match.is_permuted else "agrees"
@@ -236,4 +236,4 @@ def blame(
         ]
         blamed = _blame_outcome(doubts[index], own, recording, line_of, is_trace)
         calls = recording.tape.layers[step]
-        doubts[index].layers = tuple(_layer(call, follower, blamed) for call in calls)
+        doubts[index].layers = tuple(standing_of(call, follower, blamed) for call in calls)

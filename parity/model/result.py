@@ -9,7 +9,7 @@ from typing import Literal
 Status = Literal["agree", "differ", "crash", "timeout", "build_error", "absent", "skipped", "error"]
 Aspect = Literal["output", "input_grad", "param_grad", "state", "init", "names", "refusal"]
 Kind = Literal["silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
-Standing = Literal["agrees", "other_layout", "not_seen", "first", "differs"]
+Standing = Literal["agrees", "other_layout", "not_seen", "first", "differs", "outlier"]
 
 GONE = "assumed, but no longer shows: "  # starts a note
 FAILURES: tuple[Status, ...] = ("differ", "crash", "timeout")
@@ -91,7 +91,7 @@ class Result:
     aspects: tuple[str, ...] = ()  # in which there was something to compare
     draws: int = 0
     valid_draws: int = 0
-    layers: tuple[Layer, ...] = ()  # in the first call of a port that differs
+    layers: tuple[Layer, ...] = ()  # in one call of a port
     caveats: tuple[str, ...] = ()  # the notes that say why it proves little
     excuses: dict[str, int] = field(default_factory=dict, hash=False)  # the calls that used each
     hidden_fault: dict[str, float] = field(default_factory=dict, hash=False)

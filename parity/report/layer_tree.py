@@ -12,6 +12,7 @@ _WORDS = {
     "not_seen": "not seen in C++: fused, or not needed",
     "first": "<-- the first layer that differs",
     "differs": "differs",
+    "outlier": "stands out",
 }
 
 

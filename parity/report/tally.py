@@ -94,6 +94,7 @@ class Tally:
             raise CaseError(f"Its Python side raises {python.error}")
         self.notes.update(dict.fromkeys(outcome.notes))
         self._caveats.update(dict.fromkeys(outcome.caveats))
+        self._layers = self._layers or outcome.layers
         if outcome.lost:
             self.crashes += 1
             self.statuses.add("timeout" if outcome.lost.timed_out else "crash")
@@ -111,7 +112,7 @@ class Tally:
         if case.port and self.differing >= _KEPT_WITHOUT and not outcome.lost:
             self.differing += 1
             return
-        self._layers, found = self._layers or outcome.layers, []
+        found = []
         self.first_differing = self.first_differing or trial
         for mismatch, difference in differences_in(case, trial, outcome, self._explain):
             if mismatch.blame and (change := mismatch.blame.change):

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 import torch
 
 from parity.judge.doubt import Doubts, plainly
 from parity.locate.backward import blame_backward
-from parity.locate.blame import blame, is_of_result
+from parity.locate.blame import blame, is_of_result, standing_of
 from parity.locate.causes import Recording, causes_in
 from parity.locate.changes import Changed
+from parity.locate.outliers import report_layers
 from parity.locate.stream import Stream
 from parity.locate.tape import Node, Tape
 from parity.locate.training import partings
@@ -161,6 +162,37 @@ def _locate(case: Case, trial: Trial, backend: Backend, doubts: Doubts, steps: l
             blame_backward(doubts[index], recording.tape, follower, cpp.line_of)
 
 
+@contextmanager
+def _at_no_risk(outcomes: Iterable[Outcome]) -> Iterator[None]:
+    """The comparison stands without what is inside."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, WorkerLost) and error.timed_out:
+            raise
+        problem = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        for outcome in outcomes:
+            outcome.caveats += (f"the layers could not be checked one by one: {problem}",)
+
+
+def is_surveyed(case: Case, trial: Trial, outcome: Outcome) -> bool:
+    """The first call of an object whose `rtol` says that it has a lower precision than Python."""
+    is_first = case.port and trial.construction and not (outcome.index or trial.is_repeat)
+    is_unequal = outcome.cpp and outcome.cpp.output != outcome.python.output
+    return bool(is_first and is_unequal and (case.checks.rtol or 0) > _WIDE and not trial.altered)
+
+
+def survey(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
+    cpp = backend.side(case, trial)
+    with _at_no_risk([outcome]):
+        if isinstance(cpp, Records) and (
+            recording := _record(case, trial, backend, cpp, {0: outcome}, [0])
+        ):
+            follower = recording.follow(Changed())
+            layers = [standing_of(call, follower, {}) for call in recording.tape.layers[0]]
+            report_layers(outcome, layers, recording.tolerance)
+
+
 @dataclass
 class Locator:
     """Of one case, whose calls share its time."""
@@ -174,14 +206,8 @@ class Locator:
             return
         steps = _steps(trial, doubts)
         self.trials_left -= bool(steps)
-        try:
+        with _at_no_risk(doubts.values()):
             if steps:
                 _locate(case, trial, backend, doubts, steps)
             if trial.is_trace and failed and failed[0].python.parameters:
                 _explain_training(case, trial, backend, failed[0])
-        except Exception as error:  # the comparison stands without it
-            if isinstance(error, WorkerLost) and error.timed_out:
-                raise
-            problem = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
-            for outcome in doubts.values():
-                outcome.caveats += (f"the layers could not be checked one by one: {problem}",)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from parity.judge.doubt import Doubts
 from parity.judge.judge import Judge, Magnitudes
@@ -19,7 +20,7 @@ from parity.run.gradients import (
     with_asked_gradients,
     with_possible_gradients,
 )
-from parity.run.locate import Locator
+from parity.run.locate import Locator, is_surveyed, survey
 from parity.run.replay import Replayer, python_side
 from parity.sides.cpp import CppSide
 from parity.sides.giving import giving_weights
@@ -201,7 +202,8 @@ class TrialRun:
                     )
                     break
                 self._points += _points(outcome) if trial.is_trace else ()
-                if must_hold or outcome.mismatches or outcome.lost:
+                is_open = outcome.mismatches or outcome.lost
+                if must_hold or is_open or is_surveyed(self._case, trial, outcome):
                     self._held.append(outcome)
                     self.held_bytes += _size(outcome) if self._case.port else 0
                     must_hold |= trial.is_trace
@@ -244,6 +246,9 @@ class TrialRun:
         case, trial, held = self._case, self.trial, self._held
         if doubts := {outcome.index: outcome for outcome in held if outcome.mismatches}:
             self._judge.settle(doubts, self._replayer(), self._locate)
+        elif not any(outcome.lost for outcome in held):
+            for outcome in filter(partial(is_surveyed, case, trial), held):
+                survey(case, trial, self._backend, outcome)
         if trial.is_ordered:
             ends = (n + 1 for n, outcome in enumerate(held) if outcome.step and outcome.mismatches)
             held = held[: next(ends, None)]

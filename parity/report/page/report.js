@@ -107,7 +107,7 @@ function errorByLayer(layers) {
       return [
         element("text", { x: 250, y: 16 * row + 12, "text-anchor": "end" }, (layer.name || layer.type).slice(-44)),
         element("rect", { class: layer.standing, x: 256, y: 16 * row + 2, width: size, height: 12 }),
-        element("text", { x: 262 + size, y: 16 * row + 12 }, words + (layer.standing === "first" ? " ← first to differ" : "")),
+        element("text", { x: 262 + size, y: 16 * row + 12 }, words + ({ first: " ← first to differ", outlier: " ← stands out" }[layer.standing] ?? "")),
       ];
     }));
 }
