@@ -14,7 +14,7 @@ execute_process(
 list(GET torch_facts 0 torch_root)
 list(GET torch_facts 1 torch_abi)
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
+file(GLOB runtime_sources CONFIGURE_DEPENDS cpp/core/*.cpp cpp/src/*.cpp)
 add_library(parity_runtime STATIC ${runtime_sources})
 set_target_properties(parity_runtime PROPERTIES UNITY_BUILD ON)
 target_include_directories(parity_runtime PUBLIC cpp/include)

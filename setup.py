@@ -9,7 +9,7 @@ setup(
     package_data={
         "parity": ["py.typed"],
         "parity.codegen": ["templates/*"],
-        "parity.cpp": ["*.cpp", "src/*", "stand_in/*", "include/parity/*.h"],
+        "parity.cpp": ["core/*", "plain/*", "src/*", "stand_in/*", "include/parity/*.h"],
         "parity.report": ["page/*"],
         "parity.repro": ["templates/*"],
         "parity.suite": ["*.toml"],

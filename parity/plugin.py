@@ -36,6 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         default=60,
         help="for the C++ side of one case, and for each call of its Python side (default: 60)",
     )
+    add("--parity-sanitize", action="store_true", help="build your own C++ with ASan and UBSan")
     add("--parity-print-cpp", action="store_true", help="print the generated C++")
     parser.addini("parity_tracker", "take the dicts' expectations from this tracker")
 

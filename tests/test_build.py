@@ -18,7 +18,7 @@ from tiny_build import TinyBuild
 from parity.apis.catalogue import catalogue
 from parity.codegen.unit import render_unit
 from parity.compiler.cache import Cache
-from parity.compiler.plan import runtime_jobs
+from parity.compiler.plan import runtime_job
 from parity.compiler.progress import Progress
 from parity.model.case import Project
 from parity.model.errors import AbsentInCpp, ToolchainError
@@ -151,7 +151,7 @@ def test_the_cache_stays_within_its_bound(tiny):
     old = set(tiny.cache.sizes())
     tiny.cache = Cache(tiny.cache.root, limit=1)
     assert tiny.value("2") == 2
-    assert len(old & set(tiny.cache.sizes())) == 2  # the runtime and the bridge, which it used
+    assert len(old & set(tiny.cache.sizes())) == 1  # the runtime, which it used
     assert first.library.read(4) == b"\x7fELF"
     (tiny.cache.root / "mine.txt").touch()
     tiny.cache.clear()
@@ -240,7 +240,7 @@ def test_the_runtime_and_every_adapter_are_valid_for_clang_too():
     for make in catalogue().values():
         with suppress(AbsentInCpp):
             entries.append(make().entry)
-    texts = [render_unit(Project(), entries).text, runtime_jobs(toolchain)[0].text]
+    texts = [render_unit(Project(), entries).text, runtime_job(toolchain).text]
     command = [clang, *toolchain.flags, "-fsyntax-only", "-xc++", "-"]
     done = subprocess.run(command, input="\n".join(texts), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[:3000]

@@ -113,8 +113,6 @@ def test_the_generated_source():
 #include <parity/prelude.h>
 
 namespace parity_cases {
-namespace F = torch::nn::functional;
-
 // test_torch_nn_functional_sum ____error _
 PARITY_ENTRY(parity_test_torch_nn_functional_sum_error_670109c0e381) {
   auto i0 = call.tensor("i0");

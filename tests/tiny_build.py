@@ -58,7 +58,7 @@ class TinyBuild:
         assert extension.library, extension.shared_error
         with extension.library, tempfile.NamedTemporaryFile(dir=self.root, delete=False) as copy:
             shutil.copyfileobj(extension.library, copy)
-        return ctypes.CDLL(copy.name).PyInit_sum_of_entries()
+        return ctypes.CDLL(copy.name).parity_serve()
 
 
 if __name__ == "__main__":

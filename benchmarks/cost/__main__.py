@@ -2,7 +2,7 @@
 
     python -m benchmarks.cost [WIDTHxDEPTH ...]
 
-Needs the `transformers` extra, and 16 GB of memory for the largest size. Run nothing else meanwhile.
+Needs the `transformers` extra, and 16 GB for the largest size. Run nothing else meanwhile.
 """
 
 import json
@@ -44,7 +44,10 @@ def check(case: str) -> tuple[float, int, str]:
         options = [f"--junit-xml={times}", f"--parity-json={results}", "--parity-timeout=900"]
         pytest = [sys.executable, "-m", "pytest", "--parity-device=cpu", "benchmarks/cost"]
         memory = measure([*pytest, *options], every=0.2, COST_CASE=case).own_memory
-        [test], [result] = ElementTree.parse(times).iter("testcase"), json.loads(results.read_text())["cases"]
+        [test], [result] = (
+            ElementTree.parse(times).iter("testcase"),
+            json.loads(results.read_text())["cases"],
+        )
     is_proven = any(d["diagnosis"] and d["diagnosis"]["proven"] for d in result["differences"])
     return float(test.attrib["time"]), memory, "proven" if is_proven else result["status"]
 

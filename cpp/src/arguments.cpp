@@ -7,8 +7,14 @@
 
 #include <cstring>
 
+#include "../core/step.h"
+
 namespace parity {
 namespace {
+
+struct Argument {
+  at::Tensor tensor, leaf;
+};
 
 // `storage` is the bytes, or the path of a file that holds them.
 at::Tensor read_span(const Value& storage, at::ScalarType dtype) {
@@ -27,23 +33,25 @@ at::Tensor read_span(const Value& storage, at::ScalarType dtype) {
 }
 
 // `description` is [dtype, sizes, strides, wants gradient, the storage that the strides span, stays
-// on the CPU].
+// on the CPU, the elements of that storage ahead of the first].
 Argument make_argument(const Value& description, at::Device device) {
   const auto& fields = description.items;
   if (fields[5].to_bool()) device = at::kCPU;
-  const auto dtype = fields[0].to_dtype();
+  const auto dtype = from_value<at::ScalarType>(fields[0]);
   const auto sizes = from_value<std::vector<int64_t>>(fields[1]);
   const auto strides = from_value<std::vector<int64_t>>(fields[2]);
+  const auto offset = from_value<int64_t>(fields[6]);
   const at::Tensor span = read_span(fields[4], dtype);
   const auto copy = [&] {
-    return span.to(device, dtype, false, /*copy=*/true).as_strided(sizes, strides).detach();
+    const at::Tensor own = span.to(device, dtype, false, /*copy=*/true);
+    return own.as_strided(sizes, strides, offset).detach();
   };
   Argument argument{copy(), {}};
   if (!fields[3].to_bool()) return argument;
 
   // The callee gets a tensor that is no leaf, so that it may work in place.
   argument.leaf = argument.tensor.requires_grad_();
-  if (argument.leaf.is_contiguous()) {
+  if (argument.leaf.is_contiguous() && !offset) {
     argument.tensor = argument.leaf.clone();
   } else if (std::find(strides.begin(), strides.end(), 0) == strides.end()) {
     argument.tensor = copy().copy_(argument.leaf);
@@ -51,21 +59,16 @@ Argument make_argument(const Value& description, at::Device device) {
   return argument;
 }
 
-void resolve(Value& value, const std::vector<Argument>& arguments) {
-  if (value.is(Value::Kind::TensorIndex)) {
-    value = Value::of_tensor(arguments.at(value.integer).tensor);
-  }
-  for (Value& item : value.items) resolve(item, arguments);
-}
-
 }  // namespace
 
-std::vector<Argument> materialize(const Value& descriptions, at::Device device, Value& values) {
-  std::vector<Argument> arguments;
+Arguments materialize(const Value& descriptions, at::Device device, Value& values) {
+  Arguments arguments;
   for (const Value& description : descriptions.items) {
-    arguments.push_back(make_argument(description, device));
+    const auto [tensor, leaf] = make_argument(description, device);
+    arguments.tensors.push_back(tensor);
+    arguments.leaves.push_back(leaf);
   }
-  if (!arguments.empty()) resolve(values, arguments);
+  if (!arguments.tensors.empty()) resolve(values, arguments.tensors);
   return arguments;
 }
 

@@ -1,14 +1,11 @@
 #include "given_weights.h"
 
-#include <parity/call.h>
+#include "../core/step.h"
 
 namespace parity {
 namespace {
 
 std::map<std::string, at::Tensor> given_tensors;
-std::string given_file;
-
-constexpr char kOnlyInAnObject[] = " is for the `cpp` expression of suite.module or suite.trace";
 
 }  // namespace
 
@@ -20,21 +17,14 @@ void give_weights(const Value& tensors) {
   }
 }
 
-void give_weights_file(std::string path) { given_file = std::move(path); }
-
 void forget_weights() {
   given_tensors.clear();
-  given_file.clear();
+  give_weights_file("");
 }
 
 std::map<std::string, at::Tensor> weights() {
-  if (given_tensors.empty()) throw Fault{std::string("parity::weights()") + kOnlyInAnObject};
-  return given_tensors;
-}
-
-std::string weights_file() {
-  if (given_file.empty()) throw Fault{std::string("parity::weights_file()") + kOnlyInAnObject};
-  return given_file;
+  if (!given_tensors.empty()) return given_tensors;
+  throw Fault{"parity::weights() is for the `cpp` expression of suite.module or suite.trace"};
 }
 
 }  // namespace parity

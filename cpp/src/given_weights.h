@@ -7,7 +7,6 @@ namespace parity {
 
 // Each value is a tensor, or the name of an earlier one that it is tied to.
 void give_weights(const Value& tensors);
-void give_weights_file(std::string path);
 void forget_weights();
 
 }  // namespace parity

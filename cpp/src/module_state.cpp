@@ -2,7 +2,6 @@
 
 #include <ATen/MemoryOverlap.h>
 #include <c10/core/GradMode.h>
-#include <parity/wire.h>
 
 namespace parity {
 namespace {
@@ -21,6 +20,10 @@ Value with_each_tensor(const Value& tensors, Change change) {
     changed.insert(name, change(tensor));
   });
   return changed;
+}
+
+size_t content_hash(const at::Tensor& tensor) {
+  return std::hash<std::string_view>()(elements_of(tensor).bytes);
 }
 
 Value layout_of(const at::Tensor& tensor) {

@@ -36,10 +36,12 @@ def enclosed(expression: str) -> str:
     return text + "\n  " if "//" in text else text
 
 
-def entry(template: str, title: str, **values: str | Sequence[str]) -> Entry:
+def entry(
+    template: str, title: str, includes: tuple[str, ...] = (), /, **values: str | Sequence[str]
+) -> Entry:
     # A title is the user's text: a line break or a backslash must not reach the compiler.
     comment = re.sub(r"[^\w :.,=()\[\]-]", "_", title, flags=re.ASCII)
     code = fill(template, title=comment, symbol=_SYMBOL_MARK, **values)
     digest = hashlib.sha256(code.encode()).hexdigest()[:12]
     symbol = f"parity_{re.sub(r'[^A-Za-z0-9]+', '_', title).strip('_')[:80]}_{digest}"
-    return Entry(symbol, code.replace(_SYMBOL_MARK, symbol, 1))
+    return Entry(symbol, code.replace(_SYMBOL_MARK, symbol, 1), includes)

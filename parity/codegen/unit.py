@@ -9,7 +9,8 @@ from parity.codegen.template import fill
 from parity.model.case import Entry, Project
 
 _SOURCE_SUFFIXES = {".cpp", ".cc", ".cxx", ".c++", ".cp"}
-_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_ONLY_IN_CPP = re.compile(r"\b(__cplusplus|namespace|template|class)\b|::|#\s*include\s*<\w+>")
+STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,29 @@ class Unit:
     lines: dict[str, range]  # of each entry, by symbol
 
 
+def is_c(file: Path, project: Project) -> bool:
+    return file.suffix == ".c" and not project.libtorch
+
+
 def included_files(project: Project) -> list[Path]:
     """The headers; with none, the sources themselves, since nothing else declares their code."""
-    headers = [file for file in project.files if file.suffix.lower() not in _SOURCE_SUFFIXES]
+    headers = [
+        file
+        for file in project.files
+        if file.suffix.lower() not in _SOURCE_SUFFIXES and not is_c(file, project)
+    ]
     return headers or ([] if project.inline_source else list(project.files))
+
+
+def _inclusion(file: Path, project: Project) -> list[str]:
+    line = f'#include "{file}"'
+    code = "" if project.libtorch else STRING_OR_COMMENT.sub("", file.read_text(errors="replace"))
+    has_cpp = any(each.suffix.lower() in _SOURCE_SUFFIXES for each in project.files)
+    is_own = is_c(file.with_suffix(".c"), project) and file.with_suffix(".c") in project.files
+    has_c = any(is_c(each, project) for each in project.files)
+    if project.libtorch or _ONLY_IN_CPP.search(code) or not (is_own or (has_c and not has_cpp)):
+        return [line]
+    return ["#define restrict __restrict", 'extern "C" {', line, "}", "#undef restrict"]
 
 
 def separate_sources(project: Project) -> list[Path]:
@@ -29,7 +49,7 @@ def separate_sources(project: Project) -> list[Path]:
 
 
 def _is_unclosed(entry: Entry) -> bool:
-    code = _STRING_OR_COMMENT.sub("", entry.code)
+    code = STRING_OR_COMMENT.sub("", entry.code)
     unmatched = any(code.count(left) != code.count(right) for left, right in ("{}", "()", "[]"))
     return unmatched or '"' in code or "/*" in code
 
@@ -37,9 +57,11 @@ def _is_unclosed(entry: Entry) -> bool:
 def render_unit(project: Project, entries: Iterable[Entry]) -> Unit:
     # An open bracket spoils what follows it, so such entries go last.
     ordered = sorted(entries, key=_is_unclosed)
-    user_code = [f'#include "{file}"' for file in included_files(project)]
+    user_code = [line for file in included_files(project) for line in _inclusion(file, project)]
     if project.inline_source:
         user_code += ["", project.inline_source.strip()]
+    headers = sorted({header for entry in ordered for header in entry.includes})
+    user_code += [f"#include <{header}>" for header in headers]
     text = fill("unit.cpp", user_code=[*user_code, ""], entries=[entry.code for entry in ordered])
 
     # Counted from the end, where only the template's closing line follows the entries.

@@ -10,7 +10,7 @@ from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.diagnostics import Blame, blame_compile
 from parity.compiler.linker import Linker
 from parity.compiler.objects import CompileFailed, Job, ObjectCompiler, raise_if_disk_full
-from parity.compiler.plan import Extension, Plan, runtime_jobs
+from parity.compiler.plan import Extension, Plan
 from parity.compiler.progress import Progress
 from parity.model.case import Entry, Project
 from parity.model.errors import ToolchainError
@@ -67,6 +67,8 @@ class _Build:
     def run(self, plans: list[Plan]) -> None:
         try:
             linker = Linker(self._toolchain, self._processes, self._cache.scratch_folder())
+            if any(plan.project.libtorch for plan in _unsettled(plans)):
+                linker.warm_up()
             is_first_round = True
             while pending := _unsettled(plans):
                 self._round(pending, linker, is_first_round)
@@ -76,7 +78,7 @@ class _Build:
             self._pool.shutdown(cancel_futures=True)
 
     def _round(self, plans: list[Plan], linker: Linker, is_first: bool) -> None:
-        shared = runtime_jobs(self._toolchain)
+        shared = [plan.runtime for plan in plans]
         sources = {plan: plan.source_jobs() for plan in plans}
         for job in [*shared, *(job for jobs in sources.values() for job in jobs)]:
             if job not in self._outcomes and (found := self._cache.find(job.key)):
@@ -94,7 +96,7 @@ class _Build:
                     + _first_errors(failure)
                 )
         for plan in plans:
-            self._finish(plan, [*shared, *sources[plan]], linker)
+            self._finish(plan, [plan.runtime, *sources[plan]], linker)
 
     def _finish(self, plan: Plan, support: list[Job], linker: Linker) -> None:
         objects: list[Artifact] = []
@@ -153,7 +155,7 @@ class _Build:
             if isinstance(precompiled, Artifact):
                 return self._compiler.compile(job, precompiled)
             artifact = self._compiler.compile(job, None)
-            if job.symbols:
+            if job.symbols and job.uses_prelude:
                 self._remember_headers(prelude_of[job], artifact)
             return artifact
 

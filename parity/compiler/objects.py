@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from parity.codegen.unit import included_files, is_c
 from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.dependencies import files_of_flags, header_shadows, read_by_compiler
 from parity.compiler.diagnostics import UNIT_FILE
@@ -37,6 +38,7 @@ class Job:
     symbols: tuple[str, ...] = ()
     uses_prelude: bool = False
     cuda: Cuda | None = None  # if it is nvcc's
+    is_c: bool = False
 
 
 class CompileFailed(Exception):
@@ -89,14 +91,25 @@ class ObjectCompiler:
 
     def _command(self, job: Job) -> list[str]:
         toolchain, project = self._toolchain, job.project
-        flags = [*(f"-I{path}" for path in project.include_dirs), *toolchain.flags]
+        flags = [f"-I{path}" for path in project.include_dirs]
+        if job.is_c:
+            of_c = [flag for flag in project.cflags if not re.match(r"-std=\w+\+\+", flag)]
+            return [*toolchain.compiler, *flags, *toolchain.plain_flags, *of_c, "-pipe", "-x", "c"]
+        if project.libtorch:
+            flags += toolchain.flags
+        else:
+            flags += ["-std=c++20", *toolchain.plain_flags, "-DPARITY_NO_TORCH"]
+            # For C that is included for lack of a header, and converts `void*` as it likes.
+            has_c = any(is_c(file, project) for file in included_files(project))
+            flags += ["-fpermissive"] * (has_c and not toolchain.is_clang)
         if job.cuda:
             # nvcc takes one program as its host compiler, so a wrapper such as ccache is left out.
             host = [word for word in toolchain.compiler if shutil.which(word)][-1]
             nvcc = [str(job.cuda.nvcc), "-x", "cu", "-ccbin", host, _FORWARD_OTHER_FLAGS]
             return [*nvcc, *flags, *job.cuda.flags, *project.cflags, *project.cuda_cflags]
+        of_cpp = [flag for flag in project.cflags if not re.match(r"-std=(c|gnu)\d", flag)]
         own = _CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS
-        return [*toolchain.compiler, *flags, *own, *project.cflags, "-pipe"]
+        return [*toolchain.compiler, *flags, *own, *of_cpp, "-pipe"]
 
     def _run(
         self, job: Job, folder: Path, arguments: list[str], precompiled: Artifact | None

@@ -8,13 +8,14 @@ from typing import BinaryIO
 
 import torch
 
-from parity.codegen.unit import Unit, included_files, render_unit, separate_sources
+from parity.codegen.unit import Unit, included_files, is_c, render_unit, separate_sources
 from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.diagnostics import Blame
 from parity.compiler.objects import Job
 from parity.model.case import Entry, Project
 from parity.model.errors import ToolchainError
 from parity.system.cuda import Cuda, cuda_toolkit
+from parity.system.sanitizers import sanitizer_flags
 from parity.system.toolchain import Toolchain
 
 # In characters of generated code. Every file pays for torch's headers again, so a second file
@@ -39,11 +40,11 @@ def job_of_ours(label: str, files: Iterable[Path], toolchain: Toolchain) -> Job:
     return Job(label, key_of(label, toolchain.identity, text), text)
 
 
-def runtime_jobs(toolchain: Toolchain) -> list[Job]:
-    return [
-        job_of_ours("runtime", (toolchain.runtime / "src").glob("*.cpp"), toolchain),
-        job_of_ours("bridge", [toolchain.runtime / "bridge.cpp"], toolchain),
-    ]
+def runtime_job(toolchain: Toolchain, libtorch: bool = True) -> Job:
+    folders = "core", "src" if libtorch else "plain"
+    files = (file for folder in folders for file in (toolchain.runtime / folder).glob("*.cpp"))
+    job = job_of_ours("runtime", files, toolchain)
+    return replace(job, project=Project(libtorch=libtorch))
 
 
 def _with_cuda(project: Project, cuda: Cuda) -> Project:
@@ -62,17 +63,19 @@ class Plan:
             self._cuda = cuda_toolkit() if project.cuda_files else None
         except ToolchainError as error:  # which the run's other suites can do without
             self.extension.shared_error = str(error)
+        if project.is_sanitized:
+            project = replace(project, cflags=(*project.cflags, *sanitizer_flags(toolchain)))
         project = self.project = _with_cuda(project, self._cuda) if self._cuda else project
         self.wanted = {entry.symbol: entry for entry in entries}
         self.objects: list[Artifact] = []
         self.units: dict[Job, Unit] = {}
         self._toolchain = toolchain
         self._cache = cache
+        self.runtime = runtime_job(toolchain, project.libtorch)
+        self._settings = project.include_dirs, project.cflags, project.libtorch
         frame = render_unit(project, []).text
-        self._unit_key = key_of(
-            "entries", toolchain.identity, frame, project.include_dirs, project.cflags
-        )
-        shared = [job.key for job in (*runtime_jobs(toolchain), *self._cuda_jobs())]
+        self._unit_key = key_of("entries", toolchain.identity, frame, self._settings)
+        shared = [job.key for job in (self.runtime, *self._cuda_jobs())]
         self.extension_key = key_of("extension", toolchain.identity, frame, project, shared)
         # The user's code may define things, and so can be in only one of the linked files.
         self._single_unit = bool(included_files(project) or project.inline_source)
@@ -98,21 +101,16 @@ class Plan:
         project, jobs = self.project, []
         headers = b"".join(file.read_bytes() for file in included_files(project))
         for file in separate_sources(project):
-            key = key_of(
-                "source with lines",
-                self._toolchain.identity,
-                file,
-                project.include_dirs,
-                project.cflags,
-            )
+            key = key_of("source with lines", self._toolchain.identity, file, self._settings)
             # The precompiled header must not bring torch into a file that does without it.
-            has_torch = b"<torch/torch.h>" in headers + file.read_bytes()
-            jobs.append(Job(file.name, key, f'#include "{file}"\n', project, (), has_torch))
+            has_torch = project.libtorch and b"<torch/torch.h>" in headers + file.read_bytes()
+            text = f'#include "{file}"\n'
+            jobs.append(Job(file.name, key, text, project, (), has_torch, is_c=is_c(file, project)))
         return jobs + self._cuda_jobs()
 
     def _cuda_jobs(self) -> list[Job]:
         project, cuda = self.project, self._cuda
-        settings = project.include_dirs, project.cflags, project.cuda_cflags
+        settings = self._settings, project.cuda_cflags
         return [
             Job(
                 file.name,
@@ -146,6 +144,9 @@ class Plan:
         for index in range(count):
             unit = render_unit(self.project, entries[index::count])
             label = f"{len(unit.lines)} case{'s' * (len(unit.lines) != 1)}"
-            job = Job(label, self._unit_key, unit.text, self.project, tuple(unit.lines), True)
+            project = self.project
+            job = Job(
+                label, self._unit_key, unit.text, project, tuple(unit.lines), project.libtorch
+            )
             self.units[job] = unit
         return list(self.units)

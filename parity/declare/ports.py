@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from parity.codegen.ports import function_entry, object_entry
+from parity.codegen.ports import function_entry, is_exported_file, loading, object_entry
 from parity.declare.inputs import as_calls, is_strategy, simplest
 from parity.model.calls import Call, as_call, as_script, spell_arguments
-from parity.model.case import Case, Checks, Inexpressible, Mode, Port, Project, Show, Step, Trial
+from parity.model.case import (
+    Case,
+    Checks,
+    Entry,
+    Inexpressible,
+    Mode,
+    Port,
+    Project,
+    Show,
+    Step,
+    Trial,
+)
 from parity.model.errors import AbsentInCpp, CaseError
 from parity.system.heap import long_lived
 from parity.values.crossing import plain_argument
@@ -52,6 +65,22 @@ def _python_name(python: Any, case: str) -> str:
     return getattr(named, "__name__", type(named).__name__).replace("<lambda>", case)
 
 
+def _built_name(cpp: Any, case: str) -> str:
+    is_operator = isinstance(cpp, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
+    return f"torch.ops.{cpp}" if is_operator else _python_name(cpp, f"{case}_port")
+
+
+def _exported(cpp: str, folder: Path) -> str:
+    """The expression for it, if it is the path of an exported model."""
+    if not is_exported_file(cpp):
+        return cpp
+    if not (folder / cpp).is_file():
+        raise CaseError(
+            f"{folder / cpp} does not exist. A Suite's paths are relative to its module."
+        )
+    return loading(Path(cpp))
+
+
 def _cpp_arguments(step: Step, show: Show) -> str:
     values = step.cpp_values["arguments"][: step.cpp_values["given"]]
     return f"({', '.join(map(show, values))})"
@@ -61,36 +90,52 @@ class PortCases:
     """Makes the case of one declaration."""
 
     def __init__(
-        self, name: str, python: Any, cpp: str, checks: Checks, project: Project, port: Port
+        self, name: str, python: Any, cpp: Any, checks: Checks, project: Project, port: Port
     ) -> None:
+        if callable(cpp) and port.kind == "function":
+            is_autograd = isinstance(cpp, type) and issubclass(cpp, torch.autograd.Function)
+            port = replace(port, built=cpp.apply if is_autograd else cpp)
+            cpp = _built_name(cpp, name)
+        elif port.kind != "function" and isinstance(cpp, str | os.PathLike):
+            cpp = _exported(os.fspath(cpp), port.folder)
+        elif isinstance(cpp, torch.jit.ScriptModule):
+            raise CaseError('C++ loads TorchScript from a file: save it, and give cpp="model.pt".')
         if not (isinstance(cpp, str) and cpp.strip()):
-            raise CaseError(f"`cpp` must be C++ text, such as 'port::{name}', not {cpp!r}.")
+            raise CaseError(f"`cpp` must be C++ text, such as 'port::{name}', not {cpp!r:.80}.")
         if not callable(python):
             raise CaseError(f"`python` must be callable, not a {type(python).__name__}.")
         self._name = name
         self._python = python
         self._cpp = cpp.strip().removesuffix(";")
-        self._checks = replace(checks, scales_atol=True)
+        self._checks = replace(
+            checks, scales_atol=True, gradients=project.libtorch or bool(port.built)
+        )
         self._project = project
         takes = re.findall(r"\bparity\s*::\s*(weights|weights_file)\s*\(", cpp)
+        if "weights" in takes and not project.libtorch:
+            raise CaseError(
+                "parity::weights() needs libtorch. Take parity::weights_file() instead."
+            )
         self._port = replace(port, takes=frozenset(takes))
-        trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name))
+        trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name), keeps_offsets=True)
         self._trial = replace(trial, excuses=trial.excuses | {"no_gradients"})
+
+    def _floats(self, call: Call) -> tuple[torch.Tensor, ...]:
+        return differentiable_in((call.args, call.kwargs)) if self._checks.gradients else ()
 
     def function(self, inputs: Iterable[Any]) -> Case:
         positions = Positions(self._python)
 
+        def bound(call: Call, path: str = "a variation") -> Step:
+            plain = _crossing(call, path)
+            step = positions.bound(Step(call.args, call.kwargs), plain.args, plain.kwargs)
+            return step if _is_scalar(step) else replace(step, differentiate=self._floats(call))
+
         def step_of(number: int, call: Call) -> Step | Inexpressible:
             try:
-                plain = _crossing(call, f"inputs[{number}]")
+                return bound(call, f"inputs[{number}]")
             except AbsentInCpp as absent:
                 return Inexpressible(str(absent))
-            step = positions.bound(Step(call.args, call.kwargs), plain.args, plain.kwargs)
-            return (
-                step
-                if _is_scalar(step)
-                else replace(step, differentiate=differentiable_in((call.args, call.kwargs)))
-            )
 
         def shrink(differs: Callable[[Trial], bool]) -> Trial | None:
             def trial_of(item: Any) -> Trial | None:
@@ -109,8 +154,10 @@ class PortCases:
 
         with long_lived():
             steps = [step_of(number, call) for number, call in enumerate(as_calls(inputs))]
-        port = replace(self._port, shrink=shrink if is_strategy(inputs) else None)
-        entry = function_entry(self._name, self._cpp)
+        port = replace(self._port, shrink=shrink if is_strategy(inputs) else None, step_of=bound)
+        entry = (
+            Entry("", "") if port.built else function_entry(self._name, self._cpp, self._project)
+        )
         return Case(
             entry,
             partial(self._function_trials, steps),
@@ -158,11 +205,14 @@ class PortCases:
         return Case(entry, lambda: [trial], spell, checks, self._project, port=self._port)
 
     def module(self, inputs: Iterable[Any], modes: Sequence[Mode]) -> Case:
-        steps = []
-        for number, call in enumerate(as_calls(inputs)):
-            _crossing(call, f"inputs[{number}]")
-            wanted = differentiable_in((call.args, call.kwargs))
-            steps.append(Step(call.args, call.kwargs, cpp_method="forward", differentiate=wanted))
+        def step_of(call: Call, path: str = "a variation") -> Step:
+            _crossing(call, path)
+            return Step(
+                call.args, call.kwargs, cpp_method="forward", differentiate=self._floats(call)
+            )
+
+        steps = [step_of(call, f"inputs[{number}]") for number, call in enumerate(as_calls(inputs))]
+        self._port = replace(self._port, step_of=step_of)
         # Once a mode has been set, the one that the module started in is gone.
         ordered = sorted(modes, key=lambda mode: mode != "as_built")
         return self._object(

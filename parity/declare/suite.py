@@ -17,7 +17,17 @@ from parity.declare.dict_format import declare_dict, wrap_functional
 from parity.declare.inputs import as_calls
 from parity.declare.ports import PortCases
 from parity.model.calls import Call, Sample, as_call, as_script, call
-from parity.model.case import Case, Checks, Declaration, Declarations, Mode, Port, Project, Renamed
+from parity.model.case import (
+    Case,
+    Checks,
+    Declaration,
+    Declarations,
+    Mode,
+    Port,
+    Project,
+    Renamed,
+    Vary,
+)
 from parity.model.devices import STAND_IN, type_of
 from parity.model.errors import CaseError
 from parity.values.placement import device, on_cpu
@@ -27,6 +37,8 @@ __all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
 
 PathLike = str | os.PathLike[str]
 Invariant = Callable[[Any], object]
+Normalize = Callable[[Any], Any]
+Varied = bool | str | Iterable[str] | None
 
 
 def _caller() -> tuple[Path, int]:
@@ -51,6 +63,17 @@ def _device_type(name: str) -> str:
         raise ValueError(f"`devices` has {name!r}, which is no device, as {known} is.") from None
 
 
+def _kinds(vary: Any) -> frozenset[Vary] | None:
+    if vary is None or isinstance(vary, bool):
+        return vary if vary is None else frozenset(get_args(Vary) * vary)
+    names = " ".join(map(str, _several(vary))).lower().replace(",", " ").split()
+    if unknown := [name for name in names if name not in get_args(Vary)]:
+        raise ValueError(
+            f"`vary` has {unknown[0]!r}. It takes True, False or some of {get_args(Vary)}."
+        )
+    return frozenset(kind for kind in get_args(Vary) if kind in names)
+
+
 def _checked(modes: Sequence[Mode]) -> Sequence[Mode]:
     if not (modes and {*modes} <= {*get_args(Mode)}):
         raise CaseError(f"`modes` must be among {get_args(Mode)}, not {modes!r}.")
@@ -66,6 +89,8 @@ def _validate(project: Project, checks: Checks) -> None:
             raise CaseError(
                 f"C++ cannot include {str(path)!r}. Rename it without quotes or line breaks."
             )
+    if not (checks.normalize is None or callable(checks.normalize)):
+        raise CaseError(f"`normalize` must be a function, not {checks.normalize!r:.80}.")
     for name, tolerance in (("rtol", checks.rtol), ("atol", checks.atol)):
         if tolerance is not None and not (
             isinstance(tolerance, int | float) and 0 <= tolerance < math.inf
@@ -78,7 +103,8 @@ class Suite(Declarations):
 
     `cpp` lists headers and sources, and `cpp_source` is inline C++. Paths are relative to the
     module. `libraries` are names for the linker, or paths of libraries that are already built.
-    `devices` limits the cases to those types of device.
+    `devices` limits the cases to those types of device. With `libtorch=False`, the suite is
+    built without torch, and takes C too.
     """
 
     def __init__(
@@ -91,6 +117,7 @@ class Suite(Declarations):
         libraries: PathLike | Sequence[PathLike] = (),
         cuda_cflags: str | Sequence[str] = (),
         devices: str | Sequence[str] = (),
+        libtorch: bool = True,
     ) -> None:
         super().__init__()
         names = " ".join(map(str, _several(devices))).lower().replace(",", " ").split()
@@ -118,7 +145,14 @@ class Suite(Declarations):
             tuple(map(library, _several(libraries))),
             tuple(cuda_files),
             tuple(_several(cuda_cflags)),
+            bool(libtorch),
         )
+        if not libtorch:
+            if cuda_files or set(self._devices) - {"cpu"}:
+                raise ValueError(
+                    "With libtorch=False, a suite runs on the CPU and has no .cu files."
+                )
+            self._devices = ("cpu",)
 
     def add(
         self,
@@ -127,17 +161,21 @@ class Suite(Declarations):
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
+        normalize: Normalize | None = None,
         xfail: str | None = None,
     ) -> None:
         """Adds one dict in PyTorch's format: a functional, a module or a criterion."""
         if not isinstance(params, Mapping):
             raise TypeError(f"Suite.add takes one dict, not a {type(params).__name__}.")
+        if not self._project.libtorch:
+            raise TypeError("A dict needs libtorch, which this suite is built without.")
         if not params.get("test_cpp_api_parity", True):
             return
         checks = Checks(
             params.get("rtol") if rtol is None else rtol,
             params.get("atol") if atol is None else atol,
             tuple(_several(invariants)),
+            normalize,
         )
         declared = declare_dict(params, *_caller(), self._project, checks)
         self._declare(replace(declared, xfail=xfail or declared.xfail), self._project, checks)
@@ -148,21 +186,26 @@ class Suite(Declarations):
         *,
         python: Callable[..., Any],
         inputs: Iterable[Any],
-        cpp: str | None = None,
+        cpp: str | Callable[..., Any] | None = None,
+        vary: Varied = None,
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
+        normalize: Normalize | None = None,
         xfail: str | None = None,
     ) -> None:
-        """Checks `python` against `cpp`, a C++ function's name or a lambda, on each of `inputs`.
+        """Checks `python` against `cpp` on each of `inputs`.
 
+        `cpp` names a C++ function or an operator, or is a lambda, or a callable that is built.
         Without `cpp`, `python` is a function of torch.nn.functional, or a `partial` of one.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)))
+        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize)
         if cpp is None:
+            if vary:
+                raise TypeError("`vary` is for a port. Give `cpp` as well.")
             self._declare_api(name, python, inputs, None, checks, xfail)
         else:
-            port = Port("function", self._folder)
+            port = Port("function", self._folder, vary=_kinds(vary))
             self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.function(inputs))
 
     def module(
@@ -171,28 +214,32 @@ class Suite(Declarations):
         *,
         python: Callable[..., Any],
         inputs: Iterable[Any],
-        cpp: str | None = None,
+        cpp: PathLike | None = None,
+        vary: Varied = None,
         modes: Mode | Sequence[Mode] | None = None,
         weights: Literal["copy", "own"] = "copy",
         rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None,
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
+        normalize: Normalize | None = None,
         xfail: str | None = None,
     ) -> None:
         """Checks the module that `python()` makes against the one that the expression `cpp` makes.
 
         Without `cpp`, `python` is a module class of torch.nn, or a `partial` of one.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)))
+        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize)
         default: list[Mode] = ["eval", "train"] if cpp is None else ["eval"]
         chosen = default if modes is None else _several(modes)
         if cpp is None:
-            if weights != "copy" or rename is not None:
-                raise TypeError("`weights` and `rename` are for a port. Give `cpp` as well.")
+            if weights != "copy" or rename is not None or vary:
+                raise TypeError(
+                    "`weights`, `rename` and `vary` are for a port. Give `cpp` as well."
+                )
             self._declare_api(name, python, inputs, chosen, checks, xfail)
         else:
-            port = Port("module", self._folder, weights, rename)
+            port = Port("module", self._folder, weights, rename, vary=_kinds(vary))
             self._declare_port(
                 name, python, cpp, checks, port, xfail, lambda c: c.module(inputs, _checked(chosen))
             )
@@ -202,18 +249,22 @@ class Suite(Declarations):
         name: str,
         *,
         python: Callable[[], Any],
-        cpp: str,
+        cpp: PathLike,
         calls: Iterable[Any],
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
+        normalize: Normalize | None = None,
         xfail: str | None = None,
     ) -> None:
         """Makes an object on each side, and runs `calls` on both, up to the first that differs.
 
         Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
         """
-        checks, port = Checks(rtol, atol, tuple(_several(invariants))), Port("trace", self._folder)
+        checks, port = (
+            Checks(rtol, atol, tuple(_several(invariants)), normalize),
+            Port("trace", self._folder),
+        )
         self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
 
     def script(
@@ -226,13 +277,14 @@ class Suite(Declarations):
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
+        normalize: Normalize | None = None,
         xfail: str | None = None,
     ) -> None:
         """Makes one of PyTorch's own objects on each side, and runs `calls` on both.
 
         `api` is spelled as in the tracker, and `make` holds the constructor's arguments.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)))
+        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize)
 
         def load() -> Case:
             checkable = find_checkable(api)
@@ -247,7 +299,7 @@ class Suite(Declarations):
         self,
         name: str,
         python: Callable[..., Any],
-        cpp: str,
+        cpp: Any,
         checks: Checks,
         port: Port,
         xfail: str | None,

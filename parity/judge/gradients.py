@@ -1,7 +1,18 @@
-"""The excuse `no_gradients`: a port or its original need not be differentiable, unless asked."""
+"""When gradients that are missing or differ say nothing against a port."""
+
+from dataclasses import replace
 
 from parity.model.mismatch import Mismatch, OneSided
 from parity.model.observation import Observation, Outcome
+from parity.values.snapshot import Snapshot
+from parity.values.tensors import leaves_in
+
+_NEAR = 0.05  # as a share of a value
+_EMPTY_PROMISE = (
+    "C++'s result requires a gradient but gives none, so training would silently go without. Does "
+    "`backward` return an undefined tensor, or does the operator lack an autograd kernel? For "
+    "inference only, wrap the original in torch.no_grad()"
+)
 
 
 def _has_gradients(observation: Observation) -> bool:
@@ -9,7 +20,10 @@ def _has_gradients(observation: Observation) -> bool:
 
 
 def excuse_no_gradients(outcome: Outcome) -> None:
-    """An input that requires a gradient asks for one, and so does a parameter of the original."""
+    """A port or its original need not be differentiable, unless asked.
+
+    An input that requires a gradient asks for one, and so does a parameter of the original.
+    """
     python, cpp, step = outcome.python, outcome.cpp, outcome.step
     missing = [mismatch for mismatch in outcome.mismatches if mismatch.is_of_gradient]
     if not (missing and cpp and step) or _has_gradients(python) == _has_gradients(cpp):
@@ -19,7 +33,28 @@ def excuse_no_gradients(outcome: Outcome) -> None:
         fact = OneSided("Python" if having is python else "C++", "gradients")
         others = [mismatch for mismatch in outcome.mismatches if not mismatch.is_of_gradient]
         outcome.mismatches = [*others, Mismatch("param_grad", "", fact)]
+    elif having is python and cpp.is_differentiable:
+        hinted = replace(missing[0], hints=(_EMPTY_PROMISE,))
+        outcome.mismatches[outcome.mismatches.index(missing[0])] = hinted
     elif not any(tensor.requires_grad for tensor in step.differentiate):
         outcome.excuse("no_gradients", missing)
         side = "C++" if having is python else "Python"
         outcome.notes += (f"{side} computes no gradients, and no input asks for one",)
+
+
+def _are_near(python: Snapshot, cpp: Snapshot) -> bool:
+    if python.header != cpp.header or not python.dtype.is_floating_point:
+        return python == cpp
+    ours, theirs = (side.tensor().double().nan_to_num() for side in (python, cpp))
+    return bool((ours - theirs).norm() <= _NEAR * ours.norm())
+
+
+def drop_unpaired_gradients(outcome: Outcome) -> None:
+    """The cotangents go to the results as they were before `normalize`, in whatever order."""
+    assert outcome.cpp
+    ours, theirs = (list(leaves_in(s.raw_output, Snapshot)) for s in (outcome.python, outcome.cpp))
+    if any(mismatch.is_of_gradient for mismatch in outcome.mismatches) and not (
+        len(ours) == len(theirs) and all(map(_are_near, ours, theirs))
+    ):
+        outcome.mismatches = [m for m in outcome.mismatches if not m.is_of_gradient]
+        outcome.notes += ("no gradients were compared, as the results differ before `normalize`",)

@@ -6,11 +6,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from statistics import median_low
+from typing import Any
 
 from parity.judge.compare import compare_construction, compare_step, misplaced_tensors
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.draws import Layouts, excuse_draws
-from parity.judge.gradients import excuse_no_gradients
+from parity.judge.gradients import drop_unpaired_gradients, excuse_no_gradients
+from parity.judge.memory import overruns
 from parity.judge.rounding import excuse_rounding
 from parity.judge.ties import hint_at_ties
 from parity.judge.uninitialised import excuse_uninitialised
@@ -19,7 +21,7 @@ from parity.model.errors import WorkerLost
 from parity.model.mismatch import Inexact, Mismatch, Remark
 from parity.model.observation import Answer, Observation, Outcome
 from parity.system.watchdog import watchdog
-from parity.values.crossing import dressed
+from parity.values.dressing import dressed, normalized
 
 _FEWEST_RESULTS = 8
 
@@ -74,6 +76,15 @@ class Judge:
         if step is None:
             outcome.mismatches = list(compare_construction(python, cpp, checks))
             return outcome
+        raw = cpp.output
+        if checks.normalize and python.returned and cpp.error is None:
+            try:
+                with watchdog:
+                    cpp.adapt(normalized(checks.normalize, cpp.output, python.original))
+            except Exception as error:
+                text = f"on C++'s result, `normalize` raises {type(error).__name__}: {error}"
+                outcome.mismatches = [Mismatch("output", "", Remark(text))]
+                return outcome
         self._magnitudes.add(step, python.output)
         if python.drew and cpp.drew:
             self._drawn[index] = cpp.draws if python.generators == cpp.generators else None
@@ -81,19 +92,22 @@ class Judge:
             outcome.mismatches = list(compare_step(python, cpp, labels, checks, step.cpp_names))
             if "no_gradients" in self._trial.excuses:
                 excuse_no_gradients(outcome)
+            if checks.normalize:
+                drop_unpaired_gradients(outcome)
+        outcome.mismatches[:0] = overruns(cpp)
         # Most steps of a trace return nothing.
         is_silent = self._trial.is_trace and python.output is None
         if checks.invariants and python.error is None and cpp.error is None and not is_silent:
-            outcome.mismatches += self._broken_invariants(python, cpp)
+            outcome.mismatches += self._broken_invariants(python, raw)
         return outcome
 
-    def _broken_invariants(self, python: Observation, cpp: Observation) -> Iterator[Mismatch]:
+    def _broken_invariants(self, python: Observation, cpp_output: Any) -> Iterator[Mismatch]:
         for invariant in self._case.checks.invariants:
             name = getattr(invariant, "__name__", repr(invariant))
-            for side, seen in (("Python", python), ("C++", cpp)):
+            for side, output in (("Python", python.raw_output), ("C++", cpp_output)):
                 try:
                     with watchdog:
-                        answer = invariant(dressed(seen.output, python.original))
+                        answer = invariant(dressed(output, python.original))
                     reason = "" if answer else "is not met"
                     reason = "returns None, not True or False" if answer is None else reason
                 except Exception as error:

@@ -63,4 +63,4 @@ def hint_at_ties(doubts: Doubts, replay: Replay) -> None:
             pair = _index_pair(outcome, mismatch)
             if tied := next((n for n, t in choices if pair and _pick_alike(t, *pair)), None):
                 hints = (_HINT.format(tied), *mismatch.hints)
-                outcome.mismatches[position] = replace(mismatch, hints=hints)
+                outcome.mismatches[position] = replace(mismatch, hints=hints, is_tie=True)

@@ -144,7 +144,9 @@ def _reason(place: _Place, calls: Sequence[LayerCall], others: int, is_first: bo
     return "; ".join(parts)
 
 
-def standing_of(call: LayerCall, follower: Follower, blamed: dict[LayerCall, float | None]) -> Layer:
+def standing_of(
+    call: LayerCall, follower: Follower, blamed: dict[LayerCall, float | None]
+) -> Layer:
     match = next(filter(None, map(follower.matches.get, call.outputs)), None)
     standing: Standing = (
         "not_seen" if not match else "other_layout" if match.is_permuted else "agrees"

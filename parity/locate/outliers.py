@@ -15,7 +15,7 @@ _FEWEST_PEERS, _TIMES_THE_USUAL, _SHOWN = 3, 5, 3
 
 def _marked(layers: Sequence[Layer], expected: float) -> list[Layer]:
     """Beyond the expected error, or near it and far beyond that of the layers of its type."""
-    peers = defaultdict(list)
+    peers: dict[str, list[float]] = defaultdict(list)
     for layer in layers:
         peers[layer.type] += [layer.error] if layer.error is not None else []
 

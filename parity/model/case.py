@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     import torch
 
+    from parity.model.calls import Call
     from parity.model.observation import Outcome
 
 Mode = Literal["eval", "train", "as_built"]
 # The bundled suite's three parts, or a user's own suite.
 Source = Literal["dicts", "derived", "self_check", "user"]
+Vary = Literal["layout", "size", "values", "dtype"]
 Excuse = Literal["rounding", "random_draws", "no_gradients", "uninitialised_memory"]
 
 
@@ -30,6 +32,8 @@ class Project:
     libraries: tuple[str | Path, ...] = ()
     cuda_files: tuple[Path, ...] = ()
     cuda_cflags: tuple[str, ...] = ()
+    libtorch: bool = True
+    is_sanitized: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Entry:
 
     symbol: str
     code: str
+    includes: tuple[str, ...] = ()  # beside the prelude
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,17 @@ class Nested:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """Marks a trial that we have derived from the user's own.
+
+    C++ runs it on poisoned memory, and both sides tell where their results lie.
+    """
+
+    cotangents: str = ""  # their layout
+    is_second_order: bool = False  # its gradients are second derivatives
+
+
+@dataclass(frozen=True)
 class Trial:
     """Something to construct on each side, then steps to run on it.
 
@@ -96,6 +112,8 @@ class Trial:
     # Beside `rounding`, which a case opts out of by giving tolerances.
     excuses: frozenset[Excuse] = frozenset({"random_draws"})
     make_contiguous: bool = False
+    keeps_offsets: bool = False  # of its tensors in their storages
+    probe: Probe | None = None
     # In both, each step builds on the last, so the trial ends at its first difference.
     is_script: bool = False
     is_trace: bool = False
@@ -114,7 +132,12 @@ class Trial:
 
     def seed_of_step(self, index: int) -> int:
         # Spaced out, because the cotangents of a step take the seeds that follow its own.
-        return self.seed + 1000 * (index + 1)
+        return self.seed + 1000 * (1 if self.probe else index + 1)
+
+    def from_step(self, index: int) -> Trial:
+        """That step alone, with the seed that it has here."""
+        seed = self.seed + self.seed_of_step(index) - self.seed_of_step(0)
+        return replace(self, steps=(self.steps[index],), seed=seed)
 
     def steps_to(self, last: Step | None) -> tuple[Step, ...]:
         """The steps that decide what `last` gives."""
@@ -133,6 +156,7 @@ class Checks:
     rtol: float | None = None
     atol: float | None = None
     invariants: tuple[Callable[[Any], object], ...] = ()
+    normalize: Callable[[Any], Any] | None = None
     initial_weights: bool = False
     # Off the CPU, the sides draw different dropout masks from one seed, and both are right.
     fuses_dropout: bool = False
@@ -164,6 +188,9 @@ class Port:
     takes: frozenset[str] = frozenset()  # of `weights` and `weights_file`, in its expression
     # Given a test for trials that differ, finds the simplest one.
     shrink: Callable[[Callable[[Trial], bool]], Trial | None] | None = None
+    vary: frozenset[Vary] | None = None  # None if the user has not said
+    step_of: Callable[[Call], Step] | None = None  # for a call that is not among its inputs
+    built: Callable[..., Any] | None = None  # in the place of C++ that has to be compiled
 
 
 Show = Callable[[Any], str]

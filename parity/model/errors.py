@@ -4,6 +4,7 @@ import signal
 from typing import Literal
 
 SideName = Literal["Python", "C++"]
+CANNOT_LOAD = "The extension cannot be loaded: "  # starts the last words of such a worker
 
 
 class ParityError(Exception):
@@ -34,9 +35,15 @@ class WorkerLost(ParityError):
     """A side crashed, ran out of memory, or was stopped."""
 
     def __init__(
-        self, how: str, side: SideName = "C++", timed_out: bool = False, by_assert: bool = False
+        self,
+        how: str,
+        side: SideName = "C++",
+        timed_out: bool = False,
+        by_assert: bool = False,
+        line: str = "",
     ) -> None:
-        super().__init__(how, side, timed_out, by_assert)
+        super().__init__(how, side, timed_out, by_assert, line)
+        self.line = line  # of the user's C++, if a sanitizer knows it
         self.how, self.side, self.timed_out = how, side, timed_out
         self.by_assert = by_assert  # of a device, which is how its kernels refuse a call
 

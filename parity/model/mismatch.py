@@ -86,6 +86,8 @@ class Mismatch:
     tolerances: tuple[float, float] | None = None  # (rtol, atol), if the user's were applied
     blame: Blame | None = None
     hints: tuple[str, ...] = ()
+    is_of_place: bool = False  # the strides of a result, or the memory that it shares
+    is_tie: bool = False  # both sides' indices pick equal values
 
     @property
     def is_of_gradient(self) -> bool:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from parity.values.snapshot import Snapshot
 
 CONSTRUCTION = -1  # its index among the steps of a trial
+# A tensor's address, the bytes of one element, its sizes and its strides.
+Place = tuple[int, int, Sequence[int], Sequence[int]]
 
 
 @dataclass(slots=True)
@@ -40,13 +42,31 @@ class Observation:
     fault: str | None = None
     # Only from C++, on request: the tensors that its operators saw, as in cpp/src/recorder.h.
     operators: Sequence[tuple[str, Snapshot, Sequence[float], Any]] = ()
-    # Only from Python: whether it raised a TypeError; for invariants, the output in its own types.
+    is_differentiable: bool = field(default=False, compare=False)  # by its output's own claim
+    # In a probe: where the results, the arguments and the results of the call before lie.
+    places: Sequence[Sequence[Place | None]] = field(default=(), compare=False)
+    # Only from C++ that took raw buffers: an argument, and the bytes written before and after it.
+    overruns: Sequence[tuple[str, int, int]] = field(default=(), compare=False)
+    took_pointers: bool = field(default=False, compare=False)  # which have no length
+    # Only from an exported model, as in cpp/include/parity/call.h.
+    runtime: str = field(default="", compare=False)
+    is_flat: bool = field(default=False, compare=False)
+    # The output as the call returned it, alone in a tuple, if `output` has been adapted since.
+    returned: tuple[Any] | None = field(default=None, compare=False)
+    # Only from Python: whether it raised a TypeError; for the user, the output in its own types.
     is_ill_typed: bool = field(default=False, compare=False)
     original: Any = field(default=None, compare=False)
 
     @property
     def raised(self) -> bool:
         return self.error is not None or self.backward_error is not None
+
+    @property
+    def raw_output(self) -> Any:
+        return self.returned[0] if self.returned else self.output
+
+    def adapt(self, output: Any) -> None:
+        self.returned, self.output = (self.raw_output,), output
 
     @property
     def drew(self) -> bool:
@@ -80,6 +100,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()  # why an agreement would prove little
     layers: tuple[Layer, ...] = ()
+    weight_bytes: int = 0  # of what a construction has made
     curves: tuple[Sequence[float | None], ...] = ()  # of a trace's numbers, in Python and in C++
 
     @property

@@ -45,7 +45,7 @@ class Difference:
     python_raises: bool = False
     is_fatal: bool = False  # a side crashed or timed out
     cause: Cause | None = None
-    case: str = ""  # from a search: the text of a case that shows it
+    case: str = ""  # the text of a case or of an input that shows it
     is_of_module: bool = False  # so that its mode matters
     # The value at each step, in Python and in C++. None stands for one that is not finite.
     curves: tuple[Sequence[float | None], ...] = field(default=(), hash=False)
@@ -55,6 +55,7 @@ class Difference:
     python_line: str | None = None  # as `file:line`
     cpp_line: str | None = None
     diagnosis: Diagnosis | None = None
+    variation: str = ""  # how its call was derived from one of the user's
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ class Result:
     hidden_fault: dict[str, float] = field(default_factory=dict, hash=False)
     asserts: dict[str, int] = field(default_factory=dict, hash=False)  # of a device, by their side
     restart_seconds: float = 0  # that those cost
+    variations: dict[str, int] = field(default_factory=dict, hash=False)  # by what came of them
+    unsupported: tuple[str, ...] = ()  # those that C++ refuses
 
     @property
     def is_unusable(self) -> bool:

@@ -229,7 +229,8 @@ class Checker:
                 if item.declared.is_dict and "::" in api and api not in self._tracker.rows:
                     message = f"{_short(path)} has no row for {api}. Add the line `{api}|Yes|No`."
                     item.declared = _failing(item.declared, message)
-        self._session = Session(Toolchain.from_environment(), Cache.from_environment(), timeout)
+        toolchain, cache = Toolchain.from_environment(), Cache.from_environment()
+        self._session = Session(toolchain, cache, timeout, config.getoption("parity_sanitize"))
         self._session.load(item.declared for item in items)
 
     def _expectation(self, item: ParityItem) -> Expectation:

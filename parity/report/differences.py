@@ -99,7 +99,7 @@ def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
         symptom=symptom_of(mismatch),
         budgets=budgets if budgets and math.isfinite(budgets) else None,
         python_line=(blame and blame.python_line) or None,
-        cpp_line=(blame and blame.cpp_line) or None,
+        cpp_line=(fact.line if isinstance(fact, WorkerLost) else blame and blame.cpp_line) or None,
         diagnosis=Diagnosis(blame.change.text, False) if blame and blame.change else None,
     )
 

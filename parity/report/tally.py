@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -15,9 +17,11 @@ from parity.report.differences import Explain, differences_in, place_of
 from parity.report.evidence import Evidence
 from parity.report.wording import show
 from parity.run.coverage import OptionCoverage
+from parity.values.tensors import tensors_in
 
 _KEPT_WITH_CAUSE, _KEPT_WITHOUT = 3, 50  # differing samples in a result
 _KEPT_REASONS = 20
+_VARIED_CALLS, _SHOWN_REFUSALS = 3, 6
 _WORST_FIRST: tuple[Status, ...] = ("timeout", "crash", "differ")
 
 
@@ -47,7 +51,15 @@ class Tally:
         self.notes: dict[str, None] = {}
         self.changes: dict[object, Change] = {}  # each once
         self.first_differing: Trial | None = None
-        self._caveats: dict[str, None] = {}
+        self.agreeing: list[
+            tuple[Trial, Outcome]
+        ] = []  # of a port: a few calls, each of its own form
+        self.first_wrong: tuple[Trial, Outcome] | None = None  # that can run again by itself
+        self.weight_bytes = 0
+        self.variations: Counter[str] = Counter()
+        self.unsupported: dict[str, list[str]] = {}  # the variations, by C++'s message
+        self._forms: set[object] = set()
+        self.caveats: dict[str, None] = {}
         self._layers: tuple[Layer, ...] = ()
         self._kept: Counter[tuple[frozenset[Cause | None], bool]] = Counter()
         self._aspects: set[Aspect] = set()
@@ -93,7 +105,7 @@ class Tally:
         if python.error is not None and checks.python_must_run:
             raise CaseError(f"Its Python side raises {python.error}")
         self.notes.update(dict.fromkeys(outcome.notes))
-        self._caveats.update(dict.fromkeys(outcome.caveats))
+        self.caveats.update(dict.fromkeys(outcome.caveats))
         self._layers = self._layers or outcome.layers
         if outcome.lost:
             self.crashes += 1
@@ -105,7 +117,48 @@ class Tally:
             self._aspects.update(() if trial.is_sweep else _aspects_of(outcome))
         if outcome.lost or outcome.mismatches:
             self._add_differences(trial, outcome)
+        if self._case.port and not trial.is_trace:
+            self._keep(trial, outcome)
         return True
+
+    def _keep(self, trial: Trial, outcome: Outcome) -> None:
+        """For the calls that are derived from it."""
+        self.weight_bytes = max(self.weight_bytes, outcome.weight_bytes)
+        step, cpp = outcome.step, outcome.cpp
+        if not (step and cpp and cpp.error is None and outcome.python.error is None):
+            return
+        # An object's later calls may depend on its earlier ones.
+        stands_alone = not (trial.construction and outcome.index)
+        if outcome.mismatches:
+            self.first_wrong = self.first_wrong or ((trial, outcome) if stands_alone else None)
+        elif len(self.agreeing) < _VARIED_CALLS and (stands_alone or self.agreeing):
+            form = step.mode, *((t.dim(), t.dtype) for t in tensors_in((step.args, step.kwargs)))
+            if form not in self._forms and outcome.is_conclusive:
+                self._forms.add(form)
+                self.agreeing.append((trial, outcome))
+
+    def add_derived(self, trial: Trial, outcome: Outcome, variation: str, pasted: str = "") -> None:
+        """A call that is not among the user's own, and that differs."""
+        start = len(self.differences)
+        self.add_trial(replace(trial, is_repeat=True), [outcome])
+        self.differences[start:] = [
+            replace(item, variation=variation, case=pasted) for item in self.differences[start:]
+        ]
+
+    def _variation_notes(self) -> Iterator[str]:
+        if self._case.port and self._case.port.vary and (self.variations or not self.statuses):
+            counts = ", ".join(f"{n} {what}" for what, n in sorted(self.variations.items()))
+            yield f"variations: {counts or 'none'}"
+            yield from (f"unsupported: {text}" for text in self._unsupported()[:_SHOWN_REFUSALS])
+
+    def _unsupported(self) -> tuple[str, ...]:
+        alike: dict[str, tuple[str, list[str]]] = {}
+        for message, texts in self.unsupported.items():
+            alike.setdefault(re.sub(r"\d+|\(.*?\)", "", message), (message, []))[1].extend(texts)
+        return tuple(
+            f"{texts[0]}{f' and {len(texts) - 1} more' * (len(texts) > 1)}: {message}"
+            for message, texts in alike.values()
+        )
 
     def _add_differences(self, trial: Trial, outcome: Outcome) -> None:
         case = self._case
@@ -175,7 +228,7 @@ class Tally:
         doubts = (
             evidence.caveats() if status == "agree" and not (is_survey and evidence.proving) else ()
         )
-        caveats = (*doubts, *self._caveats)
+        caveats = (*doubts, *self.caveats)
         return replace(
             blank,
             status=status,
@@ -185,7 +238,14 @@ class Tally:
             distinct_samples=self._distinct,
             proving_samples=evidence.proving,
             differing_samples=self.differing,
-            notes=(*caveats, *self.notes, *evidence.notes(self._case.checks, not is_survey)),
+            notes=(
+                *caveats,
+                *self.notes,
+                *evidence.notes(self._case.checks, not is_survey),
+                *self._variation_notes(),
+            ),
+            variations=dict(sorted(self.variations.items())),
+            unsupported=self._unsupported(),
             caveats=caveats,
             excuses={str(name): count for name, count in sorted(evidence.excuses.items())},
             hidden_fault={kind: float(f"{share:.3g}") for kind, share in evidence.hidden.items()},

@@ -55,6 +55,8 @@ def call_rows(differences: list[Difference]) -> list[str]:
     if first.call:
         mode = f"   in {first.mode} mode" if first.is_of_module and first.mode != "as_built" else ""
         rows += [_row("Python", first.call + mode), _row("C++", first.cpp_call)]
+    if first.variation:
+        rows += [_row("varied", first.variation), *[_row("input", first.case)] * bool(first.case)]
     # Values of one kind, such as the items of a list, differ by the thousand.
     kinds: dict[object, list[Difference]] = defaultdict(list)
     for item in differences:
@@ -87,7 +89,9 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
     lines = [", ".join([f"{result.api} {headline} on {result.device}", *dtypes])]
     calls = [
         list(group)
-        for _, group in groupby(dict.fromkeys(shown), lambda item: (item.call, item.mode))
+        for _, group in groupby(
+            dict.fromkeys(shown), lambda item: (item.call, item.mode, item.variation)
+        )
     ]
     # Calls that go wrong at the same lines say the same.
     places: dict[object, list[Difference]] = {}

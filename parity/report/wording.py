@@ -132,6 +132,8 @@ def symptom_of(mismatch: Mismatch) -> str:
 def show(trial: Trial, value: Any) -> str:
     if isinstance(value, torch.Tensor):
         return f"{dtype_name(trial.dtype_of(value))}{list(value.shape)}"
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}{list(value.shape)}"
     if isinstance(value, Nested):
         given = value.options.named_arguments().items()
         return f"{value.python.__name__}({', '.join(f'{k}={show(trial, v)}' for k, v in given)})"

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
 from parity.judge.doubt import Doubts, plainly
+from parity.judge.forms import match_forms
 from parity.locate.backward import blame_backward
 from parity.locate.blame import blame, is_of_result, standing_of
 from parity.locate.causes import Recording, causes_in
@@ -45,15 +47,15 @@ def _is_of_gradient(mismatch: Mismatch) -> bool:
     return mismatch.is_of_gradient and bool(mismatch.where)
 
 
-def _results(seen: Observation) -> list[Snapshot]:
-    return [*leaves_in(seen.output, Snapshot), *seen.arguments]
+def _results(seen: Observation, is_normalized: bool) -> list[Snapshot]:
+    output = seen.raw_output if is_normalized else seen.output
+    return [*leaves_in(output, Snapshot), *seen.arguments]
 
 
 def _paired_results(
-    nodes: Sequence[Node], python: Observation, cpp: Observation
+    nodes: Sequence[Node], ours: list[Snapshot], theirs: list[Snapshot]
 ) -> Iterator[tuple[Node, torch.Tensor | None]]:
     """The node of each result, which is the last one with its contents."""
-    ours, theirs = _results(python), _results(cpp)
     for place, snapshot in enumerate(ours):
         other = theirs[place] if len(ours) == len(theirs) else None
         form = snapshot.shape, snapshot.dtype
@@ -72,7 +74,7 @@ def _construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
         built = cpp.construct()
     if not isinstance(built, Observation) or built.raised:
         raise CaseError("The port's object could be made only once.")
-    return WeightLink(case, python, cpp)
+    return WeightLink(case, python, cpp, built.runtime)
 
 
 def _record(
@@ -82,6 +84,7 @@ def _record(
     wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
     backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
     tape, streams, results = Tape(backend.device, backward), {}, dict[Node, torch.Tensor | None]()
+    values = partial(_results, is_normalized=bool(case.checks.normalize))
     python: PythonSide = python_side(
         case,
         replace(trial, altered=None),
@@ -102,14 +105,15 @@ def _record(
             theirs = cpp.recorded_step(index, arguments, sorted(sizes - {0}), backward)
             if not (isinstance(ours, Observation) and isinstance(theirs, Observation)):
                 return None
+            match_forms(ours, theirs, arguments)
             # A side that keeps a state would now show a difference which the case does not have.
             first = None if wrong else doubts.get(index)
-            if first and first.cpp and _results(theirs) != _results(first.cpp):
+            if first and first.cpp and values(theirs) != values(first.cpp):
                 return None
-            if first and _results(ours) != _results(first.python):
+            if first and values(ours) != values(first.python):
                 return None
             streams[index] = Stream(theirs.operators)
-            own = dict(_paired_results(nodes, ours, theirs))
+            own = dict(_paired_results(nodes, values(ours), values(theirs)))
             results |= own or dict.fromkeys([n for n in tape.escaped if n.step == index][-1:])
     warm_up = steps[0] if trial.is_trace and steps[0] else None
     return Recording(tape, streams, results, wrong, case.checks.rtol or 0, warm_up)
@@ -179,7 +183,12 @@ def is_surveyed(case: Case, trial: Trial, outcome: Outcome) -> bool:
     """The first call of an object whose `rtol` says that it has a lower precision than Python."""
     is_first = case.port and trial.construction and not (outcome.index or trial.is_repeat)
     is_unequal = outcome.cpp and outcome.cpp.output != outcome.python.output
-    return bool(is_first and is_unequal and (case.checks.rtol or 0) > _WIDE and not trial.altered)
+    return bool(
+        is_first
+        and is_unequal
+        and (case.checks.rtol or 0) > _WIDE
+        and not (trial.altered or trial.probe)
+    )
 
 
 def survey(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
@@ -202,9 +211,10 @@ class Locator:
     def locate(self, case: Case, trial: Trial, backend: Backend, doubts: Doubts) -> None:
         failed = [doubts[n] for n in sorted(doubts) if n != CONSTRUCTION and doubts[n].mismatches]
         # A changed original is only being judged, and is known to fail if a call does.
-        if trial.is_sweep or not self.trials_left or (trial.altered and failed):
+        if trial.is_sweep or trial.probe or not self.trials_left or (trial.altered and failed):
             return
-        steps = _steps(trial, doubts)
+        # What `normalize` forgives may well be a difference in some layer.
+        steps = _steps(trial, doubts) if failed or not case.checks.normalize else []
         self.trials_left -= bool(steps)
         with _at_no_risk(doubts.values()):
             if steps:

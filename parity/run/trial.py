@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from parity.judge.doubt import Doubts
+from parity.judge.forms import match_forms
 from parity.judge.judge import Judge, Magnitudes
 from parity.locate.loader import explain_loading, loaded_weights
 from parity.model.case import Case, Trial
@@ -23,7 +24,7 @@ from parity.run.gradients import (
 from parity.run.locate import Locator, is_surveyed, survey
 from parity.run.replay import Replayer, python_side
 from parity.sides.cpp import CppSide
-from parity.sides.giving import giving_weights
+from parity.sides.giving import giving_weights, modules_in
 from parity.sides.link import WeightLink
 from parity.sides.original import Original
 from parity.sides.side import Backend, HoldsWeights, observed
@@ -117,6 +118,8 @@ class TrialRun:
         is_kernels = has_asserted or would_assert(error) or not self._case.port
         if error is not None and is_kernels and isinstance(cpp, WorkerLost) and cpp.by_assert:
             cpp, has_asserted = Observation(error=str(cpp)), True
+        if self._case.port and isinstance(python, Observation) and isinstance(cpp, Observation):
+            match_forms(python, cpp, arguments)
         outcome = self._judge.compare(index, step, python, cpp, arguments.labels)
         self._has_lost_its_object = has_asserted and self.trial.construction is not None
         if self._has_lost_its_object and self.trial.is_trace and self.trial.steps[index + 1 :]:
@@ -157,7 +160,9 @@ class TrialRun:
             return built, False
         if not (isinstance(self._python, Original) and isinstance(self.cpp, HoldsWeights)):
             return built, _have_same_weights(built.python, built.cpp)
-        self._link = WeightLink(self._case, self._python, self.cpp)
+        self._link = WeightLink(self._case, self._python, self.cpp, built.cpp.runtime)
+        modules = modules_in(self._python.subject).values()
+        built.weight_bytes = sum(weight.nbytes for each in modules for weight in each.parameters())
         pairing = self._link.pairing
         built.notes, built.caveats = tuple(pairing.notes), tuple(pairing.caveats)
         built.mismatches = list(pairing.mismatches)
@@ -262,7 +267,7 @@ class TrialRun:
             return []
         # The layout may explain why the random numbers differ. Without it, they have to agree.
         is_strided = not all(arguments.is_contiguous for arguments in self._arguments)
-        if is_strided and not all(outcome.is_conclusive for outcome in held):
+        if is_strided and not trial.probe and not all(outcome.is_conclusive for outcome in held):
             self.follow_ups.append(replace(trial, make_contiguous=True, is_repeat=True))
             held = [] if case.port else held
         return list(map(self._finished, held))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from parity.report.differences import Explain, differences_in
 from parity.report.tally import Tally
 from parity.run.executor import run_trials
 from parity.run.fresh import with_fresh_inputs
+from parity.session.second_look import SecondLook
 from parity.sides.side import Backend
 
 _MOST_CRASHES = 10  # of one port, since each costs a new worker
@@ -75,6 +77,19 @@ def _prove(case: Case, backend: Backend, explain: Explain, tally: Tally) -> None
         tally.mark_as_proven(count)
 
 
+def _look_again(case: Case, backend: Backend, tally: Tally, seconds: float) -> None:
+    look = SecondLook(case, backend, tally, seconds)
+    if reviewed := next(iter(tally.agreeing), tally.first_wrong):
+        alone = reviewed[0].from_step(reviewed[1].index)
+        tally.notes.update(dict.fromkeys(backend.review(case, alone)))
+    if not tally.statuses:
+        look.search()
+    elif tally.first_wrong and not any(
+        d.diagnosis and d.diagnosis.proven for d in tally.differences
+    ):
+        look.explain(*tally.first_wrong)
+
+
 def check(
     case: Case, backend: Backend, explain: Explain, blank: Result, raises_a_crash: bool = False
 ) -> Result:
@@ -86,11 +101,15 @@ def check(
     case = replace(case, is_expected=is_expected if blank.source == "derived" else None)
     tally = Tally(case, explain, backend.device)
     try:
+        started = time.monotonic()
         _run(case, backend, tally, raises_a_crash)
+        seconds = time.monotonic() - started
         if case.port and case.port.shrink and tally.statuses == {"differ"}:
             _shrink(case, backend, explain, tally)
         if tally.changes and tally.statuses == {"differ"}:
             _prove(case, backend, explain, tally)
+        if case.port:
+            _look_again(case, backend, tally, seconds)
     except WorkerLost as lost:
         if not tally.statuses or (raises_a_crash and lost.is_crash_of_cpp):
             raise

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeGuard
 
 import torch
 
@@ -22,11 +24,14 @@ from parity.model.errors import WorkerLost
 from parity.model.result import Result
 from parity.report.differences import Explain
 from parity.session.check import check
+from parity.session.devices import works_in_a_fork
 from parity.session.failures import stopped_by
 from parity.sides.accelerator import running_on
+from parity.sides.built import BuiltPorts
 from parity.sides.cpp import backend_on
 from parity.sides.worker import Worker, threads_per_side
 from parity.system.forks import earlier
+from parity.system.sanitizers import sanitizer_environment
 from parity.system.spare import Spare
 from parity.system.toolchain import Toolchain
 from parity.values import spool
@@ -36,6 +41,7 @@ _UNCONFIRMED = (
     "C++ crashed once, but not again in a fresh worker: an earlier case may have damaged memory or "
     "left a thread running"
 )
+_NOT_SANITIZED = "it is built already, so --parity-sanitize does not reach it"
 
 
 @contextmanager
@@ -48,8 +54,16 @@ def _in_folder(case: Case) -> Iterator[None]:
         os.chdir(previous)
 
 
+def _is_built(case: Case | Exception) -> TypeGuard[Case]:
+    return isinstance(case, Case) and bool(case.port and case.port.built)
+
+
 class Session:
-    def __init__(self, toolchain: Toolchain, cache: Cache, timeout: float) -> None:
+    def __init__(
+        self, toolchain: Toolchain, cache: Cache, timeout: float, sanitizes: bool = False
+    ) -> None:
+        self._sanitizers = sanitizer_environment(toolchain) if sanitizes else {}
+        self._built: BuiltPorts | None = None
         self._toolchain = toolchain
         self._cache = cache
         self._timeout = timeout
@@ -62,14 +76,20 @@ class Session:
         self._spare: Spare | None = None
         spool.folder()  # made here, so that this process deletes it and no fork has to
 
+    def _as_configured(self, case: Case) -> Case:
+        if self._sanitizers and (case.port or case.project != Project()):
+            return replace(case, project=replace(case.project, is_sanitized=True))
+        return case
+
     def load(self, declarations: Iterable[Declaration]) -> None:
         for declaration in dict.fromkeys(declarations):
             try:
                 with isolated(seed_of(declaration.name), torch.get_default_dtype()):
-                    case = self._cases[declaration] = declaration.load()
+                    case = self._cases[declaration] = self._as_configured(declaration.load())
             except Exception as error:
                 self._cases[declaration] = error
-            else:
+                continue
+            if not _is_built(case):
                 self._first_cases.setdefault(case.project, declaration.name)
                 entries = (case.entry, *case.helpers)
                 self._entries[case.project] |= {entry.symbol: entry for entry in entries}
@@ -106,7 +126,11 @@ class Session:
             library = self._extensions[project].library
             assert library
             self._workers[project, device] = Worker(
-                library, self._toolchain.torch_lib, device, self.threads
+                library,
+                self._toolchain.torch_lib if project.libtorch else None,
+                device,
+                self.threads,
+                self._sanitizers if project.is_sanitized else None,
             )
         return self._workers[project, device]
 
@@ -132,6 +156,25 @@ class Session:
             worker.stop()
         return result
 
+    def _fork_while_clean(self, device: str) -> None:
+        """Before the first case of any kind, after which no fork could use an accelerator."""
+        # Only the derived cases have bad inputs.
+        if not self._spare and any(declared.source == "derived" for declared in self._cases):
+            self._spare = Spare()
+        if not self._built and (built := list(filter(_is_built, self._cases.values()))):
+            self._built = BuiltPorts(built, self.threads, self._timeout, works_in_a_fork([device]))
+
+    def _guarded(self, run: Callable[[Result], Result], case: Case, blank: Result) -> Result:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        try:
+            with _in_folder(case), running_on(blank.device):
+                return run(blank)
+        except Exception as error:
+            return stopped_by(error, blank)
+        finally:
+            torch.set_num_threads(threads)
+
     def check(
         self, declaration: Declaration, blank: Result, expectation: Expectation
     ) -> tuple[Result, str]:
@@ -139,25 +182,26 @@ class Session:
         case = self._cases[declaration]
         if isinstance(case, Exception):
             return stopped_by(case, blank), ""
+        self._fork_while_clean(blank.device)
+        seed = seed_of(declaration.name)
+        if self._built and _is_built(case):
+            backend, notes = (
+                self._built.backend(blank.device),
+                [_NOT_SANITIZED] * bool(self._sanitizers),
+            )
+            with isolated(seed, torch.get_default_dtype()):
+                result = self._guarded(
+                    partial(check, case, backend, expectation.explain), case, blank
+                )
+            return replace(result, notes=(*result.notes, *notes)), ""
         if message := self._build_error(declaration, case):
             return replace(blank, status="build_error", message=message), ""
 
-        # Only the derived cases have bad inputs. It is made before the first case of any kind.
-        if not self._spare and any(declared.source == "derived" for declared in self._cases):
-            self._spare = Spare()
-        worker, threads = self._worker(case.project, blank.device), torch.get_num_threads()
+        worker = self._worker(case.project, blank.device)
         if expectation.may_crash:  # which a used worker would have to run twice
             worker.stop()
-        torch.set_num_threads(self.threads)
-        try:
-            with _in_folder(case), running_on(blank.device):
-                result = self._confirmed(
-                    case, worker, expectation.explain, blank, seed_of(declaration.name)
-                )
-        except Exception as error:
-            result = stopped_by(error, blank)
-        finally:
-            torch.set_num_threads(threads)
+        run = partial(self._confirmed, case, worker, expectation.explain, seed=seed)
+        result = self._guarded(run, case, blank)
         asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
         result = replace(
             result,
@@ -169,6 +213,8 @@ class Session:
     def close(self) -> None:
         if self._spare:
             self._spare.close()
+        if self._built:
+            self._built.close()
         for worker in self._workers.values():
             worker.close()
         for extension in self._extensions.values():

@@ -21,7 +21,7 @@ from parity.system.spare import Spare
 from parity.values.crossing import NamedItems
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import map_leaves
-from parity.values.wire import Arguments, Command, decode_response
+from parity.values.wire import Arguments, Command, decode_response, observation_of
 
 
 def _decoded(response: bytes | WorkerLost) -> Answer:
@@ -93,7 +93,7 @@ class CppSide:
             return
         [whole] = map(_decoded, responses)
         if isinstance(whole, Observation):
-            self._answers += (Observation(**fields) for fields in whole.output)
+            self._answers += map(observation_of, whole.output)
         elif whole.timed_out:
             rest = len(self._trial.steps) - start - 1
             how = f"{whole.how}, at this call or one of the next {rest}"
@@ -128,9 +128,11 @@ class CppSide:
     def recorded_step(
         self, index: int, arguments: Arguments, sizes: Sequence[int], backward: bool
     ) -> Answer:
-        return self._ask(
-            arguments, self._trial.seed_of_step(index), backward=backward, record=sizes
-        )
+        seed = self._trial.seed_of_step(index)
+        seen = self._ask(arguments, seed, backward=backward, record=sizes)
+        if isinstance(seen, Observation) and seen.error is None and seen.absent is None:
+            _add_unwritten(seen, arguments)
+        return seen
 
     def line_of(self, stack: Any) -> str:
         frames = ((library or self.worker.library_path, offset) for library, offset in stack)
@@ -169,4 +171,5 @@ class CppSide:
 
 
 def backend_on(worker: Worker, spare: Spare | None = None) -> Backend:
-    return Backend(worker.device, partial(CppSide, worker), spare.in_fork if spare else in_fork)
+    forking = spare.in_fork if spare else in_fork
+    return Backend(worker.device, partial(CppSide, worker), forking, worker.renew)

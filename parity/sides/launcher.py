@@ -6,7 +6,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -23,7 +23,12 @@ class Launcher:
     """One server lives at a time. worker_main.py is the other end."""
 
     def __init__(
-        self, files: Sequence[BinaryIO], settings: Sequence[str], log: BinaryIO, threads: int
+        self,
+        files: Sequence[BinaryIO],
+        settings: Sequence[str],
+        log: BinaryIO,
+        threads: int,
+        variables: Mapping[str, str],
     ) -> None:
         self._orders, theirs = socket.socketpair()
         self._reports = Connection(os.dup(self._orders.fileno()))
@@ -31,7 +36,7 @@ class Launcher:
         self._status: int | None = None
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
         # Or importing torch would register kernels written in Python, which no C++ program has.
-        environment = os.environ | limits | {"TORCH_DISABLE_NATIVE_JIT": "1"}
+        environment = os.environ | limits | {"TORCH_DISABLE_NATIVE_JIT": "1", **variables}
         with theirs:
             numbers = [theirs.fileno(), *(file.fileno() for file in files)]
             self._process = subprocess.Popen(

@@ -28,8 +28,9 @@ def keep_tensors(module: nn.Module, undo: ExitStack) -> None:
         if isinstance(part, nn.RNNBase):  # which keeps a list of them
             undo.callback(setattr, part, "_flat_weights", part._flat_weights)
             undo.callback(setattr, part, "_flat_weight_refs", part._flat_weight_refs)
-        undo.callback(part._parameters.update, dict(part._parameters))
-        undo.callback(part._buffers.update, dict(part._buffers))
+        for slots in (part._parameters, part._buffers):  # in TorchScript, these are no dicts
+            for name, tensor in slots.items():
+                undo.callback(slots.__setitem__, name, tensor)
     for parameter in module.parameters():
         undo.callback(setattr, parameter, "grad", parameter.grad)
         parameter.grad = None

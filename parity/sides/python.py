@@ -16,11 +16,13 @@ from torch import nn
 from parity.judge.doubt import Around, plainly
 from parity.model.case import Case, Nested, Replaced, Step, Trial
 from parity.model.errors import CaseError, WorkerLost
-from parity.model.observation import CONSTRUCTION, Answer, Observation
+from parity.model.observation import CONSTRUCTION, Answer, Observation, Place
 from parity.sides.asserts import contained, fingerprint
+from parity.sides.backward import run_backward
 from parity.sides.moving import move
 from parity.system.watchdog import watchdog
 from parity.values.crossing import MAX_ITEMS, plain_result
+from parity.values.dressing import normalized
 from parity.values.placement import run_on
 from parity.values.seeding import generator_states
 from parity.values.snapshot import Snapshot
@@ -31,8 +33,6 @@ _WEIGHT_NOISE = 0.1
 _OUT_OF_MEMORY = ("DefaultCPUAllocator:", "out of memory", "std::bad_alloc")
 # Of a step that runs under a watcher of the judge's, for the watchdog.
 _SLOWDOWN = 20
-# Apart from the default generator, whose draws belong to the code under test.
-_OWN_GENERATOR = torch.Generator()
 _SEEDS_APART = 1_000_003
 
 # Each tensor to pass, with the leaf that collects its gradient.
@@ -56,26 +56,10 @@ def _refusal(error: Exception) -> Answer:
     return Observation(error=message, is_ill_typed=type(error) is TypeError)
 
 
-def _backward(output: Any, seed: int) -> None:
-    roots, cotangents = [], []
-    for number, tensor in enumerate(tensors_in(output), start=seed + 1):
-        if tensor.requires_grad:
-            wide = torch.complex128 if tensor.is_complex() else torch.float64
-            generator = _OWN_GENERATOR.manual_seed(number)
-            drawn = torch.randn(tensor.shape, generator=generator, dtype=wide)
-            roots.append(tensor)
-            cotangents.append(drawn.to(tensor.device, tensor.dtype))
-    if roots:
-        # What Tensor.backward calls, after a shape check that spends 0.7 s importing sympy.
-        torch.autograd.Variable._execution_engine.run_backward(
-            tuple(roots),
-            tuple(cotangents),
-            keep_graph=True,
-            create_graph=False,
-            inputs=(),
-            allow_unreachable=True,
-            accumulate_grad=True,
-        )
+def _place_of(tensor: torch.Tensor) -> Place | None:
+    if tensor.layout != torch.strided or not tensor.numel() or tensor._is_zerotensor():
+        return None
+    return tensor.data_ptr(), tensor.element_size(), tensor.shape, tensor.stride()
 
 
 def _own_copy(arguments: Arguments, tensors: Copies, value: Any) -> Any:
@@ -86,7 +70,7 @@ def _own_copy(arguments: Arguments, tensors: Copies, value: Any) -> Any:
         args, kwargs = map_leaves((value.options.args, dict(value.options.kwargs)), own)
         made = partial(value.python, *args, **kwargs)
         return made() if value.is_module else made
-    return copy.copy(value) if isinstance(value, np.ndarray | set | list) else value
+    return copy.copy(value) if isinstance(value, np.ndarray | set | list | bytearray) else value
 
 
 class PythonSide:
@@ -100,6 +84,7 @@ class PythonSide:
         self.subject: Any = trial.python
         self.module: nn.Module | None = None
         self._given: dict[str, torch.Tensor] = {}
+        self.earlier_results: list[torch.Tensor] = []  # of a probe
 
     def arguments(self, index: int) -> Arguments:
         return Arguments(self._trial, self._trial.steps[index])
@@ -176,7 +161,7 @@ class PythonSide:
         built = self._build()
         if self.module is not None and isinstance(built, Observation):
             self._observe_state(built)
-            generator = _OWN_GENERATOR.manual_seed(self._trial.seed)
+            generator = torch.Generator().manual_seed(self._trial.seed)
             for parameter in self.module.parameters():
                 # An expanded tensor, which an option may have brought, cannot be written to.
                 if parameter.is_floating_point() and 0 not in parameter.stride():
@@ -265,21 +250,40 @@ class PythonSide:
         except Exception as error:
             return _refusal(error)
         convert = self._case.as_cpp_returns
+        if like and like.is_flat:
+            flat = list(tensors_in(original))
+            original = flat[0] if len(flat) == 1 else flat
         with watchdog:  # a generator inside it may never end
-            output = plain_result(convert(original) if convert else original, like and like.output)
+            given = convert(original) if convert else original
+            output = plain_result(given, like and like.raw_output)
 
-        seen = Observation(original=original if checks.invariants else None)
+        seen = Observation(original=original if checks.invariants or checks.normalize else None)
+        if self._trial.probe:
+            results = list(tensors_in(output))
+            groups = results, [tensor for tensor, _ in tensors], self.earlier_results
+            seen.places = [list(map(_place_of, group)) for group in groups]
+            self.earlier_results = results
         if before and not all(map(torch.equal, before, now := generator_states(self._device))):
             seen.generators = list(map(Snapshot.of, now))
         try:
             if backward and checks.gradients and not self._trial.is_sweep:
                 with watchdog, self._around(index):
-                    _backward(output, seed)
+                    leaves = [leaf for _, leaf in tensors if leaf is not None]
+                    seen.is_differentiable = run_backward(
+                        tensors_in(output), seed, leaves, self._trial.probe
+                    )
         except Exception as error:
             if isinstance(refusal := _refusal(error), WorkerLost):
                 return refusal
             seen.backward_error = refusal.error
         seen.output = map_leaves(output, self._snapshot)
+        if checks.normalize and seen.output is not None:
+            try:
+                with watchdog:
+                    seen.adapt(normalized(checks.normalize, seen.output, original))
+            except Exception as error:
+                problem = f"{type(error).__name__}: {error}"
+                raise CaseError(f"On Python's result, `normalize` raises {problem}") from error
         if tensors or (like and like.written):
             self._observe_arguments(seen, step, own, tensors, like)
         if self.module is not None:

@@ -69,6 +69,10 @@ class Backend:
     side: Callable[[Case, Trial], Side]
     # Runs Python where a crash costs nothing, for at most so many seconds.
     in_fork: Callable[[Callable[[], Any], float], Any] = in_fork
+    # Gives the side the time of a whole case again. If told so, it starts a new process too.
+    renew: Callable[[bool], None] = lambda restart: None
+    # What others have to say about the port, given one of its trials.
+    review: Callable[[Case, Trial], Sequence[str]] = lambda case, trial: ()
 
 
 def observed(answer: Answer | None) -> Observation | None:

@@ -7,20 +7,22 @@ import pickle
 import select
 import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import BinaryIO
 
 from parity.model.devices import ASSERT_MARK
-from parity.model.errors import CaseError, WorkerLost, how_it_ended
+from parity.model.errors import CANNOT_LOAD, CaseError, WorkerLost, how_it_ended
 from parity.sides import stand_in
 from parity.sides.launcher import Launcher
 from parity.system.forks import end_openmp_threads
 from parity.system.machine import MEGABYTE, available_memory, cores, positive_setting
+from parity.system.sanitizers import finding_in
 
 _WATCH_EVERY_MS = 50
-_MAX_LOG, _LOG_TAIL = 256 * MEGABYTE, 8000
+_MAX_LOG, _LOG_TAIL, _REPORT_TAIL = 256 * MEGABYTE, 8000, MEGABYTE
 # Loading libtorch is not the case's fault, so a short timeout does not cut it off.
 _START_ALLOWANCE = 10
 
@@ -31,7 +33,16 @@ def threads_per_side() -> int:
 
 
 class Worker:
-    def __init__(self, library: BinaryIO, torch_lib: Path, device: str, threads: int = 0) -> None:
+    def __init__(
+        self,
+        library: BinaryIO,
+        torch_lib: Path | None,
+        device: str,
+        threads: int = 0,
+        sanitizers: Mapping[str, str] | None = None,
+    ) -> None:
+        """`sanitizers` is their environment, if the library was built with them."""
+        self._sanitizers = sanitizers or {}
         self.device = device
         self._threads = threads or threads_per_side()
         self._torch_lib = torch_lib
@@ -54,13 +65,20 @@ class Worker:
         self._allowed = self._seconds_left = seconds
         self.asserts, self.restart_seconds = 0, 0.0
 
+    def renew(self, restart: bool) -> None:
+        """Gives it the time of a whole case again, and perhaps a new process."""
+        self._seconds_left = self._allowed
+        if restart:
+            self.stop()
+
     def _launch(self) -> Launcher:
         settings = [
-            str(self._torch_lib),
+            str(self._torch_lib or ""),
             self.device,
             stand_in.library_path * (self.device != "cpu"),
         ]
-        return Launcher([self._answers, self._library], settings, self._log, self._threads)
+        files = [self._answers, self._library]
+        return Launcher(files, settings, self._log, self._threads, self._sanitizers)
 
     def _start(self) -> None:
         if self._start_failure:
@@ -76,8 +94,8 @@ class Worker:
         try:
             self._wait_until_idle()
         except WorkerLost as lost:
-            if raised := [line for line in self._tail().splitlines() if "ImportError" in line]:
-                raise CaseError(f"The extension cannot be loaded: {raised[-1]}") from lost
+            if raised := [line for line in self._tail().splitlines() if CANNOT_LOAD in line]:
+                raise CaseError(raised[-1]) from lost
             message = f"{lost.how}, while the extension was loading (a static initialiser?)"
             self._start_failure = WorkerLost(message, timed_out=lost.timed_out)
             raise self._start_failure from lost
@@ -169,6 +187,10 @@ class Worker:
             raise WorkerLost(f"was stopped after printing {_MAX_LOG // MEGABYTE} MB")
 
     def _death(self, status: int | None) -> WorkerLost:
+        if self._sanitizers and (found := finding_in(self._tail(_REPORT_TAIL), self.library_path)):
+            self.take_output()
+            self._log.write(found[1][-_LOG_TAIL:].encode())
+            return found[0]
         if marked := [line for line in self._tail().splitlines() if ASSERT_MARK in line]:
             self.take_output()  # or it would be taken for the cause of the next crash too
             place = marked[-1].partition(ASSERT_MARK)[2].removeprefix(" triggered")
@@ -178,10 +200,10 @@ class Worker:
         last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings
         return WorkerLost(how + (f"; its last output: {last_words}" if last_words else ""))
 
-    def _tail(self) -> str:
+    def _tail(self, length: int = _LOG_TAIL) -> str:
         size = os.fstat(self._log.fileno()).st_size
-        tail = os.pread(self._log.fileno(), _LOG_TAIL, max(0, size - _LOG_TAIL))
-        return "[...]\n" * (size > _LOG_TAIL) + tail.decode(errors="replace")
+        tail = os.pread(self._log.fileno(), length, max(0, size - length))
+        return "[...]\n" * (size > length) + tail.decode(errors="replace")
 
     def take_output(self) -> str:
         """The end of what C++ has printed since the last time."""

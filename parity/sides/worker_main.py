@@ -1,8 +1,6 @@
 """Forks one server of an extension after another. Runs as a script, in a process of its own."""
 
 import ctypes
-import importlib.machinery
-import importlib.util
 import os
 import pickle
 import resource
@@ -18,11 +16,14 @@ from pathlib import Path
 # In place of this file's own folder, whose other files would hide modules.
 sys.path[0] = str(Path(__file__).parents[2])
 
+from parity.model.errors import CANNOT_LOAD  # noqa: E402
 from parity.system.parent import end_with  # noqa: E402
 
 
 def _load_torch(torch_lib: str, device: str, stand_in: str) -> None:
     """It starts no thread and opens no device, so a fork may follow."""
+    if device == "cpu" and not torch_lib:
+        return
     if device == "cpu":
         # Only importing torch finds the NVIDIA libraries that are not installed beside it.
         with suppress(OSError):
@@ -56,15 +57,21 @@ def _open_device(device: str, settings: ExitStack) -> Callable[[], None]:
     return wait
 
 
-def _serve(channel: int, answers: int, library: str, device: str) -> None:
+def _load_extension(library: int) -> Callable[[bytes], bytes]:
+    try:
+        serve = ctypes.CDLL(f"/proc/self/fd/{library}").parity_serve
+    except OSError as error:
+        sys.exit(f"{CANNOT_LOAD}{error}")
+    serve.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_void_p
+    serve.restype, size = ctypes.POINTER(ctypes.c_char), ctypes.c_size_t()
+    return lambda request: serve(request, len(request), ctypes.byref(size))[: size.value]
+
+
+def _serve(channel: int, answers: int, library: int, device: str) -> None:
     os.set_inheritable(channel, False)
     settings = ExitStack()
     wait_for_device = _open_device(device, settings)
-    loader = importlib.machinery.ExtensionFileLoader("parity_extension", f"/proc/self/fd/{library}")
-    spec = importlib.util.spec_from_loader(loader.name, loader)
-    assert spec
-    extension = importlib.util.module_from_spec(spec)
-    loader.exec_module(extension)
+    serve = _load_extension(library)
 
     connection = Connection(channel)
     # Answers go to a file, which never blocks, and which shows after a crash how far we came.
@@ -72,7 +79,7 @@ def _serve(channel: int, answers: int, library: str, device: str) -> None:
         while True:
             connection.send_bytes(b"idle")
             for request in connection.recv():
-                answer = extension.serve(request)
+                answer = serve(request)
                 wait_for_device()
                 pickle.dump(answer, file)
                 file.flush()
@@ -106,7 +113,7 @@ def main(
             reports.close()
             if served < first_shared:
                 _load_torch(torch_lib, device, stand_in)
-            return _serve(channel, int(answers), library, device)
+            return _serve(channel, int(answers), int(library), device)
         os.close(channel)
         reports.send(server)
         reports.send(os.waitstatus_to_exitcode(os.waitpid(server, 0)[1]))

@@ -167,8 +167,15 @@ def _flush() -> None:
 class Forks(Generic[Task, Answer]):
     """Up to `count` workers, each forked when it is first needed. `seconds` sets their watchdog."""
 
-    def __init__(self, work: Callable[[Task], Answer], count: int, seconds: float) -> None:
+    def __init__(
+        self,
+        work: Callable[[Task], Answer],
+        count: int,
+        seconds: float,
+        blames_any_crash: bool = False,
+    ) -> None:
         self._work, self._count, self._seconds = work, count, seconds
+        self._blames_any_crash = blames_any_crash  # even one in a worker that has run other tasks
         self._idle: list[_Fork[Task, Answer]] = []
         self._busy: dict[_Fork[Task, Answer], Task] = {}
 
@@ -199,7 +206,9 @@ class Forks(Generic[Task, Answer]):
                     fork.close()
                     runs_again, answer = fork.learn(answer), Death(1, answer.lesson)
                 elif isinstance(answer, Death):
-                    runs_again = fork.has_served and not answer.timed_out
+                    runs_again = fork.has_served and not (
+                        answer.timed_out or self._blames_any_crash
+                    )
                 else:
                     runs_again = False
                     self._idle.append(fork)

@@ -29,3 +29,29 @@ class Spare:
 
     def close(self) -> None:
         self._forks.close()
+
+
+class Server:
+    """Answers requests in one fork after another of this process as it is now."""
+
+    def __init__(self, serve: Callable[[bytes], bytes], seconds: float) -> None:
+        forks = Forks(serve, 1, seconds, blames_any_crash=True)
+
+        def relay(request: bytes) -> list[bytes | Death]:
+            if request:
+                return [next(forks.run([request]))[1]]
+            forks.close()
+            return [b""]
+
+        self._relay = Forks(relay, 1, 0)
+        self._relay.start_early()
+
+    def ask(self, request: bytes) -> bytes | Death:
+        _, answer = next(self._relay.run([request]))
+        return answer if isinstance(answer, Death) else answer[0]
+
+    def restart(self) -> None:
+        self.ask(b"")
+
+    def close(self) -> None:
+        self._relay.close()

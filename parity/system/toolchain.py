@@ -56,12 +56,17 @@ class Toolchain:
         return [self.runtime / "include", self.torch_include, self.frontend_include]
 
     @property
-    def flags(self) -> list[str]:
-        abi = int(torch.compiled_with_cxx11_abi())
+    def plain_flags(self) -> list[str]:
+        """For C, and for C++ without libtorch."""
         # One section for each function lets the linker drop the entries that are not wanted.
         sections = ["-ffunction-sections", "-fdata-sections"]
-        flags = ["-std=c++20", "-fPIC", f"-D_GLIBCXX_USE_CXX11_ABI={abi}", *sections]
-        for folder in [*self.include_dirs, self.python_include]:
+        return ["-fPIC", *sections, "-isystem", str(self.runtime / "include")]
+
+    @property
+    def flags(self) -> list[str]:
+        abi = int(torch.compiled_with_cxx11_abi())
+        flags = ["-std=c++20", *self.plain_flags, f"-D_GLIBCXX_USE_CXX11_ABI={abi}"]
+        for folder in [*self.include_dirs[1:], self.python_include]:
             flags += ["-isystem", str(folder)]
         return flags
 
@@ -73,7 +78,7 @@ class Toolchain:
         variables = [os.environ.get(name) for name in _COMPILER_VARIABLES]
         return [self.compiler, stamps, variables, self.flags, self.torch_version, sys.version]
 
-    def _ask(self, option: str) -> str:
+    def ask(self, option: str) -> str:
         answer = subprocess.run(
             [*self.compiler, option], capture_output=True, text=True, errors="replace", check=False
         )
@@ -84,7 +89,7 @@ class Toolchain:
 
     @cached_property
     def version(self) -> str:
-        return self._ask("--version").partition("\n")[0]
+        return self.ask("--version").partition("\n")[0]
 
     @property
     def is_clang(self) -> bool:
@@ -93,7 +98,7 @@ class Toolchain:
     @cached_property
     def backend(self) -> list[Path]:
         """The program that does the work, which an upgrade replaces even behind a wrapper."""
-        path = Path(self._ask(f"-print-prog-name={'clang' if self.is_clang else 'cc1plus'}"))
+        path = Path(self.ask(f"-print-prog-name={'clang' if self.is_clang else 'cc1plus'}"))
         return [path] if path.is_absolute() and path.exists() else []
 
     def problems(self) -> list[str]:

@@ -15,7 +15,7 @@ import torch
 from parity.model.errors import AbsentInCpp, CaseError
 from parity.values.placement import on_cpu
 from parity.values.snapshot import DTYPE_CODES, MAX_BYTES, Snapshot, dtype_code
-from parity.values.tensors import field_names, map_leaves, with_fields
+from parity.values.tensors import field_names, leaves_in
 
 MAX_DEPTH, MAX_ITEMS = 64, 1_000_000
 _INTEGERS = range(-(1 << 63), 1 << 64)
@@ -24,6 +24,12 @@ _LONGEST_PATH = 120
 
 class Single(float):
     """A C++ `float`, which is only as precise as float32."""
+
+
+class Block(Snapshot):
+    """A long sequence of numbers from C++, which is compared as a tensor."""
+
+    __slots__ = ()
 
 
 class Struct(dict[str, Any]):
@@ -55,6 +61,28 @@ def _checked_tensor(tensor: torch.Tensor, is_argument: bool) -> torch.Tensor:
     return tensor
 
 
+def _as_block(numbers: Any, like: Block) -> torch.Tensor | None:
+    """In the coarser of the two sides' precisions. None if they are not all numbers."""
+    if not isinstance(numbers, torch.Tensor):
+        if not all(isinstance(item, int | float) for item in numbers):
+            return None
+        return _as_block(torch.from_numpy(np.asarray(numbers)), like)
+    is_coarser = like.dtype.is_floating_point and like.dtype.itemsize < numbers.dtype.itemsize
+    return numbers.to(like.dtype) if is_coarser else numbers
+
+
+def _as_sequence(tensor: torch.Tensor, like: list[Any]) -> Any:
+    is_flat = not (like and isinstance(like[0], list))
+    return (tensor.flatten() if is_flat else tensor).tolist()
+
+
+def _from_bytes(data: bytes | bytearray, like: Any) -> Any:
+    if not isinstance(like, list | Snapshot):
+        return data.decode(errors="surrogateescape")
+    is_signed = isinstance(like, list) and any(isinstance(n, int) and n < 0 for n in like)
+    return np.frombuffer(data, np.int8 if is_signed else np.uint8)
+
+
 class _Walk:
     def __init__(self, is_argument: bool) -> None:
         self._is_argument = is_argument
@@ -75,12 +103,22 @@ class _Walk:
                 raise _Refused("is a string with a lone surrogate") from None
         if value is None or isinstance(value, int | float | str):
             return value
-        if isinstance(value, torch.Tensor):
-            return _checked_tensor(value, self._is_argument)
+        if isinstance(value, bytes) and self._is_argument:
+            return value
+        if isinstance(value, bytearray) and self._is_argument:
+            value = np.frombuffer(value, np.uint8)
+        elif isinstance(value, bytes | bytearray):
+            value = _from_bytes(value, like)
+            if isinstance(value, str):
+                return value
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-            if isinstance(like, list):
-                return self.plain(value.tolist(), like)
-            return self.plain(on_cpu(torch.from_numpy(value.copy("K"))), like)
+            value = on_cpu(torch.from_numpy(value.copy("K")))
+        if isinstance(like, Block) and isinstance(value, torch.Tensor | list | tuple | range):
+            value = value if (block := _as_block(value, like)) is None else block
+        if isinstance(value, torch.Tensor):
+            tensor = _checked_tensor(value, self._is_argument)
+            is_numbers = isinstance(like, list) and not any(leaves_in(like, Snapshot))
+            return self.plain(_as_sequence(tensor, like), like) if is_numbers else tensor
         if isinstance(value, torch.nn.Module) and not self._is_argument:
             return self.plain(dict(value.state_dict()), like)
         if isinstance(value, torch.dtype):
@@ -196,27 +234,3 @@ def plain_result(value: Any, like: Any = None, path: str = "Python's result") ->
     if type(value) in (int, float):
         return value
     return _plain(value, like, path, is_argument=False)
-
-
-def dressed(plain: Any, original: Any) -> Any:
-    """Either side's result in the types of Python's, with tensors in place of snapshots."""
-    names = field_names(original)
-    if (
-        isinstance(original, tuple | list)
-        and isinstance(plain, dict)
-        and plain.keys().isdisjoint(names)
-    ):
-        plain = list(plain.values())
-    if isinstance(original, tuple) and isinstance(plain, list) and 0 < len(names) == len(plain):
-        plain = dict(zip(names, plain, strict=True))
-    if isinstance(plain, dict) and isinstance(original, Mapping):
-        return {key: dressed(item, original.get(key)) for key, item in plain.items()}
-    if isinstance(plain, dict) and names and plain.keys() >= set(names):
-        return with_fields(original, {n: dressed(plain[n], getattr(original, n)) for n in names})
-    if (
-        isinstance(plain, list)
-        and isinstance(original, tuple | list)
-        and len(plain) == len(original)
-    ):
-        return list(map(dressed, plain, original))
-    return map_leaves(plain, lambda leaf: leaf.tensor() if isinstance(leaf, Snapshot) else leaf)

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from torch import Tensor
+
 from parity.model.case import Step
 from parity.model.errors import CaseError, ParityError
 from parity.values.crossing import plain_argument
@@ -67,5 +69,8 @@ class Positions:
             *args,
             *(kwargs[name] if name in kwargs else self._defaults[name] for name in following),
         ]
-        names, cpp_values = self._names(len(args)), {"arguments": values, "given": given}
+        names = self._names(len(args))
+        cpp_values: dict[str, Any] = {"arguments": values, "given": given}
+        if any(isinstance(value, Tensor | bytes) for value in values):  # which may be refused
+            cpp_values["names"] = [*names, *following]
         return replace(step, arg_names=names, cpp_names=(*names, *following), cpp_values=cpp_values)

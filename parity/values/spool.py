@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import uuid
 import weakref
 from collections.abc import Iterator
 from functools import cache, partial
@@ -44,6 +45,11 @@ class SpoolFile:
                 f"{folder()} cannot be written: {error.strerror}. Set TMPDIR."
             ) from error
         return spooled
+
+    def __reduce__(self) -> tuple[type[SpoolFile], tuple[str]]:
+        """Another process gets a name of its own for the file, and deletes that one."""
+        os.link(self.path, path := f"{folder()}/{uuid.uuid4().hex}")
+        return SpoolFile, (path,)
 
     def read(self) -> bytes:
         return Path(self.path).read_bytes()

@@ -15,7 +15,7 @@ from parity.model.case import Case, Nested, Step, Trial
 from parity.model.errors import CaseError
 from parity.model.observation import Observation
 from parity.values import spool
-from parity.values.crossing import NamedItems, Single, Struct
+from parity.values.crossing import Block, NamedItems, Single, Struct
 from parity.values.placement import stays_on_cpu
 from parity.values.snapshot import Snapshot, dtype_code, raw_bytes
 from parity.values.tensors import named_parts
@@ -26,7 +26,9 @@ Command = Literal[
     "describe", "read", "read_buffers", "read_training", "load", "give", "give_file", "release"
 ]
 # The extension types of MessagePack.
-_TENSOR_INDEX, _SNAPSHOT, _SPOOLED, _SINGLE, _TUPLE_KEY, _NAMED_TUPLE, _STRUCT = range(1, 8)
+_TENSOR_INDEX, _SNAPSHOT, _SPOOLED, _SINGLE, _TUPLE_KEY, _NAMED_TUPLE, _STRUCT, _BLOCK = range(1, 9)
+_LARGEST_OFFSET = 64  # elements
+_TEXTS = ("error", "backward_error", "absent", "fault")
 _PAIR = msgpack.Packer().pack_array_header(2)
 _TRAIN = {"eval": False, "train": True, "as_built": None}
 
@@ -38,6 +40,7 @@ class Packed:
     source: torch.Tensor  # on the CPU, and outside any graph
     wants_gradient: bool
     stays_on_cpu: bool
+    offset: int = 0  # the elements of its storage that come along ahead of its first
     file: spool.SpoolFile | None = None
 
     @classmethod
@@ -55,9 +58,10 @@ class Packed:
 
     def fields(self, may_spool: bool) -> list[Any]:
         source = self.source
-        storage: memoryview | str = raw_bytes(source, _reach(source))
-        if may_spool and len(storage) > spool.LARGEST_IN_MEMORY:
-            self.file = self.file or spool.SpoolFile.holding(raw_bytes(source, _reach(source)))
+        contents = raw_bytes(span := _span(source, self.offset), span.numel())
+        storage: memoryview | str = contents
+        if may_spool and len(contents) > spool.LARGEST_IN_MEMORY:
+            self.file = self.file or spool.SpoolFile.holding(contents)
             storage = self.file.path
         return [
             dtype_code(source.dtype),
@@ -66,6 +70,7 @@ class Packed:
             self.wants_gradient,
             storage,
             self.stays_on_cpu,
+            self.offset,
         ]
 
     def materialize(
@@ -73,15 +78,15 @@ class Packed:
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The tensor to pass, and the leaf that collects its gradient."""
         device = "cpu" if self.stays_on_cpu else device
-        leaf = _copy(self.source, device, dtype)
+        leaf = _copy(self.source, device, dtype, self.offset)
         if not self.wants_gradient:
             return leaf, None
         leaf.requires_grad_()
         # The callee gets a tensor that is no leaf, so that it may work in place.
-        if leaf.is_contiguous():
+        if leaf.is_contiguous() and not self.offset:
             return leaf.clone(), leaf
         if 0 not in leaf.stride():
-            return _copy(self.source, device, dtype).copy_(leaf), leaf
+            return _copy(self.source, device, dtype, self.offset).copy_(leaf), leaf
         return leaf, leaf
 
 
@@ -94,11 +99,17 @@ def _reach(tensor: torch.Tensor) -> int:
     )
 
 
-def _copy(tensor: torch.Tensor, device: str, dtype: torch.dtype) -> torch.Tensor:
-    if tensor.is_contiguous():
-        return tensor.to(device, dtype, copy=True)
-    span = tensor.as_strided((_reach(tensor),), (1,)).to(device, dtype, copy=True)
-    return span.as_strided(tensor.shape, tensor.stride()).detach()
+def _span(tensor: torch.Tensor, offset: int) -> torch.Tensor:
+    if tensor.is_contiguous() and not offset:
+        return tensor
+    return tensor.as_strided((offset + _reach(tensor),), (1,), tensor.storage_offset() - offset)
+
+
+def _copy(tensor: torch.Tensor, device: str, dtype: torch.dtype, offset: int = 0) -> torch.Tensor:
+    own = _span(tensor, offset).to(device, dtype, copy=True)
+    if tensor.is_contiguous() and not offset:
+        return own
+    return own.as_strided(tensor.shape, tensor.stride(), offset).detach()
 
 
 class Arguments:
@@ -108,7 +119,7 @@ class Arguments:
         self.packed: list[Packed] = []
         self.labels: list[str] = []
         self.originals: list[torch.Tensor] = []
-        self._trial = trial
+        self.trial = trial
         self.step = step
         self._differentiated = set(map(id, step.differentiate))
         self._indices: dict[int, int] = {}
@@ -126,11 +137,16 @@ class Arguments:
 
     def index(self, tensor: torch.Tensor) -> int:
         if id(tensor) not in self._indices:
-            dtype = self._trial.dtype_of(tensor)
+            dtype = self.trial.dtype_of(tensor)
             self._indices[id(tensor)] = len(self.packed)
-            source = tensor.contiguous() if self._trial.make_contiguous else tensor
+            source = tensor.contiguous() if self.trial.make_contiguous else tensor
             wants_gradient = id(tensor) in self._differentiated
-            self.packed.append(Packed.of(source, dtype, wants_gradient, stays_on_cpu(tensor)))
+            packed = Packed.of(source, dtype, wants_gradient, stays_on_cpu(tensor))
+            if self.trial.keeps_offsets and tensor.numel():
+                # A smaller one that leaves the alignment as it is.
+                offset = int(packed.source.storage_offset())
+                packed.offset = offset and (offset - 1) % _LARGEST_OFFSET + 1
+            self.packed.append(packed)
         return self._indices[id(tensor)]
 
     @property
@@ -165,7 +181,7 @@ class Arguments:
         **settings: Any,
     ) -> bytes:
         """The step for C++. `weights` are loaded after a construction, or by a command."""
-        step, trial = self.step, self._trial
+        step, trial = self.step, self.trial
         values = msgpack.packb([step.cpp_values, weights], default=self._encode_other)
         head = {
             "entry": case.entry.symbol,
@@ -182,6 +198,11 @@ class Arguments:
         }
         if case.port:
             head |= {"folder": str(case.port.folder), "spool": spool.folder()}
+        if probe := trial.probe:
+            head |= {"is_probe": True, "cotangents": probe.cotangents}
+            head |= {"twice": True} if probe.is_second_order else {}
+        if case.project.cuda_files:
+            head["lends_device_memory"] = True
         # Encoding the values is what finds their tensors, so they are packed first, and apart.
         return b"".join([_PAIR, msgpack.packb(head, unicode_errors="surrogateescape"), values])
 
@@ -199,6 +220,9 @@ def _extension(code: int, data: bytes) -> Any:
         return Snapshot(data)
     if code == _SPOOLED:
         return Snapshot.spooled(data)
+    if code == _BLOCK:
+        whole = _unpack(data)
+        return Block(whole.data, whole.file)
     if code == _SINGLE:
         return Single(*struct.unpack("d", data))
     return Struct if code == _STRUCT else _unpack(data, use_list=False)
@@ -215,12 +239,20 @@ def _unpack(data: bytes, use_list: bool = True) -> Any:
         object_hook=_mapping,
         use_list=use_list,
         strict_map_key=False,
-        unicode_errors="backslashreplace",
+        unicode_errors="surrogateescape",  # a std::string may hold any bytes
     )
 
 
+def observation_of(fields: dict[str, Any]) -> Observation:
+    for name in fields.keys() & _TEXTS:
+        fields[name] = (
+            fields[name].encode(errors="surrogateescape").decode(errors="backslashreplace")
+        )
+    return Observation(**fields)
+
+
 def decode_response(response: bytes) -> Observation:
-    observation = Observation(**_unpack(response))
+    observation = observation_of(_unpack(response))
     if observation.fault is not None:
         raise CaseError(observation.fault)
     return observation

@@ -9,18 +9,25 @@
 
 namespace parity {
 
+// In the `cpp` expression of a module or a trace: the state_dict of the Python object, as a
+// safetensors file.
+std::string weights_file();
+
+// For an adapter: whether a difference is being located, and a value that may help with that.
+bool is_recording();
+void show(std::string_view source, const Elements& elements);
+
+#ifndef PARITY_NO_TORCH
+// The same state_dict as tensors.
+std::map<std::string, at::Tensor> weights();
+
 // The device that the case is running on.
 at::Device device();
-
-// In the `cpp` expression of a module or a trace: the state_dict of the Python object, and the same
-// as a safetensors file.
-std::map<std::string, at::Tensor> weights();
-std::string weights_file();
 
 // Module::to uses set_data, which refuses most plug-in devices. This does what set_data would.
 void move_to_plug_in(const at::Tensor& tensor, at::Device device);
 
-// What the executor needs of a torch::nn::Module, whose header is too costly to include here.
+// What the executor needs of a module, whose header is too costly to include here.
 struct ModuleView {
   virtual ~ModuleView() = default;
   virtual Value parameters() const = 0;
@@ -29,13 +36,16 @@ struct ModuleView {
   virtual void train(bool on) = 0;
   virtual void to(at::Device device) = 0;
 };
+#endif
 
 // The object that an entry constructed. A function has none.
 struct Subject {
   std::shared_ptr<void> object;
-  std::shared_ptr<ModuleView> module;
+  std::shared_ptr<struct ModuleView> module;
   std::function<Value()> training;  // set if the module is only a member of the object
-  std::map<std::string, at::Tensor> given;  // the caller's tensors that the module was made from
+  std::map<std::string, Tensor> given;  // the caller's tensors that the module was made from
+  std::string runtime;  // that runs it, if it is an exported model whose weights are built in
+  bool is_flat = false;  // its result is only the tensors in the original's, in order
 };
 
 class Call {
@@ -48,7 +58,7 @@ class Call {
   bool is(const char* method) const;
   bool constructing() const;
   bool has(const char* name) const;
-  at::Tensor tensor(const char* name) const;
+  Tensor tensor(const char* name) const;
   void remember_tensors() const;
   const Value& value(const char* name) const { return values_.at(name); }
 

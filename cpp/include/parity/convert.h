@@ -1,12 +1,14 @@
 // Conversions between Value and the C++ types that a signature asks for.
 #pragma once
 
-#include <parity/value.h>
+#include <parity/buffer.h>
 
 #include <concepts>
 #include <limits>
 #include <optional>
+#include <span>
 #include <tuple>
+#include <typeinfo>
 #include <variant>
 
 namespace parity {
@@ -69,21 +71,10 @@ struct Converter<T> {
 template <>
 struct Converter<std::string> {
   static std::string from(const Value& value) {
+    if (value.is(Value::Kind::Bytes)) return std::string(value.bytes);
     return value.require(Value::Kind::String, "a string").text;
   }
   static Value to(const std::string& text) { return Value::of_string(text); }
-};
-
-template <>
-struct Converter<at::Tensor> {
-  static at::Tensor from(const Value& value) { return value.to_tensor(); }
-  static Value to(const at::Tensor& tensor) { return Value::of_tensor(tensor); }
-};
-
-template <>
-struct Converter<at::ScalarType> {
-  static at::ScalarType from(const Value& value) { return value.to_dtype(); }
-  static Value to(at::ScalarType dtype) { return Value::of_int(static_cast<int>(dtype)); }
 };
 
 template <class T>
@@ -113,27 +104,76 @@ Value sequence_to(const Sequence& objects) {
 
 template <class T>
 struct Converter<std::vector<T>> {
-  static std::vector<T> from(const Value& value) { return sequence_from<std::vector<T>>(value); }
-  static Value to(const std::vector<T>& objects) { return sequence_to(objects); }
+  static std::vector<T> from(const Value& value) {
+    if constexpr (PackedElement<T>) {
+      if (is_buffer(value)) {
+        const Elements given = buffer_in(value, dtype_of<T>());
+        std::vector<T> items(given.bytes.size() / sizeof(T));
+        given.bytes.copy(reinterpret_cast<char*>(items.data()), given.bytes.size());
+        return items;
+      }
+    }
+    return sequence_from<std::vector<T>>(value);
+  }
+  static Value to(const std::vector<T>& items) {
+    if constexpr (PackedElement<T>) {
+      // A plain char is a signed number in a short sequence, so it has to be in a long one.
+      if (items.size() >= kShortestBlock && !std::same_as<T, char>) {
+        return block_of(dtype_of<T>(), items.size(), bytes_of(items));
+      }
+    }
+    return sequence_to(items);
+  }
 };
 
 // Keeps what a borrowed argument points to alive until the current step ends.
 void hold_for_step(std::shared_ptr<void> storage);
 
 template <class T>
-struct Converter<c10::ArrayRef<T>> {
-  static c10::ArrayRef<T> from(const Value& value) {
-    auto storage = std::make_shared<std::vector<T>>(from_value<std::vector<T>>(value));
-    hold_for_step(storage);
-    return *storage;
+std::vector<T>& held_vector(const Value& value) {
+  auto storage = std::make_shared<std::vector<T>>(from_value<std::vector<T>>(value));
+  hold_for_step(storage);
+  return *storage;
+}
+
+template <class T>
+  requires(Element<std::remove_const_t<T>> || std::is_void_v<T>) && (!std::same_as<T, const char>)
+struct Converter<T*> {
+  static T* from(const Value& value) {
+    if (value.is(Value::Kind::None)) return nullptr;
+    return static_cast<T*>(lend_pointer(value, dtype_of<std::remove_const_t<T>>()));
   }
-  static Value to(c10::ArrayRef<T> objects) { return to_value(objects.vec()); }
+  static Value to(T*) {
+    throw Fault{"C++ returns a pointer, whose length is not known. Wrap the call in a lambda that "
+                "returns a std::span, or nothing."};
+  }
+};
+
+template <class T>
+struct Converter<std::span<T>> {
+  using Item = std::remove_const_t<T>;
+  static std::span<T> from(const Value& value) {
+    if constexpr (std::is_const_v<T> && !std::same_as<Item, bool>) {
+      if (!is_buffer(value)) return held_vector<Item>(value);
+    }
+    if constexpr (Element<Item>) {
+      const Lent lent = lend(value, dtype_of<Item>());
+      return {static_cast<T*>(lent.start), lent.bytes / sizeof(T)};
+    }
+    no_converter(typeid(std::span<T>));
+  }
+  static Value to(std::span<T> items) {
+    return to_value(std::vector<Item>(items.begin(), items.end()));
+  }
 };
 
 template <class Text>
   requires std::same_as<Text, std::string_view> || std::same_as<Text, const char*>
 struct Converter<Text> {
   static Text from(const Value& value) {
+    if constexpr (std::is_pointer_v<Text>) {
+      if (value.is(Value::Kind::Tensor)) return static_cast<Text>(lend_pointer(value, Dtype::Uint8));
+    }
     auto storage = std::make_shared<std::string>(from_value<std::string>(value));
     hold_for_step(storage);
     if constexpr (std::is_pointer_v<Text>) {
@@ -152,24 +192,6 @@ struct Converter<std::monostate> {
     return value.require(kind, "None"), std::monostate();
   }
   static Value to(std::monostate) { return Value(); }
-};
-
-template <>
-struct Converter<at::Scalar> {
-  static at::Scalar from(const Value& value) {
-    if (value.is(Value::Kind::Bool)) return value.to_bool();
-    return value.is(Value::Kind::Int) ? at::Scalar(from_value<int64_t>(value)) : value.to_float();
-  }
-  static Value to(const at::Scalar& number) {
-    return number.isIntegral(true) ? Value::of_int(number.toLong())
-                                   : Value::of_float(number.toDouble());
-  }
-};
-
-template <>
-struct Converter<at::Device> {
-  static at::Device from(const Value& value) { return at::Device(from_value<std::string>(value)); }
-  static Value to(at::Device device) { return Value::of_string(device.str()); }
 };
 
 template <class T>
@@ -228,3 +250,7 @@ struct Converter<std::variant<T...>> {
 };
 
 }  // namespace parity
+
+#ifndef PARITY_NO_TORCH
+#include <parity/torch_convert.h>
+#endif

@@ -58,15 +58,43 @@ struct Overload {
   size_t arity;
   bool is_guessed;  // its signature cannot be read, and it takes this many tensors
   std::function<Value(const std::vector<Value>&)> run;
+  size_t outputs = 0;  // its last parameters, which stand for its result if the call has none
 };
 
 // Runs the one that needs the fewest of Python's defaults, so that C++'s own are compared too.
 Value run_overload(const Call& call, const std::vector<Overload>& overloads);
 
+// Its name for messages, as in "argument 2 (out)". A buffer that is lent next is this argument.
+std::string start_argument(size_t position);
+
 // What is assigned to a `Tensor&` is what its caller holds afterwards.
-void note_assignment(const at::Tensor& given, const at::Tensor& now);
+void note_assignment(const Tensor& given, const Tensor& now);
 // And so is what any other reference holds.
 void note_written(size_t position, Value now);
+
+template <class P>
+concept Fillable = std::is_lvalue_reference_v<P> && !std::is_const_v<std::remove_reference_t<P>> &&
+                   std::is_default_constructible_v<std::remove_reference_t<P>>;
+
+template <class... P>
+constexpr size_t trailing_outputs() {
+  size_t count = 0;
+  ((count = Fillable<P> ? count + 1 : 0), ...);
+  return count;
+}
+
+template <class P>
+std::remove_cvref_t<P> argument(const std::vector<Value>& values, size_t position) {
+  if constexpr (Fillable<P>) {
+    if (position >= values.size()) return std::remove_cvref_t<P>();
+  }
+  return from_part<std::remove_cvref_t<P>>(values[position], start_argument(position));
+}
+
+template <class T>
+constexpr bool kIsPackedVector = false;
+template <PackedElement T>
+constexpr bool kIsPackedVector<std::vector<T>> = true;
 
 template <class Self, class Run>
 class Overloads {
@@ -92,13 +120,16 @@ class Overloads {
                          return run<std::tuple_element_t<I, Types>...>(values,
                                                                        std::index_sequence<I...>());
                        }});
+      if constexpr (std::is_void_v<
+                        std::invoke_result_t<Run, Self&, std::tuple_element_t<I, Types>...>>) {
+        found.back().outputs = trailing_outputs<std::tuple_element_t<I, Types>...>();
+      }
     }
   }
 
   template <class... P, size_t... I>
   Value run([[maybe_unused]] const std::vector<Value>& values, std::index_sequence<I...>) {
-    [[maybe_unused]] std::tuple<std::remove_cvref_t<P>...> arguments{
-        from_part<std::remove_cvref_t<P>>(values[I], "argument " + std::to_string(I + 1))...};
+    [[maybe_unused]] std::tuple<std::remove_cvref_t<P>...> arguments{argument<P>(values, I)...};
     using Result = std::invoke_result_t<Run, Self&, P...>;
     Value result;
     // A method that returns its own object does so for chaining.
@@ -109,17 +140,27 @@ class Overloads {
     } else {
       result = to_value(run_(self_, static_cast<P&&>(std::get<I>(arguments))...));
     }
-    (note_reference<P>(I, values[I], std::get<I>(arguments)), ...);
+    if (values.size() < sizeof...(P)) result = Value::list();
+    (note_reference<P>(I, values, std::get<I>(arguments), result), ...);
+    if (values.size() + 1 == sizeof...(P)) return result.items.at(0);
     return result;
   }
 
   template <class P>
-  static void note_reference(size_t position, const Value& given, const auto& now) {
+  static void note_reference(size_t position, const std::vector<Value>& values, const auto& now,
+                             Value& outputs) {
     using Type = std::remove_reference_t<P>;
-    if constexpr (std::same_as<P, at::Tensor&>) {
-      note_assignment(given.tensor, now);
-    } else if constexpr (std::is_lvalue_reference_v<P> && !std::is_const_v<Type> &&
-                         requires { Converter<Type>::to(now); }) {
+    if constexpr (std::is_lvalue_reference_v<P> && !std::is_const_v<Type> &&
+                  requires { Converter<Type>::to(now); }) {
+      if (position >= values.size()) return outputs.append(to_value(now));
+      const Value& given = values[position];
+      if constexpr (std::same_as<Type, Tensor>) return note_assignment(given.tensor, now);
+      if constexpr (kIsPackedVector<Type>) {
+        if (given.is(Value::Kind::Tensor)) {
+          const Dtype dtype = dtype_of<typename Type::value_type>();
+          return note_elements(given.tensor, dtype, now.size(), bytes_of(now));
+        }
+      }
       note_written(position, to_value(now));
     }
   }
@@ -142,11 +183,12 @@ Value invoke(const Call& call, Self&& self, Show, Run run, Read read = nullptr) 
     add(PickAny()), add(PickOfObject());
   } else {
     add(Pick0()), add(Pick1()), add(Pick2()), add(Pick3()), add(Pick4());
+#ifndef PARITY_NO_TORCH
     // A module holder seems to take any arguments, and then does not compile.
     if constexpr (!requires { typename std::decay_t<decltype(read(self))>::ContainedType; }) {
-      overloads.add(Parameters<at::Tensor, at::Tensor, at::Tensor, at::Tensor>(),
-                    /*is_guessed=*/true);
+      overloads.add(Parameters<Tensor, Tensor, Tensor, Tensor>(), /*is_guessed=*/true);
     }
+#endif
     if constexpr (std::is_invocable_v<Read, Self&>) {
       overloads.found.push_back({0, false, [&](const auto&) { return to_value(read(self)); }});
     }

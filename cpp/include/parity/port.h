@@ -1,27 +1,11 @@
-// Keeps the object that a user's expression makes, in whichever way the expression holds it.
+// Adapts an object that is a torch::nn::Module, or holds one.
 #pragma once
 
-#include <parity/invoke.h>
 #include <parity/module.h>
+#include <parity/object.h>
 #include <parity/training.h>
 
 namespace parity {
-
-// Looks through a module holder, a smart pointer or a plain one.
-template <class Made>
-auto& object_in(Made& made) {
-  if constexpr (requires {
-                  made.operator->();
-                  *made;
-                } || std::is_pointer_v<Made>) {
-    if constexpr (requires { made == nullptr; }) {
-      if (made == nullptr) throw std::runtime_error("the expression gives a null pointer");
-    }
-    return *made;
-  } else {
-    return made;
-  }
-}
 
 // A member of that name may be anything, such as a pointer to a type that is only declared.
 template <class Holder, class Held>
@@ -52,22 +36,19 @@ void adopt_model(Subject& subject, Object& object) {
   };
 }
 
-template <class Make>
-Value adopt(Call& call, Make make) {
-  const std::shared_ptr<decltype(make())> made(new auto(make()));
-  auto& object = object_in(*made);
-  if constexpr (std::derived_from<std::remove_reference_t<decltype(object)>, torch::nn::Module>) {
-    call.subject.module = std::make_shared<TorchModuleView>(object);
-  } else if constexpr (requires { requires Holds<decltype((object.model)), torch::nn::Module>; }) {
-    adopt_model(call.subject, object);
+template <std::derived_from<torch::nn::Module> Module>
+struct Adapter<Module> {
+  static void adopt(Subject& subject, Module& module) {
+    subject.module = std::make_shared<TorchModuleView>(module);
   }
-  call.subject.object = made;
-  return Value();
-}
+};
 
-template <class Make>
-auto& adopted(Call& call, Make make) {
-  return object_in(*static_cast<decltype(make())*>(call.subject.object.get()));
-}
+template <class Object>
+  requires(!std::derived_from<Object, torch::nn::Module>) && requires(Object& object) {
+    requires Holds<decltype((object.model)), torch::nn::Module>;
+  }
+struct Adapter<Object> {
+  static void adopt(Subject& subject, Object& object) { adopt_model(subject, object); }
+};
 
 }  // namespace parity

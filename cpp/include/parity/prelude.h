@@ -2,10 +2,16 @@
 #ifndef PARITY_PRELUDE_H
 #define PARITY_PRELUDE_H
 
+#ifdef PARITY_NO_TORCH
+#include <parity/object.h>
+#else
+
+#include <parity/aoti.h>
 #include <parity/driver.h>
 #include <parity/nn_convert.h>
 #include <parity/optimizers.h>
 #include <parity/port.h>
+#include <parity/torchscript.h>
 #include <torch/torch.h>
 
 #include <list>
@@ -18,4 +24,9 @@ inline torch::Tensor _rand_tensor_non_equal(torch::IntArrayRef sizes) {
   return torch::randperm(c10::multiply_integers(sizes)).reshape(sizes).to(torch::kDouble);
 }
 
+namespace parity_cases {
+namespace F = torch::nn::functional;
+}
+
+#endif
 #endif

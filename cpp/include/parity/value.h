@@ -1,8 +1,9 @@
 // A value on its way between Python and C++.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include <parity/tensor.h>
 
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,9 +31,10 @@ struct Value {
   double real = 0;
   bool is_single = false;  // the real was a float, and is only that precise
   bool is_struct = false;  // the Map holds fields, whose order means something
+  bool is_block = false;   // the Tensor was a long sequence of numbers
   std::string text;        // of a List: the field names of a named tuple, with commas between
   std::string_view bytes;  // points into the request
-  at::Tensor tensor;
+  Tensor tensor;
   std::vector<Value> items;  // a Map alternates keys and values
 
   // Defined once in the runtime, which keeps them out of every generated file.
@@ -47,7 +49,7 @@ struct Value {
   static Value of_int(__int128 number);
   static Value of_float(double number);
   static Value of_string(std::string text);
-  static Value of_tensor(const at::Tensor& tensor);  // an undefined tensor is None
+  static Value of_tensor(const Tensor& tensor);  // an undefined tensor is None
   static Value list();
   static Value map();
 
@@ -67,10 +69,15 @@ struct Value {
   bool to_bool() const;
   __int128 to_int(__int128 lowest, __int128 highest) const;
   double to_float() const;
-  at::Tensor to_tensor() const;
-  at::ScalarType to_dtype() const;
+  Tensor to_tensor() const;
 };
 
 std::vector<std::string> identifiers_in(std::string_view text);
+
+std::string text_of(const auto&... parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
 
 }  // namespace parity

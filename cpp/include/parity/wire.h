@@ -12,8 +12,4 @@ Value decode(std::string_view message);
 // Given a `spool` folder, large tensors go into files there.
 void encode(const Value& value, std::string& message, std::string_view spool = {});
 
-// The elements row by row, on the CPU.
-at::Tensor dense_on_cpu(const at::Tensor& tensor);
-size_t content_hash(const at::Tensor& tensor);
-
 }  // namespace parity

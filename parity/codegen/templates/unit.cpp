@@ -2,7 +2,5 @@
 #include <parity/prelude.h>
 ${user_code}
 namespace parity_cases {
-namespace F = torch::nn::functional;
-
 ${entries}
 }  // namespace parity_cases

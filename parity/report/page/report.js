@@ -121,6 +121,7 @@ function callCard(differences) {
     element("div", { class: "calls" },
       element("b", { class: "python" }, `Python${mode}`), element("b", { class: "cpp" }, "C++"),
       element("pre", {}, first.call), element("pre", {}, first.cpp_call)),
+    first.variation ? element("p", {}, element("b", {}, "varied "), first.variation) : null,
     ...differences.slice(0, 4).map((item) => element("p", {}, element("b", {}, `${item.aspect} ${item.where} `), item.detail,
       ...[["in Python", item.python_line], ["in C++", item.cpp_line],
         [item.diagnosis?.proven ? "cause" : "possible cause, not proven", item.diagnosis?.text]]

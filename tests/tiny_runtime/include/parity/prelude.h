@@ -2,5 +2,4 @@
 #ifndef PARITY_PRELUDE_H
 #define PARITY_PRELUDE_H
 #include <torch/torch.h>
-namespace torch::nn::functional {}
 #endif

@@ -1,4 +1,4 @@
-#include <c10/util/Type.h>
+#include <cxxabi.h>
 #include <parity/call.h>
 
 // Two parallel arrays; a null symbol ends them.
@@ -8,7 +8,9 @@ extern "C" const parity::EntryFunction parity_entry_functions[];
 namespace parity {
 
 void no_converter(const std::type_info& type) {
-  throw Fault{"torch-parity cannot convert the C++ type " + c10::demangle(type.name()) +
+  const std::unique_ptr<char, void (*)(void*)> name(
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
+  throw Fault{text_of("torch-parity cannot convert the C++ type ", name ? name.get() : type.name()) +
               ". If it is a class, list its fields with PARITY_FIELDS in `cpp_source`."};
 }
 
@@ -18,7 +20,13 @@ bool Call::constructing() const { return method_ == kConstruct; }
 
 bool Call::has(const char* name) const { return values_.has(name); }
 
-at::Tensor Call::tensor(const char* name) const { return get<at::Tensor>(name); }
+Tensor Call::tensor(const char* name) const {
+  try {
+    return value(name).to_tensor();
+  } catch (const Inexpressible& problem) {
+    blame(name, problem);
+  }
+}
 
 void Call::remember_tensors() const {
   if (!values_.is(Value::Kind::Map)) return;

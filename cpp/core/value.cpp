@@ -19,11 +19,11 @@ std::string describe(const Value& value) {
     case Value::Kind::Int:
       return integer_text(value.integer);
     case Value::Kind::Float:
-      return c10::str(value.real);
+      return text_of(value.real);
     case Value::Kind::String:
       return "'" + value.text + "'";
     case Value::Kind::List:
-      return c10::str("a sequence of ", value.items.size());
+      return text_of("a sequence of ", value.items.size());
     case Value::Kind::Map:
       return "a mapping";
     case Value::Kind::Bytes:
@@ -72,8 +72,8 @@ Value Value::of_string(std::string text) {
   return value;
 }
 
-Value Value::of_tensor(const at::Tensor& tensor) {
-  Value value = of_kind(tensor.defined() ? Kind::Tensor : Kind::None);
+Value Value::of_tensor(const Tensor& tensor) {
+  Value value = of_kind(is_defined(tensor) ? Kind::Tensor : Kind::None);
   value.tensor = tensor;
   return value;
 }
@@ -139,7 +139,7 @@ const Value& Value::require(Kind wanted_kind, std::string_view wanted) const {
 }
 
 const Value& Value::require_list(size_t length) const {
-  if (!is(Kind::List) || items.size() != length) reject(c10::str("a sequence of ", length));
+  if (!is(Kind::List) || items.size() != length) reject(text_of("a sequence of ", length));
   return *this;
 }
 
@@ -163,12 +163,8 @@ double Value::to_float() const {
   return require(Kind::Float, "a number").real;
 }
 
-at::Tensor Value::to_tensor() const {
-  return is(Kind::None) ? at::Tensor() : require(Kind::Tensor, "a tensor").tensor;
-}
-
-at::ScalarType Value::to_dtype() const {
-  return static_cast<at::ScalarType>(to_int(0, static_cast<int>(at::ScalarType::Undefined) - 1));
+Tensor Value::to_tensor() const {
+  return is(Kind::None) ? Tensor() : require(Kind::Tensor, "a tensor").tensor;
 }
 
 }  // namespace parity

@@ -16,6 +16,7 @@ constexpr uint8_t kSingleExtension = 4;
 constexpr uint8_t kTupleKeyExtension = 5;
 constexpr uint8_t kNamedTupleExtension = 6;
 constexpr uint8_t kStructExtension = 7;
+constexpr uint8_t kBlockExtension = 8;
 constexpr size_t kLargestInMessage = 1 << 18;
 
 class Reader {
@@ -42,7 +43,7 @@ class Reader {
     }
     if (tag == 0xdc || tag == 0xdd) return collection(Value::list(), number(2 << (tag - 0xdc)));
     if (tag == 0xde || tag == 0xdf) return collection(Value::map(), 2 * number(2 << (tag - 0xde)));
-    throw Fault{c10::str("the request holds the unknown tag ", tag)};
+    throw Fault{text_of("the request holds the unknown tag ", tag)};
   }
 
  private:
@@ -79,7 +80,7 @@ class Reader {
       index.kind = Value::Kind::TensorIndex;
       return index;
     }
-    if (code != kNamedTupleExtension) throw Fault{c10::str("the request holds extension ", code)};
+    if (code != kNamedTupleExtension) throw Fault{text_of("the request holds extension ", code)};
     Value names_and_items = inner.value();
     names_and_items.items.at(1).text = names_and_items.items.at(0).text;
     return std::move(names_and_items.items[1]);
@@ -108,11 +109,6 @@ void put_extension(std::string& message, uint8_t code, std::string_view first,
   message.append(first).append(second);
 }
 
-std::string_view bytes_of(const at::Tensor& dense) {
-  if (!dense.nbytes()) return {};
-  return {static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()};
-}
-
 std::string spool_file(std::string_view folder, std::string_view bytes) {
   std::string path = std::string(folder) + "/cppXXXXXX";
   std::FILE* file = fdopen(mkstemp(path.data()), "wb");
@@ -125,19 +121,24 @@ std::string spool_file(std::string_view folder, std::string_view bytes) {
 
 // Native int64s (dtype, is sparse, 1 for the CPU or else minus the device's index, rank, sizes), then
 // the elements or their file.
-void put_snapshot(std::string& message, const at::Tensor& tensor, std::string_view spool) {
-  const at::Tensor dense = dense_on_cpu(tensor);
-  const int64_t place = tensor.is_cpu() ? 1 : -tensor.device().index();
-  std::vector<int64_t> fields{static_cast<int64_t>(dense.scalar_type()),
-                              tensor.layout() != at::kStrided, place, dense.dim()};
-  fields.insert(fields.end(), dense.sizes().begin(), dense.sizes().end());
+void put_snapshot(std::string& message, const Tensor& tensor, std::string_view spool) {
+  const Elements dense = elements_of(tensor);
+  std::vector<int64_t> fields{static_cast<int64_t>(dense.dtype), dense.is_sparse, dense.place,
+                              std::ssize(dense.sizes)};
+  fields.insert(fields.end(), dense.sizes.begin(), dense.sizes.end());
   const std::string_view header(reinterpret_cast<const char*>(fields.data()),
                                 fields.size() * sizeof(int64_t));
-  if (spool.empty() || dense.nbytes() <= kLargestInMessage) {
-    put_extension(message, kSnapshotExtension, header, bytes_of(dense));
+  if (spool.empty() || dense.bytes.size() <= kLargestInMessage) {
+    put_extension(message, kSnapshotExtension, header, dense.bytes);
   } else {
-    put_extension(message, kSpooledExtension, header, spool_file(spool, bytes_of(dense)));
+    put_extension(message, kSpooledExtension, header, spool_file(spool, dense.bytes));
   }
+}
+
+void put_block(std::string& message, const Tensor& tensor, std::string_view spool) {
+  std::string inner;
+  put_snapshot(inner, tensor, spool);
+  put_extension(message, kBlockExtension, inner);
 }
 
 // Python could not hash the list that a pair would otherwise become.
@@ -149,20 +150,6 @@ void put_key(std::string& message, const Value& key) {
 }
 
 }  // namespace
-
-at::Tensor dense_on_cpu(const at::Tensor& tensor) {
-  if (tensor.is_nested() || tensor.is_quantized() || tensor.is_meta()) {
-    throw Fault{"a nested, quantized or meta tensor cannot cross to Python"};
-  }
-  at::Tensor dense = tensor.detach();
-  if (dense.layout() != at::kStrided) dense = dense.to_dense();
-  if (dense._is_zerotensor()) dense = dense.clone();
-  return dense.cpu().resolve_conj().resolve_neg().contiguous();
-}
-
-size_t content_hash(const at::Tensor& tensor) {
-  return std::hash<std::string_view>()(bytes_of(dense_on_cpu(tensor)));
-}
 
 Value decode(std::string_view message) { return Reader(message).value(); }
 
@@ -185,7 +172,7 @@ void encode(const Value& value, std::string& message, std::string_view spool) {
       message += value.text;
       return;
     case Value::Kind::Tensor:
-      return put_snapshot(message, value.tensor, spool);
+      return (value.is_block ? put_block : put_snapshot)(message, value.tensor, spool);
     case Value::Kind::List:
       put(message, 0xdd, value.items.size(), 4);
       break;

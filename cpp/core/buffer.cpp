@@ -1,0 +1,120 @@
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "step.h"
+
+namespace parity {
+namespace {
+
+constexpr size_t kAlignment = 64, kSmallestGuard = 4096, kLargestGuard = 1 << 20;
+
+const char* name_of(Dtype dtype) {
+  constexpr const char* kNames[] = {"uint8",   "int8",      "int16",     "int32",
+                                    "int64",   "float16",   "float32",   "float64",
+                                    "complex32", "complex64", "complex128", "bool"};
+  constexpr const char* kUnsigned[] = {"uint16", "uint32", "uint64"};
+  if (dtype >= Dtype::Uint16) return kUnsigned[static_cast<int>(dtype) - 27];
+  return dtype == Dtype::BFloat16 ? "bfloat16" : kNames[static_cast<int>(dtype)];
+}
+
+// C has no type for a 16-bit float, so it passes the bits. Bytes have no sign.
+bool fills(const Value& value, Dtype given, Dtype wanted) {
+  if (given == Dtype::Float16 || given == Dtype::BFloat16) {
+    if (wanted == Dtype::Uint16) return true;
+  }
+  if (value.is(Value::Kind::Bytes) && wanted == Dtype::Int8) return true;
+  return wanted == given || wanted == Dtype::Any;
+}
+
+// As a float, the first is small enough to show what is added to it. The second spoils a result
+// that reads it.
+char guard_byte() { return static_cast<char>(step.is_poisoned ? 0xfe : 0x3c); }
+
+// AddressSanitizer has guards of its own, which know the line.
+size_t guard_size(size_t bytes) {
+  static const bool is_sanitized = dlsym(RTLD_DEFAULT, "__asan_init");
+  if (is_sanitized) return 0;
+  return std::clamp(bytes / kAlignment * kAlignment, kSmallestGuard, kLargestGuard);
+}
+
+}  // namespace
+
+bool is_buffer(const Value& value) {
+  return value.is(Value::Kind::Tensor) || value.is(Value::Kind::Bytes);
+}
+
+Elements buffer_in(const Value& value, Dtype dtype) {
+  if (!is_buffer(value)) value.reject("a tensor, an array or bytes");
+  const bool is_tensor = value.is(Value::Kind::Tensor);
+  const Elements given = is_tensor ? elements_of(value.tensor)
+                                   : Elements{Dtype::Uint8, {std::ssize(value.bytes)}, value.bytes};
+  if (!fills(value, given.dtype, dtype)) {
+    throw Inexpressible{
+        text_of("C++ takes a buffer of ", name_of(dtype), ", not of ", name_of(given.dtype))};
+  }
+  if (is_tensor && !is_contiguous(value.tensor)) {
+    throw Inexpressible{"C++ takes a buffer, and this one is not contiguous"};
+  }
+  return given;
+}
+
+Lent lend(const Value& value, Dtype dtype) {
+  const Elements given = buffer_in(value, dtype);
+  const size_t bytes = given.bytes.size(), guard = guard_size(bytes);
+  const bool is_tensor = value.is(Value::Kind::Tensor);
+  // A tensor that is passed twice is one buffer.
+  for (const Step::Loan& loan : step.loans) {
+    if (is_tensor && identity_of(loan.given) == identity_of(value.tensor)) {
+      return {address_of(loan.memory) + loan.start, bytes};
+    }
+  }
+  const auto address = is_tensor ? reinterpret_cast<uintptr_t>(address_of(value.tensor)) : 0;
+  const size_t start = guard + address % kAlignment;
+  std::string padded(start + bytes + guard, guard_byte());
+  given.bytes.copy(padded.data() + start, bytes);
+  const Tensor memory = tensor_of({Dtype::Uint8, {std::ssize(padded)}, padded},
+                                  step.lends_device_memory ? value.tensor : Tensor());
+  step.loans.push_back({value.tensor, memory, start, bytes, step.argument});
+  return {address_of(memory) + start, bytes};
+}
+
+void* lend_pointer(const Value& value, Dtype dtype) {
+  step.took_pointers = true;
+  return lend(value, dtype).start;
+}
+
+void end_loans(Value& observation) {
+  if (step.loans.empty()) return;
+  Value overruns = Value::list();
+  for (const Step::Loan& loan : std::exchange(step.loans, {})) {
+    const Elements all = elements_of(loan.memory);
+    const auto before = all.bytes.substr(0, loan.start);
+    const auto after = all.bytes.substr(loan.start + loan.bytes);
+    const size_t early = before.size() - std::min(before.find_first_not_of(guard_byte()), before.size());
+    const size_t late = after.find_last_not_of(guard_byte()) + 1;
+    if (early || late) overruns.append(to_value(std::tuple(loan.argument, early, late)));
+    if (!is_defined(loan.given)) continue;
+    Elements now = elements_of(loan.given);
+    now.bytes = all.bytes.substr(loan.start, loan.bytes);
+    note_assignment(loan.given, tensor_of(now, loan.given));
+  }
+  observation.insert("overruns", std::move(overruns));
+  observation.insert("took_pointers", Value::of_bool(step.took_pointers));
+}
+
+void note_elements(const Tensor& given, Dtype dtype, size_t count, std::string_view bytes) {
+  Elements now = elements_of(given);
+  if (now.bytes.size() != bytes.size()) now = {dtype, {static_cast<int64_t>(count)}, {}};
+  now.bytes = bytes;
+  note_assignment(given, tensor_of(now, given));
+}
+
+Value block_of(Dtype dtype, size_t count, std::string_view bytes) {
+  Value block = Value::of_tensor(tensor_of({dtype, {static_cast<int64_t>(count)}, bytes}));
+  block.is_block = true;
+  return block;
+}
+
+}  // namespace parity

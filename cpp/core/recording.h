@@ -1,0 +1,32 @@
+// Keeps the values that C++ shows in a step, for parity/locate/stream.py.
+#pragma once
+
+#include <parity/value.h>
+
+#include <mutex>
+#include <set>
+
+namespace parity {
+
+// While it lives, it copies each distinct tensor that has one of the wanted numbers of elements.
+class Recording {
+ public:
+  explicit Recording(const Value& element_counts);
+  ~Recording();
+  Recording(const Recording&) = delete;
+
+  bool wants(int64_t count) const { return wanted_.contains(count); }
+  void note(std::string_view source, const Elements& elements, const Value& numbers);
+
+  // Each is [the operator that made it, the tensor, that operator's numbers, the call stack].
+  Value records = Value::list();
+
+ private:
+  std::set<int64_t> wanted_;
+  std::set<std::pair<size_t, std::vector<int64_t>>> seen_;
+};
+
+extern Recording* recording;
+extern std::mutex recording_lock;  // a tap may come from any thread
+
+}  // namespace parity

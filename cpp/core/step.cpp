@@ -1,0 +1,192 @@
+#include "step.h"
+
+#include <malloc.h>
+#include <parity/wire.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+#include <iostream>
+#include <utility>
+
+namespace parity {
+
+Step step;
+Subject subject;
+
+namespace {
+
+// A sweep answers no more points once their tensors are this large.
+constexpr size_t kSweepBytes = 1 << 24;
+// Freed memory is filled with it, and new memory with its complement: 3e38, or NaN in float16.
+constexpr int kPoison = 0x80;
+
+std::string given_file;
+
+// It depends on the machine, so it is a crash: as a refusal, it would agree with Python's.
+[[noreturn]] void out_of_memory(const char* message) {
+  std::cerr << "out of memory: " << std::string_view(message, std::strcspn(message, "\n")) << "\n";
+  std::abort();
+}
+
+// The CPU's allocator throws a plain c10::Error, and TorchScript wraps any error in another.
+Value refusal(const char* message) {
+  for (const char* sign : {"DefaultCPUAllocator:", "out of memory", "std::bad_alloc"}) {
+    if (const char* found = std::strstr(message, sign)) out_of_memory(found);
+  }
+  return Value::of_string(message);
+}
+
+void start_step(const Value& settings) {
+  const Value* folder = settings.find("folder");
+  if (folder && chdir(folder->text.c_str())) throw Fault{"the test's folder is gone"};
+  step.lends_device_memory = settings.has("lends_device_memory");
+  step.is_poisoned = settings.has("is_probe");
+  if (step.is_poisoned) mallopt(M_PERTURB, kPoison);
+}
+
+std::string serve(std::string_view message) {
+  std::string response;
+  const auto fail = [&](const char* kind, std::string reason) {
+    response.clear();
+    encode(single(kind, Value::of_string(std::move(reason))), response);
+  };
+  try {
+    Value request = decode(message);
+    const Value& settings = request.items[0];
+    const Value* spool = settings.find("spool");
+    start_step(settings);
+    // The code under test runs inside another refusal_of, so what is caught here is ours.
+    const Value error =
+        refusal_of([&] { encode(run_step(request), response, spool ? spool->text : ""); });
+    if (!error.is(Value::Kind::None)) fail("fault", error.text);
+    // Python runs next, and needs the memory that a large model's step has freed.
+    if (spool && !settings.at("stateless").to_bool()) malloc_trim(0);
+  } catch (const Inexpressible& problem) {
+    fail("absent", problem.message);
+  } catch (const Fault& fault) {
+    fail("fault", fault.message);
+  }
+  if (std::exchange(step, Step()).is_poisoned) mallopt(M_PERTURB, 0);
+  // What the step printed must be in the log before Python reads it.
+  std::cout.flush();
+  std::fflush(nullptr);
+  return response;
+}
+
+}  // namespace
+
+Value refusal_of(const std::function<void()>& action) {
+  try {
+    action();
+    return Value();
+  } catch (const Fault&) {
+    throw;
+  } catch (const Inexpressible&) {
+    throw;
+  } catch (const std::bad_alloc& error) {
+    out_of_memory(error.what());
+#ifndef PARITY_NO_TORCH
+  } catch (const c10::OutOfMemoryError& error) {
+    out_of_memory(message_of(error));
+#endif
+  } catch (const std::exception& error) {
+    return refusal(message_of(error));
+  } catch (...) {
+    return Value::of_string("something that is not a std::exception");
+  }
+}
+
+Value single(const char* key, Value item) {
+  Value map = Value::map();
+  map.insert(key, std::move(item));
+  return map;
+}
+
+void collect_tensors(const Value& value, std::vector<Tensor>& found) {
+  if (value.is(Value::Kind::Tensor)) found.push_back(value.tensor);
+  for (const Value& item : value.items) collect_tensors(item, found);
+}
+
+std::vector<Tensor> tensors_of(const Call& call) {
+  std::vector<Tensor> tensors;
+  collect_tensors(call.value("arguments"), tensors);
+  return tensors;
+}
+
+void resolve(Value& value, const std::vector<Tensor>& tensors) {
+  if (value.is(Value::Kind::TensorIndex)) value = Value::of_tensor(tensors.at(value.integer));
+  for (Value& item : value.items) resolve(item, tensors);
+}
+
+Value call_once(EntryFunction entry, std::string_view method, const Value& values,
+                void (*after)()) {
+  Call call(subject, method, values);
+  Value output;
+  step.written = Value::map();
+  Value error = refusal_of([&] { output = entry(call); }), later = refusal_of(after);
+  if (error.is(Value::Kind::None)) error = std::move(later);
+  if (subject.is_flat && output.items.size() == 1) output = Value(output.items[0]);
+  Value observation = error.is(Value::Kind::None) ? single("output", std::move(output))
+                                                  : single("error", std::move(error));
+  if (!step.written.items.empty()) observation.insert("written", std::move(step.written));
+  if (!subject.runtime.empty()) observation.insert("runtime", Value::of_string(subject.runtime));
+  if (subject.is_flat) observation.insert("is_flat", Value::of_bool(true));
+  end_loans(observation);
+  return observation;
+}
+
+Value sweep(const Value& points, const std::function<Value(uint64_t, const Value&)>& call) {
+  Value observations = Value::list();
+  size_t bytes = 0;
+  for (const Value& point : points.items) {
+    try {
+      observations.append(call(static_cast<uint64_t>(point.items.at(0).integer), point.items.at(1)));
+    } catch (const Inexpressible& problem) {
+      observations.append(single("absent", Value::of_string(problem.message)));
+    }
+    std::vector<Tensor> tensors;
+    collect_tensors(observations.items.back(), tensors);
+    for (const Tensor& tensor : tensors) bytes += bytes_in(tensor);
+    if (bytes > kSweepBytes) break;
+  }
+  return single("output", std::move(observations));
+}
+
+Value as_they_are_now(const std::vector<Tensor>& arguments) {
+  Value tensors = Value::list();
+  for (const Tensor& given : arguments) {
+    const auto now = step.assigned.find(identity_of(given));
+    tensors.append(Value::of_tensor(now == step.assigned.end() ? given : now->second));
+  }
+  return tensors;
+}
+
+void note_assignment(const Tensor& given, const Tensor& now) {
+  step.assigned[identity_of(given)] = now;
+}
+
+void note_written(size_t position, Value now) {
+  step.written.append(Value::of_int(position));
+  step.written.append(std::move(now));
+}
+
+void hold_for_step(std::shared_ptr<void> storage) { step.storage.push_back(std::move(storage)); }
+
+void give_weights_file(std::string path) { given_file = std::move(path); }
+
+std::string weights_file() {
+  if (!given_file.empty()) return given_file;
+  throw Fault{"parity::weights_file() is for the `cpp` expression of suite.module or suite.trace"};
+}
+
+}  // namespace parity
+
+// All that the worker calls. The answer lasts until the next request.
+extern "C" const char* parity_serve(const char* request, size_t size, size_t* answer_size) {
+  static std::string answer;
+  std::string().swap(answer);
+  answer = parity::serve({request, size});
+  *answer_size = answer.size();
+  return answer.data();
+}

@@ -1,0 +1,15 @@
+// The backward pass of a step. parity/sides/backward.py does the same in Python.
+#pragma once
+
+#include <parity/value.h>
+
+namespace parity {
+
+// Returns whether any of the `results` has a gradient. `layout` is that of their cotangents.
+bool backward(const std::vector<at::Tensor>& results, uint64_t seed, std::string_view layout);
+
+// The same for the gradients of the `leaves`, which so get second derivatives.
+bool backward_twice(const std::vector<at::Tensor>& results, uint64_t seed,
+                    const std::vector<at::Tensor>& leaves);
+
+}  // namespace parity

@@ -1,0 +1,4 @@
+// ${title}
+PARITY_ENTRY(${symbol}) {
+  return parity::call_operator(call, "${name}", "${overload}");
+}

@@ -1,0 +1,125 @@
+"""Runs the calls that we derive from a port's own: one again, second derivatives, variations."""
+
+from __future__ import annotations
+
+import resource
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+
+import psutil
+
+from parity.judge.memory import compare_places
+from parity.model.calls import Call
+from parity.model.case import Case, Probe, Trial
+from parity.model.errors import ParityError, WorkerLost
+from parity.model.mismatch import Mismatch
+from parity.model.observation import Observation, Outcome
+from parity.report.wording import first_line
+from parity.run.executor import run_trials
+from parity.run.replay import Replayer
+from parity.sides.side import Backend
+from parity.system.forks import in_fork
+from parity.values.wire import Arguments
+from parity.vary.leniency import real_mismatches, stays_in_range
+from parity.vary.variation import Variation
+
+_SECONDS_ON_ODD_VALUES, _BYTES_ON_ODD_VALUES = 5, 2 << 30
+
+
+@dataclass
+class Probed:
+    """What came of one derived call."""
+
+    trial: Trial
+    outcomes: list[Outcome] = field(default_factory=list)  # of its steps
+    refusal: str = ""  # of C++ alone
+    harmless: list[Mismatch] = field(default_factory=list)
+
+    @property
+    def failure(self) -> Outcome | None:
+        return next((each for each in self.outcomes if each.mismatches or each.lost), None)
+
+
+class Prober:
+    """Of one call that both sides have accepted."""
+
+    def __init__(self, case: Case, backend: Backend, trial: Trial, first: Outcome) -> None:
+        assert first.step and first.cpp and case.port
+        self._case, self._backend, self._port = case, backend, case.port
+        self._trial = replace(trial.from_step(first.index), is_sweep=False, is_repeat=False)
+        self.step, self.python, self.cpp = first.step, first.python, first.cpp
+        self.call = Call(self.step.args, self.step.kwargs)
+
+    def _trial_of(self, call: Call, probe: Probe) -> Trial:
+        assert self._port.step_of
+        step = replace(self._port.step_of(call), mode=self.step.mode)
+        return replace(self._trial, steps=(step,), probe=probe)
+
+    def _python_alone(self, call: Call) -> Observation | None:
+        with suppress(ParityError):
+            trial = self._trial_of(call, Probe())
+            trial = replace(trial, steps=(replace(trial.steps[0], differentiate=()),))
+            seen = Replayer(self._case, trial, self._backend.device).step(0, backward=False)
+            return seen if seen and seen.error is None else None
+        return None
+
+    def accepts(self, call: Call) -> bool:
+        return self._python_alone(call) is not None
+
+    def is_valid(self, call: Call, variation: Variation, is_odd: bool) -> bool:
+        """On odd values, an original may take all the time or memory there is."""
+
+        def asked() -> bool:
+            seen = self._python_alone(call)
+            return bool(seen and (not is_odd or stays_in_range(seen, variation)))
+
+        def bounded() -> bool:
+            limit = psutil.Process().memory_info().data + _BYTES_ON_ODD_VALUES
+            with suppress(ValueError):  # there is a lower one already
+                resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+            return asked()
+
+        if is_odd and self._backend.device == "cpu":
+            return in_fork(bounded, _SECONDS_ON_ODD_VALUES) is True
+        return asked()
+
+    def _outcomes(self, trial: Trial) -> Iterator[tuple[Trial, Outcome]]:
+        self._backend.renew(False)
+        with closing(run_trials(self._case, [trial], self._backend)) as judged:
+            for ran, outcomes in judged:
+                yield from ((ran, outcome) for outcome in outcomes if outcome.step)
+
+    def run(self, trial: Trial, variation: Variation, compares_places: bool) -> Probed:
+        probed = Probed(trial)
+        try:
+            for probed.trial, outcome in self._outcomes(trial):
+                probed.outcomes.append(outcome)
+        except WorkerLost as lost:
+            if not any(outcome.lost for outcome in probed.outcomes):
+                probed.outcomes.append(Outcome(trial.steps[0], Observation(), index=0, lost=lost))
+        probed.outcomes.sort(key=lambda outcome: outcome.index)
+        for outcome in probed.outcomes:
+            if outcome.lost and outcome.lost.by_assert:
+                probed.refusal, outcome.lost = str(outcome.lost), None
+            if not ((cpp := outcome.cpp) and outcome.step):
+                continue
+            refusal = cpp.absent or cpp.error or (not outcome.python.raised and cpp.backward_error)
+            probed.refusal = probed.refusal or first_line(refusal or "")[:200]
+            outcome.mismatches = real_mismatches(outcome, variation)
+            if compares_places and not outcome.mismatches:
+                labels = Arguments(trial, outcome.step).labels
+                for found, harms in compare_places(outcome.python, cpp, labels, outcome.index > 0):
+                    (outcome.mismatches if harms else probed.harmless).append(found)
+        if probed.failure:  # it may have damaged memory
+            self._backend.renew(True)
+        return probed
+
+    def vary(self, call: Call, variation: Variation, compares_places: bool) -> Probed:
+        return self.run(
+            self._trial_of(call, Probe(variation.cotangents)), variation, compares_places
+        )
+
+    def again(self, times: int, compares_places: bool = False, twice: bool = False) -> Probed:
+        trial = replace(self._trial, steps=(self.step,) * times, probe=Probe(is_second_order=twice))
+        return self.run(trial, Variation(""), compares_places)

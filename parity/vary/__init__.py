@@ -1,0 +1,1 @@
+"""Derives further inputs from those that a user has written."""

@@ -1,0 +1,80 @@
+"""What a derived input may change without the port being wrong."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from parity.judge.compare import errors_between
+from parity.model.mismatch import Mismatch, OneSided, Raised, Unequal
+from parity.model.observation import Observation, Outcome
+from parity.values.snapshot import Array, Snapshot
+from parity.values.tensors import leaves_in
+from parity.vary.variation import Variation
+
+_UNDERFLOW = 1e-30
+
+
+def _parts(value: object) -> list[Array]:
+    numbers = np.array(list(leaves_in(value, float)))
+    return [numbers, *(part for each in leaves_in(value, Snapshot) for part in each.parts())]
+
+
+def _is_finite(value: object) -> bool:
+    return all(np.isfinite(part).all() for part in _parts(value))
+
+
+def stays_in_range(python: Observation, variation: Variation) -> bool:
+    """Where the original itself overflows or gives up, it says nothing about the port."""
+    results = python.output, list(python.arguments)
+    if variation.has_infinity:
+        return not any(np.isnan(part).any() for part in _parts(results))
+    return variation.has_nan or _is_finite(results)
+
+
+def _is_negligible(python: object, cpp: object, is_gradient: bool) -> bool:
+    """Beside the largest element. A value that saturates loses its digits in any program."""
+    if not (isinstance(python, Snapshot) and isinstance(cpp, Snapshot)):
+        return False
+    if python.header != cpp.header or not python.dtype.is_floating_point:
+        return False
+    ours, info = python.elements().astype(np.float64), torch.finfo(python.dtype)
+    largest = abs(ours).max(initial=float(is_gradient), where=np.isfinite(ours))
+    bound = largest * info.eps * (1 if python.dtype.itemsize == 2 else 8)
+    error = errors_between(ours, cpp.elements().astype(np.float64)).max(initial=0)
+    return bool(error <= max(bound, _UNDERFLOW, info.tiny))
+
+
+def _counts(mismatch: Mismatch, outcome: Outcome, variation: Variation, has_tie: bool) -> bool:
+    assert outcome.cpp
+    if isinstance(mismatch.fact, Raised):  # Python refuses the backward pass, or C++ says no
+        return False
+    python, cpp = (
+        side.at(mismatch.path) if mismatch.path else None for side in (outcome.python, outcome.cpp)
+    )
+    if mismatch.is_of_gradient:
+        if variation.has_nan or variation.has_infinity or not _is_finite(python):
+            return False
+        if variation.has_kinks or has_tie:
+            return not _is_finite(cpp)
+        if isinstance(mismatch.fact, OneSided):
+            return True
+    is_integer = isinstance(python, Snapshot) and not python.dtype.is_floating_point
+    if mismatch.is_tie or (variation.is_coarse and (is_integer or _is_other_length(mismatch))):
+        return False
+    return not _is_negligible(python, cpp, mismatch.is_of_gradient)
+
+
+def _is_other_length(mismatch: Mismatch) -> bool:
+    fact = mismatch.fact
+    return (
+        isinstance(fact, Unequal)
+        and isinstance(fact.python, Snapshot)
+        and isinstance(fact.cpp, Snapshot)
+        and fact.python.dtype == fact.cpp.dtype
+    )
+
+
+def real_mismatches(outcome: Outcome, variation: Variation) -> list[Mismatch]:
+    has_tie = any(mismatch.is_tie for mismatch in outcome.mismatches)
+    return [m for m in outcome.mismatches if _counts(m, outcome, variation, has_tie)]

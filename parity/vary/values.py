@@ -1,0 +1,82 @@
+"""Other values and other dtypes, in tensors of the same shapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from parity.model.calls import Call
+from parity.values.snapshot import dtype_name
+from parity.vary.variation import MOST_TENSORS, Variation, changing, is_real_valued, tensors_of
+
+_DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_FACTORS = (1e2, 1e4, 1e-3, 1e-8)
+
+
+def _with(value: float, where: Callable[[int, int], slice], tensor: Tensor) -> Tensor:
+    """`where` takes the number of elements and the length of a row."""
+    changed = tensor.contiguous().clone()
+    changed.view(-1)[where(tensor.numel(), tensor.shape[-1] if tensor.dim() else 1)] = value
+    return changed
+
+
+def _one(count: int, _: int) -> slice:
+    return slice(count // 3, count // 3 + 1)
+
+
+def _tied(tensor: Tensor) -> Tensor:
+    """Halves, unless its values are too small for that."""
+    size = float(tensor.abs().nan_to_num(0, 0, 0).max())
+    step = 0.5 if size > 1 or not size else 2.0 ** math.floor(math.log2(size) - 1)
+    return (tensor / step).round() * step
+
+
+def _first_everywhere(tensor: Tensor) -> Tensor:
+    return tensor.flatten()[:1].expand(tensor.numel()).reshape(tensor.shape).clone()
+
+
+def _of_floats(number: int, name: str) -> Iterator[Variation]:
+    def varied(text: str, change: Callable[[Tensor], Tensor], **kinds: Any) -> Variation:
+        return Variation(text.format(name), changing(number, change), **kinds)
+
+    for factor in _FACTORS:
+        yield varied(f"{{}} times {factor:g}", partial(torch.mul, other=factor))
+    # Rounding then makes neighbours equal.
+    yield varied("{} plus 1000", partial(torch.add, other=1000), has_kinks=True)
+    yield varied("{} negated", torch.neg)
+    yield varied("zeros in {}", partial(_with, 0, lambda *_: slice(0, None, 3)), has_kinks=True)
+    yield varied("{} all zeros", torch.zeros_like, has_kinks=True)
+    yield varied("ties in {}", _tied, has_kinks=True)
+    yield varied("{} all equal", _first_everywhere, has_kinks=True)
+    yield varied("a NaN in {}", partial(_with, math.nan, _one), has_nan=True)
+    for value in (math.inf, -math.inf):
+        yield varied(f"one {value} in {{}}", partial(_with, value, _one), has_infinity=True)
+    masked = partial(_with, -math.inf, lambda _, row: slice(row))
+    yield varied("a row of -inf in {}", masked, has_infinity=True)
+
+
+def values(call: Call, names: Sequence[str]) -> Iterator[Variation]:
+    for number, tensor in enumerate(tensors_of(call)[:MOST_TENSORS]):
+        if is_real_valued(tensor):
+            yield from _of_floats(number, names[number])
+        elif tensor.numel() > 1 and not tensor.is_complex():
+            # Whatever its first value is, that one is valid.
+            make = changing(number, _first_everywhere)
+            yield Variation(f"{names[number]} all equal", make, has_kinks=True)
+
+
+def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:
+    return tensor.to(dtype) if tensor.is_floating_point() else tensor
+
+
+def dtypes(call: Call) -> Iterator[Variation]:
+    present = {tensor.dtype for tensor in tensors_of(call) if tensor.is_floating_point()}
+    for dtype in _DTYPES if present else ():
+        if {dtype} != present:
+            cast, is_coarse = changing(None, partial(_cast, dtype)), dtype.itemsize == 2
+            yield Variation(dtype_name(dtype), cast, has_kinks=is_coarse, is_coarse=is_coarse)

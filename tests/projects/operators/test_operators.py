@@ -1,0 +1,68 @@
+"""Operators and TorchScript, compiled with libtorch. Each name starts with what it is."""
+
+import warnings
+
+import torch
+from torch import nn
+
+import parity
+
+suite = parity.Suite(cpp="operators.h", cpp_source="using torch::Tensor;")
+torch.manual_seed(0)
+x, image = torch.randn(4, 6), torch.randn(2, 3, 4, 5)
+
+
+def function(name, python, cpp, *arguments, **keywords):
+    suite.function(name, python=python, cpp=cpp, inputs=[arguments], **keywords)
+
+
+def twice(x):
+    return 2 * x
+
+
+CHANNELS_LAST = "[](Tensor x) { return (2 * x).contiguous(at::MemoryFormat::ChannelsLast); }"
+for prefix, vary in (("noted", None), ("wrong", "layout")):
+    function(f"{prefix}_data_ptr", twice, "ops::doubled", x, vary=vary)
+    function(f"{prefix}_channels_last", twice, CHANNELS_LAST, image, vary=vary)
+    function(f"{prefix}_alias", lambda x: x * 1, "[](Tensor x) { return x; }", x, vary=vary)
+    function(f"{prefix}_scratch", twice, "ops::into_scratch", x, vary=vary)
+function("right_unvaried", twice, "ops::doubled", x, vary=False)
+function(
+    "right_varied", twice, "[](Tensor x) { return ops::doubled(x.contiguous()); }", x, vary=True
+)
+function("wrong_dangling", twice, "ops::dangling", torch.randn(20, 20))
+for flaw, name in enumerate(("right_cube", "wrong_undefined", "wrong_second", "wrong_incoming")):
+    function(name, lambda x, _: x**3, "ops::cube", x, flaw, vary="layout")
+function("wrong_no_autograd", twice, "mine::forward_only", x)
+function("right_for_inference", torch.no_grad(twice), "mine::forward_only", x, vary=False)
+function("right_by_name", lambda x, n, s: ((x * s).split(n), 2), "mine::parts", x, [1, 3], 0.5)
+function("right_half", lambda x, out, n: x / 2, "ops::halve", x.half(), x.half() * 0, 24)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.drop, self.last = nn.Linear(6, 8), nn.Dropout(), nn.Linear(8, 3)
+
+    def forward(self, x):
+        hidden = self.drop(self.first(x).tanh())
+        return self.last(hidden - hidden.mean(0) if x.shape[0] > 2 else hidden)
+
+
+net = Net().eval()
+with warnings.catch_warnings(action="ignore"):
+    scripted = torch.jit.script(net)
+    scripted.save("scripted.pt")
+    torch.jit.freeze(scripted).save("frozen.pt")
+    torch.jit.trace(net, x).save("traced.pt")
+    torch.jit.trace(Net().train(), x, check_trace=False).save("in training.pt")
+for name, python, cpp, vary in (
+    ("right_scripted", Net, "scripted.pt", True),
+    ("right_expression", net, 'torch::jit::load("scripted.pt")', None),
+    ("right_scripted_original", scripted, "scripted.pt", None),
+    ("right_frozen", net, "frozen.pt", None),
+    ("wrong_frozen_branch", net, "traced.pt", "size"),
+    ("noted_frozen_branch", net, "traced.pt", None),
+    ("wrong_frozen_mode", net, "in training.pt", None),
+):
+    suite.module(name, python=python, cpp=cpp, inputs=[(x,)], vary=vary)

@@ -1,1 +1,0 @@
-// The tests call the runtime through ctypes.
