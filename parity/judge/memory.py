@@ -39,6 +39,20 @@ def _is_contiguous(place: Place) -> bool:
     return _steps(place) == [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
 
 
+def _order(place: Place | None) -> list[int]:
+    """Its dimensions, from the one whose elements lie farthest apart."""
+    dims = [dim for dim, size in enumerate(place[2]) if size != 1] if place else []
+    return sorted(dims, key=lambda dim: -place[3][dim] if place else 0)
+
+
+def _is_expected(result: Place, arguments: Sequence[Place | None]) -> bool:
+    """Contiguous, or laid out as an input is, which is what torch's own operators give."""
+    return _is_contiguous(result) or any(
+        given and not _is_contiguous(given) and _order(given) == _order(result)
+        for given in arguments
+    )
+
+
 def _overlap(first: Place, second: Place | None) -> bool:
     def end(place: Place) -> int:
         start, width, sizes, strides = place
@@ -67,7 +81,7 @@ def _sharing(seen: Observation, number: int, labels: Sequence[str], has_earlier:
 def compare_places(
     python: Observation, cpp: Observation, labels: Sequence[str], has_earlier: bool
 ) -> Iterator[tuple[Mismatch, bool]]:
-    """Each with whether it can do harm. A contiguous result in memory of its own cannot."""
+    """Each with whether it can do harm. A usual layout in memory of its own cannot."""
     if not (python.places and cpp.places and len(python.places[0]) == len(cpp.places[0])):
         return
     both = zip(_paths(python.raw_output), python.places[0], cpp.places[0], strict=True)
@@ -85,5 +99,5 @@ def compare_places(
             text = f"its strides are {tuple(ours[3])} in Python, and {tuple(theirs[3])} in C++"
             yield (
                 Mismatch("output", where, Remark(text), is_of_place=True),
-                not _is_contiguous(theirs),
+                not _is_expected(theirs, cpp.places[1]),
             )

@@ -1,0 +1,64 @@
+"""End to end, on projects/operators: the faults that one tidy input hides, and TorchScript."""
+
+import re
+
+import pytest
+
+RIGHT = """unvaried varied cube for_inference by_name half scripted expression scripted_original frozen"""
+OF_LAYOUT = {
+    "data_ptr": "values differ",
+    "channels_last": r"strides are \(60, 20, 5, 1\) in Python, and \(60, 1, 15, 3\) in C",
+    "alias": "shares memory with `x`",
+    "scratch": "shares memory with the result of the call before",
+}
+WRONG = {
+    "dangling": "values differ",
+    "undefined": "requires a gradient but gives none",
+    "no_autograd": "requires a gradient but gives none",
+    "second": "values differ",
+    "incoming": "values differ",
+    "frozen_branch": "values differ",
+    "frozen_mode": r"the first layer that differs \(Dropout\)",
+}
+
+
+@pytest.fixture(scope="module")
+def operators(runner, faults):
+    return runner.run(runner.root / "operators")
+
+
+@pytest.mark.parametrize("name", RIGHT.split())
+def test_a_right_operator_agrees(operators, name):
+    case = operators.cases[f"right_{name}"]
+    assert case["status"] == "agree" and "the port differs" not in str(case["notes"]), case
+
+
+@pytest.mark.parametrize(("name", "detail"), (OF_LAYOUT | WRONG).items())
+def test_a_wrong_operator_differs(operators, name, detail):
+    case = operators.cases[f"wrong_{name}"]
+    assert case["status"] == "differ" and re.search(detail, case["differences"][0]["detail"]), case
+
+
+@pytest.mark.parametrize(
+    ("name", "detail"), [*OF_LAYOUT.items(), ("frozen_branch", "size 4 changed")]
+)
+def test_what_nobody_asked_for_is_only_noted(operators, name, detail):
+    case = operators.cases[f"noted_{name}"]
+    assert case["status"] == "agree" and any(re.search(detail, note) for note in case["notes"])
+
+
+def test_a_second_derivative_and_an_incoming_gradient_are_named(operators):
+    [second], [incoming] = (
+        operators.cases[f"wrong_{n}"]["differences"] for n in ("second", "incoming")
+    )
+    assert second["where"] == "x, second derivative"
+    assert incoming["variation"].startswith("the incoming gradient transposed")
+
+
+def test_a_dangling_tensor_suggests_the_sanitizer(operators):
+    assert "--parity-sanitize" in str(operators.cases["wrong_dangling"]["notes"])
+
+
+def test_a_clear_refusal_is_listed_and_does_not_fail(operators):
+    refused = operators.cases["right_varied"]["unsupported"]
+    assert "float64: expected scalar type Float but found Double" in refused

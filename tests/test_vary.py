@@ -1,0 +1,178 @@
+"""Derived inputs, `normalize` and callables in C++'s place, all in this process."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.autograd.function import once_differentiable
+
+import parity
+from parity.model.errors import CaseError
+from parity.model.result import Result
+from parity.session.check import check
+from parity.sides.built import BuiltPorts
+from parity.values.seeding import isolated
+
+x, w = torch.randn(2, 4, 8, generator=torch.Generator().manual_seed(0))
+
+
+def checked(python, port, *arguments, **keywords):
+    suite = parity.Suite()
+    suite.function("case", python=python, cpp=port, inputs=[arguments], **keywords)
+    [case] = [declared.load() for declared in suite]
+    backend = BuiltPorts([case], 1, 0, may_fork=False).backend("cpu")
+    with isolated(0, torch.float32):
+        return check(case, backend, lambda *_: None, Result("case", "case", "cpu", "error"))
+
+
+def raw(tensor):
+    """As a kernel reads it that looks at neither strides nor offset."""
+    return tensor.as_strided(tensor.shape, torch.empty(tensor.shape).stride(), 0)
+
+
+def refuses(x):
+    if not x.is_contiguous():
+        raise RuntimeError("x must be contiguous")
+    return x * 2
+
+
+def softmax(x):
+    shifted = (x - x.detach().amax(-1, True)).exp() if x.numel() else x
+    return shifted / shifted.sum(-1, True)
+
+
+def blocks(x):
+    return x[:, : x.shape[1] // 4 * 4].sum(1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "python", "port", "variation"),
+    [
+        ("layout", lambda x: x * 2, lambda x: raw(x) * 2, "`x` transposed"),
+        ("layout", lambda x: x * 2, lambda x: raw(x.contiguous()) * 2, "`x` unaligned"),
+        ("size", lambda x: x.sum(1), blocks, "the size 8 changed to 1"),
+        ("size", lambda x: x.sum(0), lambda x: x[0] + x[1:].sum(0) if len(x) else w[0], "to 0"),
+        ("values", lambda x: x.softmax(1), lambda x: x.exp() / x.exp().sum(1, True), "times 100"),
+        ("values", lambda x: x.expm1(), lambda x: x.exp() - 1, "times 0.001"),
+        ("values", lambda x: x.relu(), lambda x: x.where(x > 0, 0), "a NaN in `x`"),
+        ("values", lambda x: x.round(), lambda x: (x + 0.5).floor(), "ties in `x`"),
+        ("values", lambda x: x.norm(dim=1), lambda x: x.square().sum(1).sqrt(), "all zeros"),
+        ("dtype", lambda x: x.exp(), lambda x: x.float().exp().to(x.dtype), "float64"),
+    ],
+)
+def test_a_variation_shows_what_the_tidy_input_hides(kind, python, port, variation):
+    assert checked(python, port, x, vary=False).status == "agree"
+    result = checked(python, port, x, vary=kind)
+    assert result.status == "differ" and variation in result.differences[0].variation
+    # What is printed fails as an input of its own.
+    pasted = eval(result.differences[0].case)
+    assert pasted[0].numel() < 8 and checked(python, port, *pasted, vary=False).status == "differ"
+
+
+@pytest.mark.parametrize(
+    ("python", "port", "arguments"),
+    [
+        (lambda x: x.softmax(-1), softmax, (x,)),
+        (lambda x, w: x @ w.t(), lambda x, w: (x[:, None] * w).sum(-1), (x, w)),
+        (lambda x: x.amax(1), lambda x: x.max(1).values, (x,)),
+        (lambda x: x.argmax(1), lambda x: x.shape[1] - 1 - x.flip(1).argmax(1), (x,)),
+        (lambda i, w: F.embedding(i, w), lambda i, w: w[i], (torch.tensor([3, 0, 2]), w)),
+        (lambda a: a * 2, lambda a: a + a, (x.numpy(),)),
+    ],
+)
+def test_right_code_that_is_written_another_way_passes_every_variation(python, port, arguments):
+    result = checked(python, port, *arguments, vary=True)
+    assert result.status == "agree", result.differences
+    assert result.variations["agree"] > 40
+
+
+def test_a_clear_refusal_is_unsupported_and_one_of_python_is_dropped():
+    result = checked(lambda x: x.view(4, 8) * 2, refuses, x, vary=["layout", "Size"])
+    assert result.status == "agree" and result.variations["unsupported"] == 4
+    assert result.unsupported == ("`x` transposed and 3 more: RuntimeError: x must be contiguous",)
+
+
+def test_sizes_that_belong_together_change_together_and_indices_stay_valid():
+    seen = []
+
+    def gated(both, gain, index, n):
+        return both[index, :n] * both[index, n:] * gain.view(n)
+
+    def port(both, gain, index, n):
+        seen.append((*both.shape, len(gain), n, int(index.max()) if len(index) else 0))
+        return gated(both, gain, index, n)
+
+    result = checked(gated, port, torch.randn(5, 6), w[0, :3], torch.tensor([4, 1]), 3, vary="size")
+    assert result.status == "agree" and {(5, 34, 17, 17, 4), (2, 6, 3, 3, 1)} <= set(seen)
+
+
+def test_a_square_input_is_made_oblong():
+    result = checked(
+        lambda x: x.mean(1), lambda x: x.sum(1) / len(x), x[:, :4].clone(), vary="size"
+    )
+    assert "last size 4" in result.differences[0].variation
+
+
+def test_an_original_that_keeps_a_state_gets_no_variations():
+    ours, theirs = [], []
+    sides = (lambda x, own=own: x * (own.append(0) or len(own)) for own in (ours, theirs))
+    result = checked(*sides, x, vary=True)
+    assert result.status == "agree" and "no variation was tried" in result.caveats[0]
+
+
+def cube(wrapper, squared):
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x**3
+
+        @staticmethod
+        @wrapper
+        def backward(context, gradient):
+            return 3 * gradient * squared(*context.saved_tensors)
+
+    return checked(lambda x: x * x * x, Cube, x)
+
+
+def test_second_derivatives_are_compared_where_both_sides_have_them():
+    assert cube(lambda f: f, torch.square).notes[:-1] == ()
+    assert cube(lambda f: f, lambda x: x * x.detach()).status == "differ"
+    lacking = cube(once_differentiable, torch.square)
+    assert lacking.status == "agree" and "no second derivative" in lacking.notes[0]
+
+
+def test_a_callable_gets_a_proven_cause():
+    [found, *_] = checked(lambda x: (x + 1).exp(), lambda x: (x + 2).exp(), x).differences
+    assert found.diagnosis.proven and "adds 2" in found.diagnosis.text
+
+
+def test_normalize_forgives_an_order_and_nothing_else():
+    def by_first(boxes):
+        return boxes[boxes[:, 0].argsort()]
+
+    def result(port):
+        return checked(lambda x: x.exp(), port, x, normalize=by_first)
+
+    assert result(lambda x: x.flip(0).exp()).status == "agree"
+    assert result(lambda x: x.flip(0).exp() * 1.001).status == "differ"
+    assert result(lambda x: x.exp() + (x - x.detach())).differences[0].aspect == "input_grad"
+    assert "`normalize` raises" in result(lambda x: x.sum()).differences[0].detail
+    with pytest.raises(CaseError, match="On Python's result, `normalize` raises ValueError"):
+        checked(torch.exp, torch.exp, x, normalize=math.exp)
+
+
+def test_normalize_gets_arrays_where_the_original_returns_them():
+    def single(array):
+        return array.astype(np.float32)
+
+    sides = (lambda a: np.exp(a.astype(np.float64)), lambda a: torch.from_numpy(a).exp())
+    assert checked(*sides, x.numpy()).status == "differ"
+    assert checked(*sides, x.numpy(), normalize=single).status == "agree"
+
+
+def test_a_misspelt_kind_is_refused():
+    with pytest.raises(ValueError, match="`vary` has 'sizes'"):
+        checked(torch.exp, torch.exp, x, vary="sizes")
