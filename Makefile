@@ -5,7 +5,7 @@ DEVICE ?= cuda
 CUDA_TORCH ?= torch==2.11.0
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts llama-cpp lint format clean
+.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs llama-cpp exported torchvision lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -53,6 +53,13 @@ locating: setup
 
 verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts
+
+operator-bugs: setup
+	$(BIN)/python -m benchmarks.operator_bugs
+
+# Needs micromamba, for ONNX Runtime.
+exported: setup
+	$(MAKE) -f examples/exported/Makefile PYTHON=$(BIN)/python
 
 # Needs micromamba, and 5 GB under build/.
 llama-cpp: setup

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import nn
@@ -28,7 +29,8 @@ def keep_tensors(module: nn.Module, undo: ExitStack) -> None:
         if isinstance(part, nn.RNNBase):  # which keeps a list of them
             undo.callback(setattr, part, "_flat_weights", part._flat_weights)
             undo.callback(setattr, part, "_flat_weight_refs", part._flat_weight_refs)
-        for slots in (part._parameters, part._buffers):  # in TorchScript, these are no dicts
+        tables: tuple[Any, ...] = part._parameters, part._buffers
+        for slots in tables:  # in TorchScript, these are no dicts
             for name, tensor in slots.items():
                 undo.callback(slots.__setitem__, name, tensor)
     for parameter in module.parameters():
