@@ -108,7 +108,7 @@ def test_a_factor_that_is_applied_earlier_is_no_fault():
     assert function(normed, port, x.half(), (1 + x[0] / 5).half()).status == "agree"
 
 
-def test_a_port_that_keeps_a_state_is_not_blamed_for_its_second_run():
+def test_no_layer_is_blamed_for_a_second_run_that_gives_other_results():
     calls = []
 
     def port(x):
@@ -116,7 +116,9 @@ def test_a_port_that_keeps_a_state_is_not_blamed_for_its_second_run():
         return (x.float().exp() * 3 * len(calls)).bfloat16()
 
     result = function(lambda x: x.exp() * 3, port, x.bfloat16())
-    assert (result.status, len(calls)) == ("agree", 2)
+    assert {(d.variation, d.python_line) for d in result.differences} == {
+        ("the same call again", None)
+    }
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 from expecttest import assert_expected_inline
 
 from parity.codegen.ports import function_entry, object_entry
+from parity.model.case import Project
 from parity.model.errors import CaseError
 from parity.report.results_file import result_from
 
@@ -192,7 +193,7 @@ def test_a_struct_takes_its_weights_as_tensors_or_as_a_file(ports):
 
 def test_the_generated_code():
     code = (
-        function_entry("pad", "port::pad").code
+        function_entry("pad", "port::pad", Project()).code
         + object_entry("net", "Net(2)", ["step", "__call__"]).code
     )
     assert_expected_inline(
@@ -207,8 +208,8 @@ PARITY_ENTRY(parity_net) {
   const auto make = [] { return Net(2); };
   if (call.constructing()) return parity::adopt(call, make);
   auto& object = parity::adopted(call, make);
-  if (call.is("__call__")) return PARITY_METHOD(object, operator());
-  if (call.is("step")) return PARITY_METHOD(object, step);
+  if (call.is("__call__")) return PARITY_CALL(object, operator());
+  if (call.is("step")) return PARITY_CALL(object, step);
   throw parity::Fault{"no such method was compiled"};
 }
 """,

@@ -144,10 +144,11 @@ def test_a_numpy_original_gets_a_fixed_share_of_its_values():
     assert [function(original, port, randn(64)).status for port in ports] == ["agree", "differ"]
 
 
-def test_equal_bits_cost_no_second_run():
-    calls = []
-    result = function(lambda x: calls.append(1) or x.exp(), torch.exp, randn(8))
-    assert (result.status, result.excuses, result.notes, calls) == ("agree", {}, (), [1])
+def test_equal_bits_cost_no_run_with_random_rounding():
+    modes = set()
+    original = lambda x: modes.add(torch._C._len_torch_dispatch_stack()) or x.exp()  # noqa: E731
+    result = function(original, torch.exp, randn(8))
+    assert (result.status, result.excuses, result.notes, modes) == ("agree", {}, (), {0})
 
 
 @pytest.mark.parametrize(("atol", "status"), [(0.2, "agree"), (0, "differ")])

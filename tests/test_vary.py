@@ -75,7 +75,7 @@ def test_a_variation_shows_what_the_tidy_input_hides(kind, python, port, variati
     ("python", "port", "arguments"),
     [
         (lambda x: x.softmax(-1), softmax, (x,)),
-        (lambda x, w: x @ w.t(), lambda x, w: (x[:, None] * w).sum(-1), (x, w)),
+        (lambda x, w: x * w.sum(0), lambda x, w: x * w.flip(0).sum(0), (x, w)),
         (lambda x: x.amax(1), lambda x: x.max(1).values, (x,)),
         (lambda x: x.argmax(1), lambda x: x.shape[1] - 1 - x.flip(1).argmax(1), (x,)),
         (lambda i, w: F.embedding(i, w), lambda i, w: w[i], (torch.tensor([3, 0, 2]), w)),
@@ -176,3 +176,9 @@ def test_normalize_gets_arrays_where_the_original_returns_them():
 def test_a_misspelt_kind_is_refused():
     with pytest.raises(ValueError, match="`vary` has 'sizes'"):
         checked(torch.exp, torch.exp, x, vary="sizes")
+
+
+def test_a_call_that_only_changes_a_state_runs_once():
+    ours, theirs = [], []
+    assert checked(ours.append, theirs.append, x).status == "agree"
+    assert (len(ours), len(theirs)) == (1, 1)

@@ -20,6 +20,7 @@ from parity.run.executor import run_trials
 from parity.run.replay import Replayer
 from parity.sides.side import Backend
 from parity.system.forks import in_fork
+from parity.values.snapshot import Snapshot
 from parity.values.wire import Arguments
 from parity.vary.leniency import real_mismatches, stays_in_range
 from parity.vary.variation import Variation
@@ -50,6 +51,14 @@ class Prober:
         self._trial = replace(trial.from_step(first.index), is_sweep=False, is_repeat=False)
         self.step, self.python, self.cpp = first.step, first.python, first.cpp
         self.call = Call(self.step.args, self.step.kwargs)
+
+    @property
+    def has_effect(self) -> bool:
+        """A call that shows none is there to change a state, which later cases may depend on."""
+        given = map(Snapshot.of, Arguments(self._trial, self.step).originals)
+        pairs = zip(given, self.python.arguments, strict=False)
+        is_written = any(not old.tensor().equal(new.tensor()) for old, new in pairs)
+        return self.python.output is not None or is_written or bool(self.python.written)
 
     def _trial_of(self, call: Call, probe: Probe) -> Trial:
         assert self._port.step_of

@@ -107,8 +107,11 @@ class SecondLook:
         ):
             self._tally.caveats.update(dict.fromkeys([_STATEFUL] * bool(self._asked)))
             return False
-        for outcome in probed.outcomes[1:] if not self._is_function else ():
-            outcome.mismatches = [m for m in outcome.mismatches if m.is_of_place]
+        # Values that are as before have been judged, and an object's second ones need not be.
+        is_as_before = self._is_steady(prober, probed, "cpp")
+        for outcome in probed.outcomes:
+            if is_as_before or (outcome.index and not self._is_function):
+                outcome.mismatches = [m for m in outcome.mismatches if m.is_of_place]
         failure = probed.failure
         if failure and (failure.lost or not all(m.is_of_place for m in failure.mismatches)):
             self._tally.add_derived(probed.trial, failure, "the same call again")
@@ -216,7 +219,9 @@ class SecondLook:
     def search(self) -> None:
         """For a port whose own calls all agree."""
         probers = [Prober(self._case, self._backend, *each) for each in self._tally.agreeing]
-        if not (probers and (self._asked or self._is_cheap(probers[0]))):
+        if not (
+            probers and (self._asked or (self._is_cheap(probers[0]) and probers[0].has_effect))
+        ):
             return
         if not self._repeat(probers[0]):
             return
