@@ -3,6 +3,7 @@ VENV ?= .venv
 EXTRAS ?= dev
 DEVICE ?= cuda
 CUDA_TORCH ?= torch==2.11.0
+VISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
 .PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs llama-cpp exported torchvision lint format clean
@@ -56,6 +57,15 @@ verdicts: setup
 
 operator-bugs: setup
 	$(BIN)/python -m benchmarks.operator_bugs
+
+# PyPI's torchvision needs PyPI's torch, which is a CUDA build of several GB.
+build/vision-venv:
+	$(PYTHON) -m venv $@.new
+	$@.new/bin/python -m pip install --quiet $(VISION) --editable .
+	mv $@.new $@
+
+torchvision: build/vision-venv
+	$</bin/python -m pytest examples/torchvision $(ARGS)
 
 # Needs micromamba, for ONNX Runtime.
 exported: setup

@@ -9,7 +9,16 @@ setup(
     package_data={
         "parity": ["py.typed"],
         "parity.codegen": ["templates/*"],
-        "parity.cpp": ["core/*", "plain/*", "src/*", "stand_in/*", "include/parity/*.h"],
+        "parity.compiler": ["*.cmake"],
+        "parity.cpp": [
+            "core/*",
+            "plain/*",
+            "replay/*",
+            "src/*",
+            "stand_in/*",
+            "include/parity/*.h",
+        ],
+        "parity.record": ["templates/*"],
         "parity.report": ["page/*"],
         "parity.repro": ["templates/*"],
         "parity.suite": ["*.toml"],

@@ -33,6 +33,12 @@ def _pytest_on_the_suite(arguments: Sequence[str]) -> int:
     )
 
 
+def _watch(arguments: Sequence[str]) -> int:
+    from parity.watch.loop import watch
+
+    return watch(arguments)
+
+
 def _run_bundled_suite(devices: Sequence[str]) -> Run:
     from parity.report.results_file import read_results
 
@@ -132,10 +138,17 @@ def _explore(options: argparse.Namespace) -> int:
 
 
 def _repro(options: argparse.Namespace) -> int:
-    from parity.repro.example import find_example
+    from parity.repro.example import find_example, find_port
     from parity.repro.folder import require_free, write_reproducer
+    from parity.repro.port import write_port_reproducer
 
     require_free(options.out)
+    if port := find_port(options.case):
+        write_port_reproducer(port, options.out, sys.stderr)
+        print(
+            f"{options.out}: wrote a CMake project with a copy of the sources. See its README.md."
+        )
+        return 0
     names = write_reproducer(find_example(options.case, sys.stderr), options.out)
     print(f"{options.out}: wrote {', '.join(names)}.")
     return 0
@@ -216,6 +229,9 @@ def _parser() -> argparse.ArgumentParser:
     about_run = "run the bundled suite; further arguments, such as -k relu, go to pytest"
     commands.add_parser("run", help=about_run, description=about_run)
 
+    about_watch = "run your tests again on each save; further arguments go to pytest"
+    commands.add_parser("watch", help=about_watch, description=about_watch)
+
     tracker = commands.add_parser("tracker", help="rewrite or check parity-tracker.md")
     tracker.add_argument(
         "results", nargs="*", type=Path, help="files from --parity-json (default: run the suite)"
@@ -286,8 +302,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        if arguments and arguments[0] == "run" and not {"-h", "--help"} & set(arguments[1:2]):
-            return _pytest_on_the_suite(arguments[1:])
+        with_pytest = {"run": _pytest_on_the_suite, "watch": _watch}.get(next(iter(arguments), ""))
+        if with_pytest and not {"-h", "--help"} & set(arguments[1:2]):
+            return with_pytest(arguments[1:])
         options = _parser().parse_args(arguments)
         return int(options.run(options))
     except (ParityError, OSError) as error:

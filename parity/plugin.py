@@ -37,6 +37,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="for the C++ side of one case, and for each call of its Python side (default: 60)",
     )
     add("--parity-sanitize", action="store_true", help="build your own C++ with ASan and UBSan")
+    add(
+        "--parity-record",
+        metavar="DIR",
+        type=Path,
+        help="write a CMake project that replays the cases under ctest, with no Python",
+    )
     add("--parity-print-cpp", action="store_true", help="print the generated C++")
     parser.addini("parity_tracker", "take the dicts' expectations from this tracker")
 
@@ -47,6 +53,10 @@ def pytest_configure(config: pytest.Config) -> None:
     from parity.pytest_run.reporting import Reporter
 
     config.pluginmanager.register(Reporter(config))
+    if config.option.parity_record and not config.option.collectonly:
+        from parity.pytest_run.recording import Recording
+
+        config.pluginmanager.register(Recording(config))
 
 
 def pytest_sessionstart(session: pytest.Session) -> None:

@@ -11,7 +11,7 @@ import pytest
 PROJECTS = Path(__file__).parent / "projects"
 collect_ignore = ["projects"]
 # The fixtures that need a compiler, a browser or a process of pytest.
-SLOW = {"runner", "tiny", "show"}
+SLOW = {"runner", "plain", "tiny", "show"}
 
 
 def pytest_collection_modifyitems(items):
@@ -71,6 +71,20 @@ def runner(tmp_path_factory):
     shutil.copytree(PROJECTS, root)
     yield Runner(root)
     shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def plain(tmp_path_factory):
+    """For suites without libtorch, which need nothing from the other runner's cache."""
+    root = tmp_path_factory.mktemp("plain") / "mes noyaux"
+    shutil.copytree(PROJECTS / "buffers", root / "buffers")
+    yield Runner(root)
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def buffers(plain):
+    return plain.run(plain.root / "buffers", "--parity-record=recorded")
 
 
 @pytest.fixture(scope="session")

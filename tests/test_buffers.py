@@ -9,11 +9,6 @@ RIGHT = """result written array one_buffer_twice matrix span two_outputs audio s
 byte_pointer normalized trace"""
 
 
-@pytest.fixture(scope="module")
-def buffers(runner):
-    return runner.run(runner.root / "buffers")
-
-
 @pytest.mark.parametrize("name", RIGHT.split())
 def test_a_right_kernel_agrees(buffers, name):
     case = buffers.cases[f"right_{name}"]
@@ -63,11 +58,11 @@ def test_a_wrong_dtype_or_layout_is_refused_by_name(buffers):
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
-def test_a_sanitizer_names_the_line(runner, buffers, compiler):
+def test_a_sanitizer_names_the_line(plain, buffers, compiler):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     chosen = "past_the_end or undefined or right_written or right_short_audio or absent_dtype"
-    run = runner.run(runner.root / "buffers", "--parity-sanitize", "-k", chosen, CXX=compiler)
+    run = plain.run(plain.root / "buffers", "--parity-sanitize", "-k", chosen, CXX=compiler)
     statuses = {name: case["status"] for name, case in run.cases.items()}
     assert sorted(statuses.values()) == ["absent", "agree", "agree", "crash", "crash"], run.output
     [overflow], [undefined] = (

@@ -18,7 +18,7 @@ def test_a_crash_or_a_hang_costs_one_case(built):
         "right_large": "agree",
     }, built.output
     assert built.cases["lost_crash"]["differences"][0]["detail"] == "C++ crashes with SIGSEGV"
-    assert "`input` transposed" in str(built.cases["noted_crash"]["notes"])
+    assert "`args[0]` transposed" in str(built.cases["noted_crash"]["notes"])
 
 
 def test_what_opcheck_finds_is_noted(built):

@@ -16,6 +16,8 @@ FAULTS = {
         "sampler_epochs[loader] = epoch",
         "if (batch_counts_[loader]) sampler_epochs[loader] = epoch",
     ),
+    "c_kernel/rmsnorm.c": ("  for (; i < n; ++i) sum += x[i] * x[i];\n", ""),
+    "custom_operator/swish.cpp": ("incoming = gradient.contiguous()", "incoming = gradient"),
     "llama/llama.h": ("variance + 1e-6", "variance + 1e-5"),
     "distilgpt2/gpt2.h": (', "tanh"', ""),
 }
@@ -23,7 +25,9 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def right(runner, faults):
-    others = shutil.ignore_patterns("cuda_kernel", "llama_cpp")  # which have make targets
+    others = shutil.ignore_patterns(
+        "cuda_kernel", "llama_cpp", "exported", "torchvision", "build"
+    )  # which have make targets
     return runner.run(shutil.copytree(EXAMPLES, runner.root / "examples", ignore=others))
 
 
@@ -39,7 +43,7 @@ def wrong(runner, right):
 def test_the_examples_pass(right):
     assert right.status == 0, right.output
     assert [case["status"] for case in right.cases.values()] == ["agree"] * (
-        5 + 2 * HAS_TRANSFORMERS
+        7 + 2 * HAS_TRANSFORMERS
     )
     assert right.cases["padded_vocabulary"]["samples"] == 26_480
 
@@ -65,6 +69,16 @@ def test_rounding_in_place_of_a_ceiling(wrong):
 def test_an_epoch_that_misses_an_empty_loader(wrong):
     [difference] = wrong.cases["evaluation_loop"]["differences"]
     assert (difference["where"], difference["detail"]) == ("calls[2][1]", "Python 0, C++ -1")
+
+
+def test_a_forgotten_tail_shows_at_another_size(wrong):
+    [found] = wrong.cases["rmsnorm"]["differences"]
+    assert found["variation"].startswith("the size 64 changed to")
+
+
+def test_an_incoming_gradient_that_is_taken_for_contiguous(wrong):
+    [found] = wrong.cases["swish"]["differences"]
+    assert found["variation"].startswith("the incoming gradient transposed")
 
 
 @pytest.mark.skipif(not HAS_TRANSFORMERS, reason="needs the `transformers` extra")

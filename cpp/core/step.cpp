@@ -37,14 +37,6 @@ Value refusal(const char* message) {
   return Value::of_string(message);
 }
 
-void start_step(const Value& settings) {
-  const Value* folder = settings.find("folder");
-  if (folder && chdir(folder->text.c_str())) throw Fault{"the test's folder is gone"};
-  step.lends_device_memory = settings.has("lends_device_memory");
-  step.is_poisoned = settings.has("is_probe");
-  if (step.is_poisoned) mallopt(M_PERTURB, kPoison);
-}
-
 std::string serve(std::string_view message) {
   std::string response;
   const auto fail = [&](const char* kind, std::string reason) {
@@ -55,7 +47,7 @@ std::string serve(std::string_view message) {
     Value request = decode(message);
     const Value& settings = request.items[0];
     const Value* spool = settings.find("spool");
-    start_step(settings);
+    const Ongoing ongoing(settings);
     // The code under test runs inside another refusal_of, so what is caught here is ours.
     const Value error =
         refusal_of([&] { encode(run_step(request), response, spool ? spool->text : ""); });
@@ -67,7 +59,6 @@ std::string serve(std::string_view message) {
   } catch (const Fault& fault) {
     fail("fault", fault.message);
   }
-  if (std::exchange(step, Step()).is_poisoned) mallopt(M_PERTURB, 0);
   // What the step printed must be in the log before Python reads it.
   std::cout.flush();
   std::fflush(nullptr);
@@ -75,6 +66,18 @@ std::string serve(std::string_view message) {
 }
 
 }  // namespace
+
+Ongoing::Ongoing(const Value& settings) {
+  const Value* folder = settings.find("folder");
+  if (folder && chdir(folder->text.c_str())) throw Fault{"the test's folder is gone"};
+  step.lends_device_memory = settings.has("lends_device_memory");
+  step.is_poisoned = settings.has("is_probe");
+  if (step.is_poisoned) mallopt(M_PERTURB, kPoison);
+}
+
+Ongoing::~Ongoing() {
+  if (std::exchange(step, Step()).is_poisoned) mallopt(M_PERTURB, 0);
+}
 
 Value refusal_of(const std::function<void()>& action) {
   try {

@@ -26,6 +26,13 @@ struct Step {
 extern Step step;
 extern Subject subject;  // lives from a construction until the next one
 
+// Surrounds `run_step` and the use of its result.
+class Ongoing {
+ public:
+  explicit Ongoing(const Value& settings);
+  ~Ongoing();
+};
+
 // `request` is [settings, [values, weights]]; the tensors in the settings serve all three.
 Value run_step(Value& request);
 // What it says, without a backtrace.

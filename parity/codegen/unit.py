@@ -33,6 +33,17 @@ def included_files(project: Project) -> list[Path]:
     return headers or ([] if project.inline_source else list(project.files))
 
 
+def flags_of_c(project: Project) -> list[str]:
+    return [flag for flag in project.cflags if not re.match(r"-std=\w+\+\+", flag)]
+
+
+def flags_of_cpp(project: Project) -> list[str]:
+    # For C that is included for lack of a header, and converts `void*` as it likes.
+    has_c = any(is_c(file, project) for file in included_files(project))
+    own = [flag for flag in project.cflags if not re.match(r"-std=(c|gnu)\d", flag)]
+    return ["-fpermissive"] * has_c + own
+
+
 def _inclusion(file: Path, project: Project) -> list[str]:
     line = f'#include "{file}"'
     code = "" if project.libtorch else STRING_OR_COMMENT.sub("", file.read_text(errors="replace"))

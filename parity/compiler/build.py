@@ -1,9 +1,9 @@
 """Builds the extensions of a run, in rounds: each one drops the entries that failed in the last."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from functools import partial
 
 from parity.codegen.unit import Unit
 from parity.compiler.cache import Artifact, Cache, key_of
@@ -34,7 +34,7 @@ def build(
     plans = [Plan(project, entries, toolchain, cache) for project, entries in wanted.items()]
     try:
         if _unsettled(plans):
-            with cache.locked(partial(progress.say, "waiting for another run's build")):
+            with cache.locked(functools.partial(progress.say, "waiting for another run's build")):
                 if _unsettled(plans):
                     _Build(toolchain, cache, progress).run(plans)
                     cache.trim()
@@ -66,9 +66,7 @@ class _Build:
 
     def run(self, plans: list[Plan]) -> None:
         try:
-            linker = Linker(self._toolchain, self._processes, self._cache.scratch_folder())
-            if any(plan.project.libtorch for plan in _unsettled(plans)):
-                linker.warm_up()
+            linker = Linker(self._toolchain, self._processes)
             is_first_round = True
             while pending := _unsettled(plans):
                 self._round(pending, linker, is_first_round)
@@ -126,22 +124,25 @@ class _Build:
                     agree = inputs.setdefault(path, fingerprint)[1] == fingerprint[1]
                     inputs[path] = fingerprint if agree else ("", "")
             linked = self._cache.publish(plan.extension_key, product, inputs, plan.wanted)
-            plan.extension.library = linked.product.open("rb")
+            plan.use(linked)
 
     def _compile(self, jobs: list[Job], may_invest: bool) -> None:
-        prelude_of = {
-            job: self._compiler.prelude_job(job.project) for job in jobs if job.uses_prelude
-        }
+        prelude_job = functools.cache(self._compiler.prelude_job)
+        prelude_of = {job: prelude_job(job.project) for job in jobs if job.uses_prelude}
         first: list[Job] = []
         alongside: list[Job] = []
         for prelude in dict.fromkeys(prelude_of.values()):
             if prelude in self._outcomes:
                 continue
-            users = list(prelude_of.values()).count(prelude)
+            users = [job for job, own in prelude_of.items() if own == prelude]
+            has_a_source = any(not job.symbols for job in users)
             if found := self._cache.find(prelude.key):
                 self._outcomes[prelude] = found
-            elif self._toolchain.is_clang or (
-                users >= _FILES_PER_CORE_THAT_PAY_FOR_PRECOMPILING * self._parallel
+            # A source and the cases pay for it together, and the first edit is then quick.
+            elif (
+                self._toolchain.is_clang
+                or has_a_source
+                or (len(users) >= _FILES_PER_CORE_THAT_PAY_FOR_PRECOMPILING * self._parallel)
             ):
                 first.append(prelude)
             # A second build on unchanged headers is someone at work, who will build again.

@@ -14,6 +14,11 @@ _LOCATED = re.compile(r"(?P<file>.+?):(?P<line>\d+):(?:\d+:)?\s+(?P<text>.*)")
 _IN_NVCCS_FORM = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?error[^:]*:", re.MULTILINE)
 _NEW_CONTEXT = re.compile(r": (In |At global scope)")
 _UNDEFINED = re.compile(r"undefined (?:reference to [`'](.+)'|symbol: (.+))")
+_MISSING_HEADER = re.compile(r"error: .*(No such file or directory|file not found)")
+_NO_HEADER = (
+    "\nAdd its folder to the suite's `include_dirs`, or take the folders from your own build with "
+    "`cmake` and `target`."
+)
 
 
 @dataclass
@@ -76,7 +81,8 @@ def blame_compile(output: str, unit: Unit) -> Blame:
     # After an error in shared code, what the compiler says of the entries means little.
     if not errors or errors[0].unit_line is None:
         shared = [error for error in errors if error.unit_line is None]
-        return Blame(shared=_summary(shared, source) or last_lines(output))
+        text = _summary(shared, source) or last_lines(output)
+        return Blame(shared=text + _NO_HEADER * bool(_MISSING_HEADER.search(text)))
     blame = Blame()
     for symbol, lines in unit.lines.items():
         if own := [error for error in errors if error.unit_line in lines]:

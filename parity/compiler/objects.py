@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from parity.codegen.unit import included_files, is_c
+from parity.codegen.unit import flags_of_c, flags_of_cpp
 from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.dependencies import files_of_flags, header_shadows, read_by_compiler
 from parity.compiler.diagnostics import UNIT_FILE
@@ -51,11 +51,19 @@ class ObjectCompiler:
         self._cache = cache
         self._processes = processes
 
+    def _shapes_torch(self, flag: str) -> bool:
+        """A definition does if one of the headers has that word. The system's start with `_`."""
+        if not (defined := re.match(r"-D([A-Za-z]\w*)", flag)):
+            return not re.match(r"-W(?!p,)|-[lL].", flag)
+        folders = map(str, self._toolchain.include_dirs[:2])
+        return self._processes.run(["grep", "-rqwF", defined[1], *folders])[0] != 1
+
     def prelude_job(self, project: Project) -> Job:
         """Projects share one precompiled header unless their flags or headers would change it."""
         tops = {path.name for folder in self._toolchain.include_dirs for path in folder.glob("*")}
         shadows = any((folder / top).exists() for folder in project.include_dirs for top in tops)
-        shaping = Project(cflags=project.cflags, include_dirs=project.include_dirs * shadows)
+        flags = tuple(filter(self._shapes_torch, project.cflags))
+        shaping = Project(cflags=flags, include_dirs=project.include_dirs * shadows)
         key = key_of("precompiled", self._toolchain.identity, shaping)
         return Job("precompiled header", key, "", shaping)
 
@@ -93,23 +101,19 @@ class ObjectCompiler:
         toolchain, project = self._toolchain, job.project
         flags = [f"-I{path}" for path in project.include_dirs]
         if job.is_c:
-            of_c = [flag for flag in project.cflags if not re.match(r"-std=\w+\+\+", flag)]
-            return [*toolchain.compiler, *flags, *toolchain.plain_flags, *of_c, "-pipe", "-x", "c"]
+            own = [*toolchain.plain_flags, *flags_of_c(project)]
+            return [*toolchain.compiler, *flags, *own, "-pipe", "-x", "c"]
         if project.libtorch:
             flags += toolchain.flags
         else:
             flags += ["-std=c++20", *toolchain.plain_flags, "-DPARITY_NO_TORCH"]
-            # For C that is included for lack of a header, and converts `void*` as it likes.
-            has_c = any(is_c(file, project) for file in included_files(project))
-            flags += ["-fpermissive"] * (has_c and not toolchain.is_clang)
         if job.cuda:
             # nvcc takes one program as its host compiler, so a wrapper such as ccache is left out.
             host = [word for word in toolchain.compiler if shutil.which(word)][-1]
             nvcc = [str(job.cuda.nvcc), "-x", "cu", "-ccbin", host, _FORWARD_OTHER_FLAGS]
             return [*nvcc, *flags, *job.cuda.flags, *project.cflags, *project.cuda_cflags]
-        of_cpp = [flag for flag in project.cflags if not re.match(r"-std=(c|gnu)\d", flag)]
         own = _CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS
-        return [*toolchain.compiler, *flags, *own, *of_cpp, "-pipe"]
+        return [*toolchain.compiler, *flags, *own, *flags_of_cpp(project), "-pipe"]
 
     def _run(
         self, job: Job, folder: Path, arguments: list[str], precompiled: Artifact | None

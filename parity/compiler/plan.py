@@ -1,6 +1,7 @@
 """What one project still needs compiled, given what the cache holds."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import BinaryIO
 
 import torch
 
+from parity.codegen.sources import text_of
 from parity.codegen.unit import Unit, included_files, is_c, render_unit, separate_sources
 from parity.compiler.cache import Artifact, Cache, key_of
 from parity.compiler.diagnostics import Blame
@@ -21,6 +23,9 @@ from parity.system.toolchain import Toolchain
 # In characters of generated code. Every file pays for torch's headers again, so a second file
 # is worth it only above the first size; the second keeps a compile under 2.5 GB.
 _WORTH_A_FILE, _LARGEST_FILE = 400_000, 540_000
+_ALL_OF_TORCH = re.compile(
+    r'^\s*#\s*include\s*[<"]torch/(torch|all|script|extension)\.h', re.MULTILINE
+)
 
 
 @dataclass
@@ -31,6 +36,7 @@ class Extension:
     library: BinaryIO | None = None
     errors: dict[str, str] = field(default_factory=dict)  # by symbol
     shared_error: str = ""
+    inputs: tuple[str, ...] = ()  # the files that the library was made from
 
 
 def job_of_ours(label: str, files: Iterable[Path], toolchain: Toolchain) -> Job:
@@ -89,7 +95,11 @@ class Plan:
 
     def reuse_extension(self) -> None:
         if not self.is_settled and (found := self._cache.find(self.extension_key, self._holds_all)):
-            self.extension.library = found.product.open("rb")
+            self.use(found)
+
+    def use(self, linked: Artifact) -> None:
+        self.extension.library = linked.product.open("rb")
+        self.extension.inputs = tuple(linked.inputs())
 
     def record(self, blame: Blame) -> None:
         self.extension.shared_error = self.extension.shared_error or blame.shared
@@ -99,11 +109,10 @@ class Plan:
 
     def source_jobs(self) -> list[Job]:
         project, jobs = self.project, []
-        headers = b"".join(file.read_bytes() for file in included_files(project))
         for file in separate_sources(project):
             key = key_of("source with lines", self._toolchain.identity, file, self._settings)
             # The precompiled header must not bring torch into a file that does without it.
-            has_torch = project.libtorch and b"<torch/torch.h>" in headers + file.read_bytes()
+            has_torch = project.libtorch and bool(_ALL_OF_TORCH.search(text_of([file], project)))
             text = f'#include "{file}"\n'
             jobs.append(Job(file.name, key, text, project, (), has_torch, is_c=is_c(file, project)))
         return jobs + self._cuda_jobs()

@@ -78,7 +78,8 @@ def _exported(cpp: str, folder: Path) -> str:
         raise CaseError(
             f"{folder / cpp} does not exist. A Suite's paths are relative to its module."
         )
-    return loading(Path(cpp))
+    # Relative, so that a recording can move with its repository.
+    return loading(Path(os.path.relpath((folder / cpp).resolve(), folder.resolve())))
 
 
 def _cpp_arguments(step: Step, show: Show) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any, Literal, get_args
 import torch
 
 from parity.apis.catalogue import find_checkable
+from parity.compiler.cmake_target import with_target
+from parity.compiler.progress import Progress
 from parity.declare.dict_format import declare_dict, wrap_functional
 from parity.declare.inputs import as_calls
 from parity.declare.ports import PortCases
@@ -29,7 +32,8 @@ from parity.model.case import (
     Vary,
 )
 from parity.model.devices import STAND_IN, type_of
-from parity.model.errors import CaseError
+from parity.model.errors import CaseError, TargetError
+from parity.system.toolchain import Toolchain
 from parity.values.placement import device, on_cpu
 from parity.values.seeding import seed_of
 
@@ -104,7 +108,8 @@ class Suite(Declarations):
     `cpp` lists headers and sources, and `cpp_source` is inline C++. Paths are relative to the
     module. `libraries` are names for the linker, or paths of libraries that are already built.
     `devices` limits the cases to those types of device. With `libtorch=False`, the suite is
-    built without torch, and takes C too.
+    built without torch, and takes C too. `target` is a library in the CMake build folder `cmake`,
+    which is built first, and whose settings are added.
     """
 
     def __init__(
@@ -118,8 +123,14 @@ class Suite(Declarations):
         cuda_cflags: str | Sequence[str] = (),
         devices: str | Sequence[str] = (),
         libtorch: bool = True,
+        cmake: PathLike | None = None,
+        target: str | None = None,
     ) -> None:
         super().__init__()
+        if (cmake is None) != (target is None):
+            raise TypeError(
+                'Give `cmake` and `target` together, as in cmake="build", target="acme".'
+            )
         names = " ".join(map(str, _several(devices))).lower().replace(",", " ").split()
         self._devices = tuple(map(_device_type, names))
         folder = self._folder = _caller()[0].parent
@@ -135,6 +146,8 @@ class Suite(Declarations):
             )
             return str(name) if is_name else located(name)
 
+        self._cmake = None if cmake is None else (located(cmake), str(target).strip())
+        self._whole: Project | TargetError | None = None
         files = list(map(located, _several(cpp)))
         cuda_files = [file for file in files if file.suffix.lower() == ".cu"]
         self._project = Project(
@@ -153,6 +166,18 @@ class Suite(Declarations):
                     "With libtorch=False, a suite runs on the CPU and has no .cu files."
                 )
             self._devices = ("cpu",)
+
+    def _whole_project(self) -> Project:
+        """With the settings of its CMake target, which is built once a case needs it."""
+        if self._cmake and not self._whole:
+            tools = Toolchain.from_environment(), Progress(sys.stderr)
+            try:
+                self._whole = with_target(self._project, *self._cmake, *tools)
+            except TargetError as error:
+                self._whole = error
+        if isinstance(self._whole, TargetError):
+            raise self._whole
+        return self._whole or self._project
 
     def add(
         self,
@@ -312,7 +337,7 @@ class Suite(Declarations):
                 port.rename is None or isinstance(port.rename, Mapping) or callable(port.rename)
             ):
                 raise CaseError(f"`rename` must be a mapping or a function, not {port.rename!r}.")
-            return make(PortCases(name, python, cpp, checks, self._project, port))
+            return make(PortCases(name, python, cpp, checks, self._whole_project(), port))
 
         self._declare(Declaration(name, name, *_caller(), load, xfail=xfail), self._project, checks)
 
@@ -337,8 +362,11 @@ class Suite(Declarations):
 
     def _declare(self, declared: Declaration, project: Project, checks: Checks) -> None:
         def load() -> Case:
+            # Building the target may generate a file that the suite lists.
+            whole = self._whole_project() if project is self._project else project
             _validate(project, checks)
-            return declared.load()
+            case = declared.load()
+            return replace(case, project=whole) if case.project is project else case
 
         self._declarations.append(
             replace(declared, load=load, devices=declared.devices or self._devices)

@@ -114,6 +114,18 @@ class Usage:
     size: float
 
 
+@dataclass(frozen=True)
+class Allowance:
+    noise: Array  # of each element
+    worst: float  # the limit on any one error, in units of its noise
+    moved: int | None = None  # the elements over which their root mean square is limited too
+
+    @property
+    def of_a_number(self) -> float:
+        limit = min(self.worst, _overall_limit(1)) if self.moved else self.worst
+        return float(self.noise[0]) * limit
+
+
 class Budget:
     """`typical` is the size of the values that a lone number is one of."""
 
@@ -167,11 +179,8 @@ class Budget:
                 distance = np.where(is_flipped, distance, distance / gain)
             np.maximum(self._farthest[number], distance, out=self._farthest[number])
 
-    def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """For each part: both sides' elements, their errors in units of noise, and that noise.
-
-        The noise is given as zero where nothing moves or differs.
-        """
+    def _noise(self, number: int, ours: Array, differs: Array | bool) -> tuple[Array, Array]:
+        """Of each element of a part, and which of them move or differ."""
         info = torch.finfo(self.precision)
         # What is computed in float32 and returned in 16 bits may not move at all.
         is_steady = self.runs > 0 and self.precision.itemsize == 2
@@ -181,29 +190,46 @@ class Budget:
         # Autograd adds up the uses of a 16-bit tensor in 16 bits, and a port may have more of them.
         is_summed = self._is_gradient and self.precision.itemsize == 2
         least = _LEAST_NOISE[self.precision.itemsize][is_summed or not is_seen] * info.eps
-        # The farthest of so many normal draws lies about this many deviations out.
-        deviations = 0.8 + 0.46 * math.log(max(self.runs, 1))
-        # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
-        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
+        sizes = abs(ours)
+        noise = np.maximum(least * np.where(np.isfinite(sizes), sizes, 0), self._typical * info.eps)
+        is_live = np.broadcast_to(differs, ours.shape)
+        if self._farthest:
+            # The farthest of so many normal draws lies about this many deviations out.
+            deviations = 0.8 + 0.46 * math.log(self.runs)
+            noise = np.maximum(noise, self._farthest[number] / deviations)
+            is_live = is_live | (self._farthest[number] > 0)
+        # A gradient is a sum that may cancel, so its size says little of its noise.
+        if self._is_gradient:
+            noise = _pooled(noise, noise > 0, 1, np.inf)
+        else:
+            # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
+            reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
+            noise = _pooled(noise, is_live, self._shape[-1] if self._shape else 1, reach)
+        return np.maximum(noise, info.tiny * info.eps), is_live
+
+    def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """For each part: both sides' elements, their errors in units of noise, and that noise.
+
+        The noise is given as zero where nothing moves or differs.
+        """
         pairs = zip(_parts(self._python), _parts(self._cpp), strict=True)
         for number, (ours, theirs) in enumerate(pairs):
-            errors, sizes = errors_between(ours, theirs), abs(ours)
-            noise = np.maximum(
-                least * np.where(np.isfinite(sizes), sizes, 0), self._typical * info.eps
-            )
-            is_live = errors > 0
-            if self._farthest:
-                noise = np.maximum(noise, self._farthest[number] / deviations)
-                is_live |= self._farthest[number] > 0
-                if (is_unstable := self._unstable[number]) is not None:
-                    errors[is_unstable & (errors == np.inf)] = 0
-            # A gradient is a sum that may cancel, so its size says little of its noise.
-            if self._is_gradient:
-                noise = _pooled(noise, noise > 0, 1, np.inf)
-            else:
-                noise = _pooled(noise, is_live, self._shape[-1] if self._shape else 1, reach)
-            noise = np.maximum(noise, info.tiny * info.eps)
+            errors = errors_between(ours, theirs)
+            noise, is_live = self._noise(number, ours, errors > 0)
+            if self._unstable and (is_unstable := self._unstable[number]) is not None:
+                errors[is_unstable & (errors == np.inf)] = 0
             yield ours, theirs, errors / noise, np.where(is_live, noise, 0)
+
+    @np.errstate(all="ignore")
+    def allowance(self) -> Allowance:
+        """For a port that has not run yet."""
+        parts, moved = [], 0
+        for number, ours in enumerate(_parts(self._python)):
+            noise, is_live = self._noise(number, ours, not self.is_moved)
+            is_unstable = self._unstable[number] if self._unstable else None
+            parts.append(noise if is_unstable is None else np.where(is_unstable, np.inf, noise))
+            moved += int(np.count_nonzero(is_live))
+        return Allowance(np.concatenate(parts), self._limit, moved)
 
     @np.errstate(all="ignore")
     def usage(self) -> Usage:

@@ -51,7 +51,7 @@ def _widened(elements: Array) -> Array:
     return elements.astype(np.complex128 if elements.dtype.kind == "c" else np.float64)
 
 
-def _tolerances(python: Snapshot | float, cpp: Any, checks: Checks) -> tuple[float, float]:
+def tolerances_of(python: Snapshot | float, cpp: Any, checks: Checks) -> tuple[float, float]:
     if isinstance(python, Snapshot):
         sizes = (abs(part) for part in python.parts() if checks.scales_atol)
         largest = max((size.max(initial=0, where=np.isfinite(size)) for size in sizes), default=0)
@@ -110,7 +110,7 @@ def _compare_tensors(
         yield blank
     elif is_float:
         checks = replace(checks, scales_atol=checks.scales_atol and blank.aspect == "output")
-        tolerances = _tolerances(python, cpp, checks)
+        tolerances = tolerances_of(python, cpp, checks)
         if found := values_in(((*p, _beyond(*p, tolerances)) for p in pairs), python.shape):
             yield replace(blank, fact=found, tolerances=tolerances)
     elif found := values_in(((ours, its, ours != its) for ours, its in pairs), python.shape):
@@ -126,7 +126,7 @@ def _compare_numbers(blank: Mismatch, python: Any, cpp: Any, checks: Checks) -> 
     elif not checks.has_tolerances:
         yield blank
     else:
-        rtol, atol = _tolerances(python, cpp, checks)
+        rtol, atol = tolerances_of(python, cpp, checks)
         if not abs(cpp - python) <= atol + rtol * abs(python) or abs(python) == np.inf:
             yield replace(blank, fact=Unequal(python, cpp))
 

@@ -32,7 +32,7 @@ class Expectation:
         device: str = "cpu",
     ) -> None:
         known = [entry for entry in known if entry.holds_on(device)]
-        self._declared = declared
+        self.declared = declared
         self._row_says_no = row_says_no
         self._is_bundled = declared.source != "user"
         name = declared.name if declared.is_dict else None
@@ -48,7 +48,7 @@ class Expectation:
         return any(entry.cause.kind == "crash" or entry.any_form for entry in self._known)
 
     def explain(self, difference: Difference, arguments: Mapping[str, Any]) -> Cause | None:
-        given = None if self._declared.is_dict else {"api": self._declared.api, **arguments}
+        given = None if self.declared.is_dict else {"api": self.declared.api, **arguments}
         for entry in [*self._known, *self._inherited]:
             if entry.covers(difference, given):
                 return replace(
@@ -57,7 +57,7 @@ class Expectation:
         return None
 
     def verdict(self, result: Result) -> Verdict:
-        declared = self._declared
+        declared = self.declared
         if result.is_unusable:
             return Verdict("fail")
         if declared.source == "self_check":
@@ -82,7 +82,7 @@ class Expectation:
         return Verdict("fail")
 
     def _self_check(self, result: Result) -> Verdict:
-        planted, found = self._declared.planted, {item.aspect for item in result.differences}
+        planted, found = self.declared.planted, {item.aspect for item in result.differences}
         if missed := sorted(planted - found):
             reason = f"a twin that is wrong on purpose passed in {', '.join(missed)}"
         elif result.status != ("differ" if planted else "agree"):

@@ -108,6 +108,7 @@ def _take_output_parameters(python: Observation, cpp: Observation, arguments: Ar
         values.append(_shaped_as(theirs, ours) if isinstance(theirs, Snapshot) else theirs)
         getattr(cpp, group)[key] = python.at((group, key))
     cpp.adapt(values[0] if len(outputs) == 1 else values)
+    cpp.output_parameters = outputs
 
 
 def match_forms(python: Observation, cpp: Observation, arguments: Arguments) -> None:

@@ -34,7 +34,7 @@ class _Round:
 
 
 # One run settles most values. The last round flips each ReLU or maximum that a port could.
-_ROUNDS = (_Round(1, 0.5, 10_000), _Round(2), _Round(5), _Round(12), _Round(8, gain=4))
+ROUNDS = (_Round(1, 0.5, 10_000), _Round(2), _Round(5), _Round(12), _Round(8, gain=4))
 _JITTER = {2: 2, 4: 64, 8: 64}  # in eps of the largest element, by the bytes of one
 _FRAGILE = "Python fails under random rounding, so its rounding was not measured"
 _UNREPEATABLE = "Python gives another value when it runs again, so its rounding was not measured"
@@ -66,7 +66,7 @@ class _Claim:
         is_far = usage.at_least > round_.hopeless_above or (usage.is_gross and round_.runs > 1)
         if (is_far and not is_slow) or not rounded_in:
             self.needs_a_flip = True
-            if not (self.takes(_ROUNDS[-1]) and rounded_in and math.isfinite(usage.budgets)):
+            if not (self.takes(ROUNDS[-1]) and rounded_in and math.isfinite(usage.budgets)):
                 self.close()
 
     @property
@@ -91,7 +91,7 @@ class _Claim:
 Claims = Mapping[int, list[_Claim]]  # by the indices of their steps
 
 
-def _has_float32_inputs(outcome: Outcome) -> bool:
+def has_float32_inputs(outcome: Outcome) -> bool:
     given = outcome.step.named_arguments() if outcome.step else {}
     return any(
         tensor.is_floating_point() and tensor.dtype != torch.float64
@@ -103,7 +103,7 @@ def _claim(outcome: Outcome, mismatch: Mismatch, typical: float, is_drawn: bool)
     assert outcome.cpp
     python, cpp = outcome.python.at(mismatch.path), outcome.cpp.at(mismatch.path)
     is_tensor = isinstance(python, Snapshot)
-    precision = precision_of(python, cpp, not is_tensor and _has_float32_inputs(outcome))
+    precision = precision_of(python, cpp, not is_tensor and has_float32_inputs(outcome))
     typical = typical if mismatch.path == ("output",) else 0
     budget = Budget(python, cpp, precision, typical, mismatch.is_of_gradient)
     # Initial parameters are drawn or constant, so no run would move them.
@@ -115,7 +115,7 @@ def _claim(outcome: Outcome, mismatch: Mismatch, typical: float, is_drawn: bool)
 
 
 def _looks_wrong(claim: _Claim) -> bool:
-    return not claim.mismatch.is_of_gradient and claim.usage.at_least > _ROUNDS[0].hopeless_above
+    return not claim.mismatch.is_of_gradient and claim.usage.at_least > ROUNDS[0].hopeless_above
 
 
 def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
@@ -123,7 +123,7 @@ def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
     return {index: own for index, own in found.items() if own}
 
 
-def _is_repeated(first: Any, again: Any, precision: torch.dtype, device: str) -> bool:
+def is_repeated(first: Any, again: Any, precision: torch.dtype, device: str) -> bool:
     """An accelerator's atomic additions come in another order each time."""
     if first == again or device == "cpu":
         return bool(first == again)
@@ -137,7 +137,7 @@ def _require_repeatable(claims: Claims, replay: Replay, device: str) -> None:
         unchecked[index] = [
             claim
             for claim in claims[index]
-            if not _is_repeated(
+            if not is_repeated(
                 claim.outcome.python.at(claim.mismatch.path),
                 again.at(claim.mismatch.path),
                 claim.budget.precision,
@@ -162,7 +162,7 @@ def _close_what_cannot_matter(claims: Claims, is_ordered: bool) -> None:
 
 def _measure(claims: Claims, replay: Replay, is_ordered: bool) -> None:
     seeds = count()
-    for round_ in _ROUNDS:
+    for round_ in ROUNDS:
         _close_what_cannot_matter(claims, is_ordered)
         if not (waiting := _those(claims, partial(_Claim.takes, round_=round_))):
             continue

@@ -34,6 +34,17 @@ class Project:
     cuda_cflags: tuple[str, ...] = ()
     libtorch: bool = True
     is_sanitized: bool = False
+    target: Target | None = None  # whose settings have been added
+
+
+@dataclass(frozen=True)
+class Target:
+    """A library in the user's own CMake build."""
+
+    name: str
+    source_folder: Path
+    build_folder: Path
+    declared: Project  # as the user gave it
 
 
 @dataclass(frozen=True)

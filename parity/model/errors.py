@@ -1,6 +1,7 @@
 """Every exception of torch-parity. Each message names the cause and the remedy."""
 
 import signal
+from pathlib import Path
 from typing import Literal
 
 SideName = Literal["Python", "C++"]
@@ -21,6 +22,12 @@ class AbsentInCpp(ParityError):
 
 class ToolchainError(ParityError):
     """Nothing can be built on this machine as it stands."""
+
+
+class TargetError(ParityError):
+    """The user's own CMake target cannot be built."""
+
+    folders: tuple[Path, ...] = ()  # in which an edit may mend it
 
 
 class FileFormatError(ParityError):

@@ -53,6 +53,8 @@ class Observation:
     is_flat: bool = field(default=False, compare=False)
     # The output as the call returned it, alone in a tuple, if `output` has been adapted since.
     returned: tuple[Any] | None = field(default=None, compare=False)
+    # Only from C++: the arguments whose contents have been taken for its output.
+    output_parameters: Sequence[Path] = field(default=(), compare=False)
     # Only from Python: whether it raised a TypeError; for the user, the output in its own types.
     is_ill_typed: bool = field(default=False, compare=False)
     original: Any = field(default=None, compare=False)

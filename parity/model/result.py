@@ -100,6 +100,7 @@ class Result:
     restart_seconds: float = 0  # that those cost
     variations: dict[str, int] = field(default_factory=dict, hash=False)  # by what came of them
     unsupported: tuple[str, ...] = ()  # those that C++ refuses
+    recording: str = ""  # what came of it under --parity-record
 
     @property
     def is_unusable(self) -> bool:

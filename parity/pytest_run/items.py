@@ -14,19 +14,22 @@ import pytest
 import torch
 
 from parity.compiler.cache import Cache
+from parity.compiler.plan import Extension
 from parity.compiler.progress import Progress
 from parity.judge.expectations import Expectation, Verdict
 from parity.judge.known import KnownDifference, assumed_torch, bundled_known
-from parity.model.case import Declaration, Declarations
+from parity.model.case import Case, Declaration, Declarations
 from parity.model.devices import type_of
 from parity.model.errors import CaseError, ParityError
 from parity.model.result import Result
+from parity.pytest_run.recording import STAGING
 from parity.pytest_run.reporting import RECORD, STOPPED
 from parity.pytest_run.workers import PythonWorkers
 from parity.report.terminal import describe
 from parity.report.tracker_file import Tracker, read_tracker
 from parity.session.devices import chosen_devices, require_available, works_in_a_fork
 from parity.session.failures import python_lost, stopped_by
+from parity.session.recording import Wish, explained
 from parity.session.session import Session
 from parity.system.forks import Death, Spent
 from parity.system.machine import cores
@@ -250,12 +253,22 @@ class Checker:
             api_cases=self._api_cases[declared.api, item.device],
         )
 
+    def _wish(self, item: ParityItem) -> Wish | None:
+        """A case is recorded on the first of its devices."""
+        folder, declared = self._config.stash.get(STAGING, None), item.declared
+        if not folder or declared.source == "self_check":
+            return None
+        first = next(other for other in self._items if other.declared is declared)
+        return Wish(folder) if item is first else None
+
     def _run(self, number: int) -> Checked:
         assert self._session
         item = self._items[number]
         expectation = self._expectation(item)
         try:
-            return self._session.check(item.declared, self._blank(item), expectation)
+            return self._session.check(
+                item.declared, self._blank(item), expectation, self._wish(item)
+            )
         except _ENDINGS as ending:
             return _ENDINGS.index(type(ending)), ending.msg or ""
 
@@ -277,6 +290,7 @@ class Checker:
         if not self._session:
             pytest.skip("the run is stopping")
         result, output = self._result(item)
+        result = explained(result) if self._wish(item) else result
         expectation = self._expectation(item)
         item.add_report_section("call", "C++ output", output)
         verdict = expectation.verdict(result)
@@ -289,6 +303,14 @@ class Checker:
             "collected": sum(self._api_cases.values()),
         }
         return result, verdict
+
+    def loaded(self, item: ParityItem) -> tuple[Case | Exception, Extension | None] | None:
+        """None for an item that does not run."""
+        return (
+            self._session.loaded(item.declared)
+            if self._session and item.device in self._devices
+            else None
+        )
 
     def close(self) -> None:
         if self._workers:

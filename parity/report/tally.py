@@ -55,6 +55,7 @@ class Tally:
             tuple[Trial, Outcome]
         ] = []  # of a port: a few calls, each of its own form
         self.first_wrong: tuple[Trial, Outcome] | None = None  # that can run again by itself
+        self.derived: list[Trial] = []  # that differ, and are not among the case's own
         self.weight_bytes = 0
         self.variations: Counter[str] = Counter()
         self.unsupported: dict[str, list[str]] = {}  # the variations, by C++'s message
@@ -140,6 +141,7 @@ class Tally:
     def add_derived(self, trial: Trial, outcome: Outcome, variation: str, pasted: str = "") -> None:
         """A call that is not among the user's own, and that differs."""
         start = len(self.differences)
+        self.derived.append(trial)
         self.add_trial(replace(trial, is_repeat=True), [outcome])
         self.differences[start:] = [
             replace(item, variation=variation, case=pasted) for item in self.differences[start:]

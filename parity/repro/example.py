@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TextIO
@@ -79,6 +79,7 @@ def _bundled(module: str) -> list[Declaration]:
     return list(import_module(f"parity.suite.{module}").suite)
 
 
+@cache
 def _declared_in(path: Path) -> list[Declaration]:
     sys.path.insert(0, str(path.absolute().parent))  # as pytest does, for its sibling modules
     try:
@@ -91,7 +92,9 @@ def _declared_in(path: Path) -> list[Declaration]:
 def _declaration(name: str, known: list[KnownDifference]) -> Declaration:
     file, _, case = name.partition(".py::")
     if case and not file.endswith(("suite/test_derived", "suite/test_dicts")):
-        by_name = {declared.name: declared for declared in _declared_in(Path(f"{file}.py"))}
+        by_name = {
+            declared.name: declared for declared in _declared_in(Path(f"{file}.py").absolute())
+        }
     else:
         by_api = {declared.api: declared for declared in _bundled("test_derived")}
         causes = {entry.cause.id: by_api[entry.apis[0]] for entry in known if entry.when}
@@ -146,6 +149,14 @@ def _example_of_cause(entry: KnownDifference, log: TextIO) -> Example:
     return example
 
 
+def find_port(name: str) -> Declaration | None:
+    """For a name of the form FILE.py::NAME."""
+    if ".py::" not in name:
+        return None
+    declared = _declaration(name, bundled_known())
+    return declared if declared.source == "user" and declared.load().port else None
+
+
 def find_example(name: str, log: TextIO, cause: str = "") -> Example:
     known = bundled_known()
     if entry := next((entry for entry in known if entry.when and entry.cause.id == name), None):
@@ -153,8 +164,6 @@ def find_example(name: str, log: TextIO, cause: str = "") -> Example:
     declared = _declaration(name, known)
     with isolated(seed_of(declared.name), torch.get_default_dtype()):
         case = declared.load()
-        if case.port:
-            raise ParityError(f"{name} is a port. A reproducer is for PyTorch's own APIs.")
         found = list(_examples(declared, case, known, log))
     found = [
         e for e in found if not cause or (e.difference.cause and e.difference.cause.id == cause)

@@ -88,7 +88,7 @@ class TrialRun:
 
     def _python_alone(self, index: int, device: str, backward: bool = True) -> Observation | None:
         """None if it crashes, which a bad input gets the chance to do in a fork."""
-        replayer = replace(self._replayer(), device=device, likes={})
+        replayer = replace(self.replayer(), device=device, likes={})
         if not self.trial.may_crash:
             return replayer.step(index, backward)
         seen = self._backend.in_fork(replayer.portable_step(index, backward), _SECONDS_IN_A_FORK)
@@ -228,7 +228,7 @@ class TrialRun:
     def is_in_doubt(self) -> bool:
         return any(outcome.mismatches for outcome in self._held)
 
-    def _replayer(self) -> Replayer:
+    def replayer(self) -> Replayer:
         weights = self._link.pairing.weights if self._link else ()
         likes = {outcome.index: outcome.cpp for outcome in self._held}
         return Replayer(self._case, self.trial, self._backend.device, weights, likes)
@@ -250,7 +250,7 @@ class TrialRun:
     def settle(self) -> list[Outcome]:
         case, trial, held = self._case, self.trial, self._held
         if doubts := {outcome.index: outcome for outcome in held if outcome.mismatches}:
-            self._judge.settle(doubts, self._replayer(), self._locate)
+            self._judge.settle(doubts, self.replayer(), self._locate)
         elif not any(outcome.lost for outcome in held):
             for outcome in filter(partial(is_surveyed, case, trial), held):
                 survey(case, trial, self._backend, outcome)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -56,6 +56,7 @@ def _shrink(case: Case, backend: Backend, explain: Explain, tally: Tally) -> Non
 
     assert case.port and case.port.shrink
     if simplest := case.port.shrink(lambda trial: bool(judged(trial).differing)):
+        tally.derived.append(simplest)
         tally.differences = list(dict.fromkeys([*judged(simplest).differences, *tally.differences]))
 
 
@@ -77,6 +78,13 @@ def _prove(case: Case, backend: Backend, explain: Explain, tally: Tally) -> None
         tally.mark_as_proven(count)
 
 
+def _unseen_runtime(tally: Tally) -> str:
+    """That of an exported model which differs, if it has hidden the place."""
+    cpp = tally.first_wrong and tally.first_wrong[1].cpp
+    is_located = any(difference.python_line for difference in tally.differences)
+    return cpp.runtime if cpp and cpp.is_flat and not is_located else ""
+
+
 def _look_again(case: Case, backend: Backend, tally: Tally, seconds: float) -> None:
     look = SecondLook(case, backend, tally, seconds)
     if reviewed := next(iter(tally.agreeing), tally.first_wrong):
@@ -84,6 +92,10 @@ def _look_again(case: Case, backend: Backend, tally: Tally, seconds: float) -> N
         tally.notes.update(dict.fromkeys(backend.review(case, alone)))
     if not tally.statuses:
         look.search()
+    elif runtime := _unseen_runtime(tally):
+        tally.notes[f"{runtime} does not show the values of its layers, so none can be named"] = (
+            None
+        )
     elif tally.first_wrong and not any(
         d.diagnosis and d.diagnosis.proven for d in tally.differences
     ):
@@ -91,7 +103,12 @@ def _look_again(case: Case, backend: Backend, tally: Tally, seconds: float) -> N
 
 
 def check(
-    case: Case, backend: Backend, explain: Explain, blank: Result, raises_a_crash: bool = False
+    case: Case,
+    backend: Backend,
+    explain: Explain,
+    blank: Result,
+    raises_a_crash: bool = False,
+    afterwards: Callable[[Result, Tally], Result] = lambda result, _: result,
 ) -> Result:
     """With `raises_a_crash`, the first crash of C++ ends it, and is not yet blamed on the case."""
 
@@ -113,4 +130,4 @@ def check(
     except WorkerLost as lost:
         if not tally.statuses or (raises_a_crash and lost.is_crash_of_cpp):
             raise
-    return tally.result(blank)
+    return afterwards(tally.result(blank), tally)

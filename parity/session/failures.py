@@ -7,7 +7,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from parity.model.errors import AbsentInCpp, ParityError, WorkerLost, how_it_ended
+from parity.model.errors import AbsentInCpp, ParityError, TargetError, WorkerLost, how_it_ended
 from parity.model.mismatch import Mismatch
 from parity.model.result import Result, Status
 from parity.report.differences import difference_of
@@ -15,6 +15,7 @@ from parity.system.forks import Death
 
 _OURS = str(Path(__file__).parents[1])
 _SHOWN_FRAMES = 4
+_STATUSES: dict[type, Status] = {AbsentInCpp: "absent", TargetError: "build_error"}
 
 
 def stopped_by(error: Exception, blank: Result) -> Result:
@@ -23,7 +24,7 @@ def stopped_by(error: Exception, blank: Result) -> Result:
         return replace(
             blank, status=status, differences=(difference_of(Mismatch("output", "", error)),)
         )
-    status = "absent" if isinstance(error, AbsentInCpp) else "error"
+    status = _STATUSES.get(type(error), "error")
     if isinstance(error, ParityError):
         return replace(blank, status=status, message=str(error))
     frames = traceback.format_tb(error.__traceback__)[-2:]

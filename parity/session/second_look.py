@@ -171,9 +171,11 @@ class SecondLook:
             return None
         return prober.vary(call, variation, kind == "layout" and not self._has_misplaced)
 
-    def _report(self, prober: Prober, kind: Vary, variation: Variation, found: Probed) -> None:
-        start = first = variation.start or prober.call
-        last = [found]
+    def _shrunk(
+        self, prober: Prober, kind: Vary, variation: Variation, found: Probed
+    ) -> tuple[Call, Probed]:
+        """The call that `variation` then starts from, and what came of it."""
+        start, last = variation.start or prober.call, [found]
         assert found.failure
 
         def fails(call: Call) -> bool:
@@ -186,12 +188,23 @@ class SecondLook:
 
         if not (found.failure.lost and found.failure.lost.timed_out):
             start = shrunk(start, fails, prober.accepts, prober.cpp.took_pointers)
-        assert last[-1].failure
-        before, after = ([t.shape for t in tensors_of(call)] for call in (first, start))
+        return start, last[-1]
+
+    def _report(self, prober: Prober, kind: Vary, variation: Variation, found: Probed) -> None:
+        start, last = self._shrunk(prober, kind, variation, found)
+        assert last.failure
+        calls = variation.start or prober.call, start
+        before, after = ([t.shape for t in tensors_of(call)] for call in calls)
         text = variation.text + ", and then shrunk" * (before != after)
-        self._tally.add_derived(
-            last[-1].trial, last[-1].failure, text, pasted(variation.make(start))
-        )
+        self._tally.add_derived(last.trial, last.failure, text, pasted(variation.make(start)))
+
+    def smallest(self, trial: Trial, outcome: Outcome) -> Trial:
+        """For a call that differs."""
+        prober = Prober(self._case, self._backend, trial, outcome)
+        alone = Probed(trial.from_step(outcome.index), [outcome])
+        if not (self._is_cheap(prober) and tensors_of(prober.call)):
+            return alone.trial
+        return self._shrunk(prober, "size", Variation(""), alone)[1].trial
 
     def _vary(self, prober: Prober, kind: Vary, deadline: float) -> bool:
         """Whether it found a difference."""

@@ -9,28 +9,31 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import torch
 
 from parity.codegen.unit import render_unit
 from parity.compiler.build import build
 from parity.compiler.cache import Cache
+from parity.compiler.own_files import own_files, stale_archives
 from parity.compiler.plan import Extension
 from parity.compiler.progress import Progress
 from parity.judge.expectations import Expectation
 from parity.model.case import Case, Declaration, Entry, Project
 from parity.model.errors import WorkerLost
 from parity.model.result import Result
-from parity.report.differences import Explain
 from parity.session.check import check
 from parity.session.devices import works_in_a_fork
 from parity.session.failures import stopped_by
+from parity.session.recording import Wish, record
 from parity.sides.accelerator import running_on
 from parity.sides.built import BuiltPorts
 from parity.sides.cpp import backend_on
+from parity.sides.side import Backend
 from parity.sides.worker import Worker, threads_per_side
 from parity.system.forks import earlier
+from parity.system.libraries import newer_standard_library
 from parity.system.sanitizers import sanitizer_environment
 from parity.system.spare import Spare
 from parity.system.toolchain import Toolchain
@@ -58,6 +61,13 @@ def _is_built(case: Case | Exception) -> TypeGuard[Case]:
     return isinstance(case, Case) and bool(case.port and case.port.built)
 
 
+def _check_alone(
+    case: Case, backend: Backend, expectation: Expectation, blank: Result, **options: Any
+) -> Result:
+    with isolated(seed_of(expectation.declared.name), torch.get_default_dtype()):
+        return check(case, backend, expectation.explain, blank, **options)
+
+
 class Session:
     def __init__(
         self, toolchain: Toolchain, cache: Cache, timeout: float, sanitizes: bool = False
@@ -73,6 +83,7 @@ class Session:
         self._extensions: dict[Project, Extension] = {}
         self._workers: dict[tuple[Project, str], Worker] = {}
         self._first_cases: dict[Project, str] = {}
+        self._own: dict[Project, list[Path]] = {}
         self._spare: Spare | None = None
         spool.folder()  # made here, so that this process deletes it and no fork has to
 
@@ -118,6 +129,20 @@ class Session:
             )
         return f"The suite's shared C++ does not build; see {first}."
 
+    def _variables(self, project: Project) -> dict[str, str]:
+        """For the environment of its worker."""
+        if project == Project():
+            return {}
+        variables = dict(self._sanitizers) if project.is_sanitized else {}
+        # Memory from malloc's cache would not be poisoned.
+        tunables = "glibc.malloc.tcache_count=0", os.environ.get("GLIBC_TUNABLES", "")
+        variables["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
+        if newer := newer_standard_library(project.libraries, project.cflags):
+            preloaded = variables.get("LD_PRELOAD", os.environ.get("LD_PRELOAD", "")).split()
+            others = [name for name in preloaded if name != newer.name]
+            variables["LD_PRELOAD"] = " ".join([*others, str(newer)])
+        return variables
+
     def _worker(self, project: Project, device: str) -> Worker:
         # Cases come suite by suite, so idle workers would only hold memory.
         for key in [key for key in self._workers if key[0] not in (project, Project())]:
@@ -130,26 +155,21 @@ class Session:
                 self._toolchain.torch_lib if project.libtorch else None,
                 device,
                 self.threads,
-                self._sanitizers if project.is_sanitized else None,
+                self._variables(project),
             )
         return self._workers[project, device]
 
-    def _confirmed(
-        self, case: Case, worker: Worker, explain: Explain, blank: Result, seed: int
-    ) -> Result:
+    def _confirmed(self, run: Callable[..., Result], worker: Worker, blank: Result) -> Result:
         """A crash counts only in a worker that has run no other case."""
         is_used = worker.is_running
         worker.allow(self._timeout)
         try:
-            with isolated(seed, torch.get_default_dtype()):
-                result = check(
-                    case, backend_on(worker, self._spare), explain, blank, raises_a_crash=is_used
-                )
+            result = run(blank, raises_a_crash=is_used)
         except WorkerLost as lost:
             if not (is_used and lost.is_crash_of_cpp):
                 raise
             worker.stop()
-            result = self._confirmed(case, worker, explain, blank, seed)
+            result = self._confirmed(run, worker, blank)
             is_gone = result.status != "crash" and not lost.by_assert
             return replace(result, notes=(*result.notes, *[_UNCONFIRMED] * is_gone))
         if result.status == "crash":  # with other luck, the same fault damages memory and goes on
@@ -175,40 +195,62 @@ class Session:
         finally:
             torch.set_num_threads(threads)
 
+    def _own_files(self, project: Project) -> list[Path]:
+        if project not in self._own:
+            inputs = self._extensions[project].inputs if project != Project() else ()
+            self._own[project] = own_files(inputs, self._toolchain)
+        return self._own[project]
+
+    def loaded(self, declaration: Declaration) -> tuple[Case | Exception, Extension | None]:
+        case = self._cases[declaration]
+        is_compiled = isinstance(case, Case) and not _is_built(case)
+        return case, self._extensions.get(case.project) if is_compiled else None  # type: ignore[union-attr]
+
+    def _check_compiled(
+        self, case: Case, blank: Result, expectation: Expectation, wish: Wish | None
+    ) -> tuple[Result, str]:
+        worker, own = self._worker(case.project, blank.device), self._own_files(case.project)
+        if expectation.may_crash:  # which a used worker would have to run twice
+            worker.stop()
+        backend = backend_on(worker, self._spare)
+        recording: dict[str, Any] = (
+            {"afterwards": partial(record, wish, expectation, case, worker, own)} if wish else {}
+        )
+        run = partial(_check_alone, case, backend, expectation, **recording)
+        result = self._guarded(partial(self._confirmed, run, worker), case, blank)
+        asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
+        stale = tuple(stale_archives(case.project, own))
+        result = replace(
+            result,
+            notes=(*stale, *result.notes),
+            caveats=(*stale, *result.caveats),
+            asserts={side: count for side, count in asserts.items() if count},
+            restart_seconds=round(worker.restart_seconds + earlier.seconds, 2),
+        )
+        return result, worker.take_output()
+
     def check(
-        self, declaration: Declaration, blank: Result, expectation: Expectation
+        self,
+        declaration: Declaration,
+        blank: Result,
+        expectation: Expectation,
+        wish: Wish | None = None,
     ) -> tuple[Result, str]:
         """The result on the device that `blank` names, and what C++ printed."""
         case = self._cases[declaration]
         if isinstance(case, Exception):
             return stopped_by(case, blank), ""
         self._fork_while_clean(blank.device)
-        seed = seed_of(declaration.name)
         if self._built and _is_built(case):
-            backend, notes = (
-                self._built.backend(blank.device),
+            run = partial(_check_alone, case, self._built.backend(blank.device), expectation)
+            result, notes = (
+                self._guarded(run, case, blank),
                 [_NOT_SANITIZED] * bool(self._sanitizers),
             )
-            with isolated(seed, torch.get_default_dtype()):
-                result = self._guarded(
-                    partial(check, case, backend, expectation.explain), case, blank
-                )
             return replace(result, notes=(*result.notes, *notes)), ""
         if message := self._build_error(declaration, case):
             return replace(blank, status="build_error", message=message), ""
-
-        worker = self._worker(case.project, blank.device)
-        if expectation.may_crash:  # which a used worker would have to run twice
-            worker.stop()
-        run = partial(self._confirmed, case, worker, expectation.explain, seed=seed)
-        result = self._guarded(run, case, blank)
-        asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
-        result = replace(
-            result,
-            asserts={side: count for side, count in asserts.items() if count},
-            restart_seconds=round(worker.restart_seconds + earlier.seconds, 2),
-        )
-        return result, worker.take_output()
+        return self._check_compiled(case, blank, expectation, wish)
 
     def close(self) -> None:
         if self._spare:

@@ -114,12 +114,15 @@ class CppSide:
             self._construction(), self._trial.seed + (next(self._attempts) if loads else 0)
         )
 
-    def step(self, index: int, arguments: Arguments) -> Answer:
+    def _next_answer(self, index: int, arguments: Arguments) -> Answer:
         if self._sweeps and not self._answers:  # the last answer was cut short for its size
             self.receive([self.worker.ask(self._sweep_request(index))], index)
-        seen = (
-            self._next() if self._answers else self._ask(arguments, self._trial.seed_of_step(index))
-        )
+        if self._answers:
+            return self._next()
+        return self._ask(arguments, self._trial.seed_of_step(index))
+
+    def step(self, index: int, arguments: Arguments) -> Answer:
+        seen = self._next_answer(index, arguments)
         is_port = self._case.port and not self._trial.is_sweep
         if is_port and isinstance(seen, Observation) and seen.error is None and seen.absent is None:
             _add_unwritten(seen, arguments)

@@ -51,14 +51,15 @@ class WeightLink:
     """Both sides have been constructed. Where either is no module, it links nothing."""
 
     def __init__(self, case: Case, python: Original, cpp: HoldsWeights, runtime: str) -> None:
-        """`runtime` is that of an exported model, which has its weights built in."""
+        """`runtime` is that of an exported model. Most have their weights built in."""
         assert case.port
         self._case, self._port, self._python, self._cpp = case, case.port, python, cpp
         self.pairing, self._modes_differ = Pairing(), ""
         is_copied = (self._port.kind, self._port.weights) == ("module", "copy")
         is_member = python.module is not python.subject
         # A port that is handed its weights may keep them in any form.
-        module = None if runtime or (self._port.takes and not is_member) else python.module
+        is_built_in = runtime not in ("", "TorchScript")
+        module = None if is_built_in or (self._port.takes and not is_member) else python.module
         description = cpp.describe() if module is not None else None
         if description and description.get("is_member") and self._port.kind == "module":
             description = None  # a wrapper, whose `forward` need not be that of its member

@@ -39,10 +39,10 @@ class Worker:
         torch_lib: Path | None,
         device: str,
         threads: int = 0,
-        sanitizers: Mapping[str, str] | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
-        """`sanitizers` is their environment, if the library was built with them."""
-        self._sanitizers = sanitizers or {}
+        """`variables` are added to its environment."""
+        self._variables = variables or {}
         self.device = device
         self._threads = threads or threads_per_side()
         self._torch_lib = torch_lib
@@ -78,7 +78,7 @@ class Worker:
             stand_in.library_path * (self.device != "cpu"),
         ]
         files = [self._answers, self._library]
-        return Launcher(files, settings, self._log, self._threads, self._sanitizers)
+        return Launcher(files, settings, self._log, self._threads, self._variables)
 
     def _start(self) -> None:
         if self._start_failure:
@@ -187,7 +187,8 @@ class Worker:
             raise WorkerLost(f"was stopped after printing {_MAX_LOG // MEGABYTE} MB")
 
     def _death(self, status: int | None) -> WorkerLost:
-        if self._sanitizers and (found := finding_in(self._tail(_REPORT_TAIL), self.library_path)):
+        is_sanitized = "ASAN_OPTIONS" in self._variables
+        if is_sanitized and (found := finding_in(self._tail(_REPORT_TAIL), self.library_path)):
             self.take_output()
             self._log.write(found[1][-_LOG_TAIL:].encode())
             return found[0]

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from parity.model.errors import FileFormatError, ParityError
 
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp", ".def")
+SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
+
 
 def read_text(path: Path) -> str:
     try:

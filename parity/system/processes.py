@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 # We parse what the tools print. LANGUAGE outranks LC_ALL in every locale but plain C.
-_UNTRANSLATED = {"LC_ALL": "C.UTF-8", "LANGUAGE": ""}
+UNTRANSLATED = {"LC_ALL": "C.UTF-8", "LANGUAGE": ""}
 
 
 def kill_family(parent: psutil.Process) -> None:
@@ -48,7 +48,7 @@ class Processes:
                 stderr=subprocess.STDOUT,
                 encoding="utf-8",
                 errors="surrogateescape",
-                env={**os.environ, **_UNTRANSLATED, **(settings or {})},
+                env={**os.environ, **UNTRANSLATED, **(settings or {})},
                 **options,
             )
             self._started.append(process)

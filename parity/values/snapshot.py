@@ -151,7 +151,7 @@ class Snapshot:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def _bytes(self) -> bytes | memoryview:
+    def contents(self) -> bytes | memoryview:
         return self.file.read() if self.file else memoryview(self.data)[len(self.header) :]
 
     def _as_array(self, elements: bytes | memoryview) -> Array:
@@ -162,7 +162,7 @@ class Snapshot:
 
     def elements(self) -> Array:
         """Flat and read-only. On small arrays numpy is several times faster than torch."""
-        return self._as_array(self._bytes())
+        return self._as_array(self.contents())
 
     def parts(self) -> Iterator[Array]:
         """The elements, in pieces small enough to compute with, and of whole rows if they fit."""
@@ -173,7 +173,7 @@ class Snapshot:
             yield from map(self._as_array, self.file.chunks(size * self.dtype.itemsize))
 
     def tensor(self) -> torch.Tensor:
-        return _flat_tensor(self._bytes(), self.dtype).view(self.shape)
+        return _flat_tensor(self.contents(), self.dtype).view(self.shape)
 
     def __str__(self) -> str:
         return f"{'sparse ' * self.is_sparse}{dtype_name(self.dtype)}{list(self.shape)}"

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from parity.model.errors import CaseError
 
-LARGEST_IN_MEMORY = 1 << 18  # bytes; cpp/src/wire.cpp has the same bound
+LARGEST_IN_MEMORY = 1 << 18  # bytes; cpp/core/wire.cpp has the same bound
 _CHUNK = 1 << 22
 
 

@@ -1,4 +1,4 @@
-"""The bytes between Python and the worker, in MessagePack. cpp/src/wire.cpp is the other end."""
+"""The bytes between Python and the worker, in MessagePack. cpp/core/wire.cpp is the other end."""
 
 from __future__ import annotations
 
@@ -205,6 +205,32 @@ class Arguments:
             head["lends_device_memory"] = True
         # Encoding the values is what finds their tensors, so they are packed first, and apart.
         return b"".join([_PAIR, msgpack.packb(head, unicode_errors="surrogateescape"), values])
+
+
+class TensorIndex(int):
+    """Stands for one of a request's tensors."""
+
+
+def decode_request(request: bytes) -> tuple[dict[str, Any], Any, Any]:
+    """Its settings, its values and its weights."""
+
+    def extension(code: int, data: bytes) -> Any:
+        if code == _TENSOR_INDEX:
+            return TensorIndex(*struct.unpack(">I", data))
+        names, items = unpack(data)
+        return NamedItems(tuple(names.split(",")), items)
+
+    def unpack(data: bytes) -> Any:
+        return msgpack.unpackb(
+            data,
+            ext_hook=extension,
+            use_list=False,  # so that a pair can be a key
+            strict_map_key=False,
+            unicode_errors="surrogateescape",
+        )
+
+    settings, (values, weights) = unpack(request)
+    return settings, values, weights
 
 
 def may_draw_otherwise(case: Case, arguments: Arguments, device: str) -> bool:

@@ -43,6 +43,7 @@ struct Adapter<Module> {
     // Freezing turns the weights into constants, and takes the mode away.
     if (module.hasattr("training")) {
       subject.module = std::make_shared<ScriptModuleView>(module);
+      subject.runtime = "TorchScript";
     } else {
       subject.runtime = "frozen TorchScript";
     }

@@ -1,0 +1,102 @@
+// Any tensor or list of numbers, as a sequence of one type.
+#pragma once
+
+#include <parity/value.h>
+
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <cstring>
+#include <map>
+
+namespace parity::replay {
+
+// Wide enough for every integer of 64 bits.
+using Number = std::complex<long double>;
+
+inline bool is_number(const Value& value) {
+  return value.is(Value::Kind::Bool) || value.is(Value::Kind::Int) || value.is(Value::Kind::Float);
+}
+
+inline long double number_in(const Value& value) {
+  return value.is(Value::Kind::Float) ? value.real : static_cast<long double>(value.integer);
+}
+
+template <class T>
+long double load(const char* at) {
+  T value;
+  std::memcpy(&value, at, sizeof(T));
+  return value;
+}
+
+inline long double load_bfloat16(const char* at) {
+  return std::bit_cast<float>(static_cast<uint32_t>(load<uint16_t>(at)) << 16);
+}
+
+inline long double load_float16(const char* at) {
+  const auto bits = static_cast<int>(load<uint16_t>(at));
+  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                      : exponent     ? std::ldexp(1024 + fraction, exponent - 25)
+                                     : std::ldexp(fraction, -24);
+  return bits >> 15 ? -size : size;
+}
+
+struct Format {
+  const char* name;
+  size_t bytes;  // of a real number
+  long double (*load)(const char*);
+  size_t parts = 1;
+};
+
+inline const Format& format_of(Dtype dtype) {
+  static const std::map<int, Format> formats = {
+      {0, {"uint8", 1, load<uint8_t>}},        {1, {"int8", 1, load<int8_t>}},
+      {2, {"int16", 2, load<int16_t>}},        {3, {"int32", 4, load<int32_t>}},
+      {4, {"int64", 8, load<int64_t>}},        {5, {"float16", 2, load_float16}},
+      {6, {"float32", 4, load<float>}},        {7, {"float64", 8, load<double>}},
+      {8, {"complex32", 2, load_float16, 2}},  {9, {"complex64", 4, load<float>, 2}},
+      {10, {"complex128", 8, load<double>, 2}}, {11, {"bool", 1, load<uint8_t>}},
+      {15, {"bfloat16", 2, load_bfloat16}},    {27, {"uint16", 2, load<uint16_t>}},
+      {28, {"uint32", 4, load<uint32_t>}},     {29, {"uint64", 8, load<uint64_t>}}};
+  const auto found = formats.find(static_cast<int>(dtype));
+  if (found == formats.end()) throw Fault{text_of("no tensor of c10::ScalarType ", int(dtype), " can be compared")};
+  return found->second;
+}
+
+class Numbers {
+ public:
+  explicit Numbers(Elements elements)
+      : elements_(std::move(elements)), format_(&format_of(elements_.dtype)) {}
+  // A single number counts as a list of one.
+  explicit Numbers(const Value& list) : list_(is_number(list) ? std::vector{list} : list.items) {}
+
+  size_t size() const {
+    return format_ ? elements_.bytes.size() / (format_->bytes * format_->parts) : list_.size();
+  }
+
+  Number operator[](size_t index) const {
+    if (!format_) return number_in(list_[index]);
+    const char* at = elements_.bytes.data() + index * format_->bytes * format_->parts;
+    return {format_->load(at), format_->parts == 2 ? format_->load(at + format_->bytes) : 0};
+  }
+
+  bool has_the_bytes_of(const Numbers& other) const {
+    return format_ && format_ == other.format_ && elements_.bytes == other.elements_.bytes;
+  }
+
+ private:
+  Elements elements_{};
+  const Format* format_ = nullptr;
+  std::vector<Value> list_;
+};
+
+// NaN equals NaN, and an infinity itself. Either is infinitely far from anything else.
+inline long double error_between(Number python, Number cpp) {
+  const auto is_nan = [](Number value) { return value != value; };
+  if (python == cpp || (is_nan(python) && is_nan(cpp))) return 0;
+  const long double error = std::abs(cpp - python);
+  return std::isfinite(error) ? error : INFINITY;
+}
+
+}  // namespace parity::replay

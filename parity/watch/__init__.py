@@ -1,0 +1,1 @@
+"""`torch-parity watch`, which runs the tests again on each save."""

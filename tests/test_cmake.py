@@ -1,0 +1,112 @@
+"""`Suite(cmake=, target=)` and `libraries=`, on small libraries that need no torch."""
+
+import io
+import os
+import re
+import subprocess
+
+import pytest
+from cmake_tools import configure
+from tiny_build import TinyBuild
+
+from parity.compiler.cmake_target import with_target
+from parity.compiler.own_files import stale_archives
+from parity.compiler.progress import Progress
+from parity.model.case import Project
+from parity.model.errors import TargetError
+from parity.system.toolchain import Toolchain
+
+PROJECT = """cmake_minimum_required(VERSION 3.22)
+project(shop LANGUAGES C CXX)
+set(CMAKE_CXX_STANDARD 14)
+add_compile_options(-Wall -Werror -O2 -fvisibility=hidden)
+add_library(base OBJECT base.c)
+add_library(settings INTERFACE)
+target_compile_definitions(settings INTERFACE [[GREETING="a b"]] ONLY_FOR_USERS=4)
+target_include_directories(settings INTERFACE "my headers")
+add_library(core STATIC core.cpp)
+target_compile_definitions(core PUBLIC WIDE PRIVATE HIDDEN=8)
+target_link_libraries(core PUBLIC settings PRIVATE base m)
+add_library(shop::core ALIAS core)
+add_executable(tool tool.cpp)
+"""
+FILES = {
+    "CMakeLists.txt": PROJECT,
+    "base.c": "int base(void) { return 1; }\n",
+    "my headers/core.h": "struct Box {\n#ifdef WIDE\n int pad;\n#endif\n int value; };\nint read(Box);\n"
+    "inline int two() { Box box{}; box.value = 2; return read(box); }\n",
+    "core.cpp": '#include "core.h"\nextern "C" int base();\n#include <cstdio>\n'
+    "int read(Box box) { return box.value + base() + !stdout; }\n",
+    "tool.cpp": "int main() {}\n",
+}
+PIC = "-DCMAKE_POSITION_INDEPENDENT_CODE=ON"
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return TinyBuild(tmp_path / "tiny")
+
+
+@pytest.fixture
+def shop(tmp_path, tiny):
+    for name, text in FILES.items():
+        (tmp_path / "ma boutique" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "ma boutique" / name).write_text(text)
+    return tmp_path / "ma boutique"
+
+
+def project_of(shop, target="core"):
+    declared, tools = Project(inline_source="#include <core.h>"), Toolchain.from_environment()
+    return with_target(declared, shop / "build", target, tools, Progress(io.StringIO()))
+
+
+def test_a_target_brings_its_settings_and_is_built_again_after_an_edit(tiny, shop):
+    configure(shop, shop / "build", PIC)
+    sizes = "two()", "10 * sizeof(GREETING)", "100 * ONLY_FOR_USERS", "1000 * HIDDEN"
+    assert tiny.value(*sizes, project=project_of(shop)) == 8443
+    (shop / "base.c").write_text("int base(void) { return 5; }\n")
+    assert tiny.value("two()", project=project_of(shop, "shop::core")) == 7
+    assert not {"-O2", "-Werror", "-std=gnu++14"} & {*project_of(shop).cflags}
+
+
+def test_each_mistake_is_named_with_its_remedy(tiny, shop):
+    with pytest.raises(TargetError, match="Configure it first"):
+        project_of(shop)
+    configure(shop, shop / "build")
+    for target, message in (("croe", "Is it core?"), ("tool", "type executable"), ("a b", "name")):
+        with pytest.raises(TargetError, match=re.escape(message)):
+            project_of(shop, target)
+    assert PIC in tiny.build("two()", project=project_of(shop)).shared_error
+    (shop / "base.c").write_text("int base(void) { return nothing; }\n")
+    with pytest.raises(TargetError, match=r"core does not build:\n.*base\.c:1:\d+: error"):
+        project_of(shop)
+
+
+def test_another_libtorch_is_refused(shop):
+    version = shop / "my headers/torch/csrc/api/include/torch/version.h"
+    version.parent.mkdir(parents=True)
+    version.write_text("#define TORCH_VERSION_MAJOR 1\n#define TORCH_VERSION_MINOR 9\n")
+    configure(shop, shop / "build")
+    with pytest.raises(TargetError, match=r"against libtorch 1\.9 .* -DTorch_DIR="):
+        project_of(shop)
+
+
+def test_the_order_of_archives_does_not_matter(tiny, shop):
+    for source in ("base.c", "core.cpp"):
+        command = f"cc -fPIC -I'my headers' -c {source} -o x.o && ar rc lib{source[:4]}.a x.o"
+        subprocess.run(command, shell=True, cwd=shop, check=True)
+    archives = shop / "libbase.a", shop / "libcore.a"
+    project = Project(inline_source="#include <core.h>", libraries=archives)
+    assert "`include_dirs`" in tiny.build("two()", project=project).shared_error
+    project = Project((shop / "my headers/core.h",), libraries=archives)
+    assert tiny.value("two()", project=project) == 3
+
+
+@pytest.mark.parametrize("newer", ["norm.h", "norm.cpp", "libacme.a"])
+def test_an_archive_that_is_older_than_its_code_gets_a_warning(tmp_path, newer):
+    for name in ("norm.h", "norm.cpp", "libacme.a"):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (0, 1 + (name == newer)))
+    found = stale_archives(Project(libraries=(tmp_path / "libacme.a",)), [tmp_path / "norm.h"])
+    wanted = [f"libacme.a is older than {newer}"] * (newer != "libacme.a")
+    assert [text.partition(",")[0] for text in found] == wanted
