@@ -182,3 +182,8 @@ def test_a_call_that_only_changes_a_state_runs_once():
     ours, theirs = [], []
     assert checked(ours.append, theirs.append, x).status == "agree"
     assert (len(ours), len(theirs)) == (1, 1)
+
+
+def test_the_mean_of_no_values_is_not_asked_for():
+    port = lambda x: x.sum(0) / max(len(x), 1)  # noqa: E731
+    assert checked(lambda x: x.mean(0), port, x[:, 0].clone(), vary="size").status == "agree"

@@ -81,7 +81,9 @@ class Prober:
 
         def asked() -> bool:
             seen = self._python_alone(call)
-            return bool(seen and (not is_odd or stays_in_range(seen, variation)))
+            # Such as the mean of no values. The user's own call may have an infinity on purpose.
+            may_leave = is_odd or stays_in_range(self.python, variation)
+            return bool(seen and (not may_leave or stays_in_range(seen, variation)))
 
         def bounded() -> bool:
             limit = psutil.Process().memory_info().data + _BYTES_ON_ODD_VALUES
