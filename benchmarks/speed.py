@@ -1,8 +1,7 @@
-"""Times torch-parity against a baseline, whole process, and prints a Markdown table.
+"""Times torch-parity against baseline.py, whole process, and prints a Markdown table.
 
-    python benchmarks/speed.py "python one_function_per_case.py" [--clang clang++-19]
+    python benchmarks/speed.py [--clang clang++-19]
 
-The baseline's command is given a build folder, and `--edit` to change the C++ of one case.
 Run nothing else meanwhile.
 """
 
@@ -61,15 +60,18 @@ def measure(command: list[str], every: float = 0.25, **environment: str) -> Meas
 
 
 class Benchmark:
-    def __init__(self, baseline: list[str], folder: Path) -> None:
-        self._baseline = baseline
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._cold: dict[str, Measured] = {}
 
     def baseline(self, compiler: str, *arguments: str) -> Measured:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         folder = self._folder / f"baseline-{Path(compiler).name}"
-        return measure([*self._baseline, str(folder), *arguments], CXX=compiler, PATH=path)
+        return measure(
+            [sys.executable, "benchmarks/baseline.py", str(folder), *arguments],
+            CXX=compiler,
+            PATH=path,
+        )
 
     def cold_baseline(self, compiler: str) -> Measured:
         if compiler not in self._cold:
@@ -104,7 +106,7 @@ class Benchmark:
         ours, baseline = (
             sorted(side, key=lambda run: run.seconds)[1] for side in zip(*pairs, strict=True)
         )
-        report("Dicts, nothing changed (median of 3)", ours, baseline, 1.0)
+        report("Dicts, nothing changed (median of 3)", ours, baseline, 0.8)
         report("Dicts, one input changed", self.ours("dicts", "-m", "dicts", ROWS="7"))
         self.edits("g++", "dicts", 0.33)
 
@@ -119,7 +121,7 @@ class Benchmark:
 
     def whole(self) -> None:
         cold = self.cold_baseline("g++")
-        report("Whole suite, empty cache, g++", self.ours("whole"), cold, 0.8)
+        report("Whole suite, empty cache, g++", self.ours("whole"), cold, 0.7)
         report("Whole suite, warm, against the cold baseline", self.ours("whole"), cold, 0.35)
 
     def scale(self) -> None:
@@ -146,9 +148,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument(
-        "baseline", type=shlex.split, help="the baseline's command, as one argument"
-    )
     parser.add_argument("--clang", default="clang++", help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
     options = parser.parse_args()
@@ -157,7 +156,7 @@ def main() -> None:
     print("| Scenario | Ours | Baseline | Ratio | Target | Memory | Largest compile |")
     print("|---|---|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        benchmark = Benchmark(options.baseline, Path(folder))
+        benchmark = Benchmark(Path(folder))
         for name in options.only:
             getattr(benchmark, name)(*([options.clang] if name == "clang" else []))
 
