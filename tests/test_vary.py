@@ -187,3 +187,14 @@ def test_a_call_that_only_changes_a_state_runs_once():
 def test_the_mean_of_no_values_is_not_asked_for():
     port = lambda x: x.sum(0) / max(len(x), 1)  # noqa: E731
     assert checked(lambda x: x.mean(0), port, x[:, 0].clone(), vary="size").status == "agree"
+
+
+def test_a_size_at_which_the_work_explodes_is_dropped():
+    sizes = []
+
+    def port(x):
+        sizes.append(len(x))
+        return x[:, None] - x
+
+    result = checked(lambda x: x[:, None] - x, port, x[0].detach(), vary="size")
+    assert (result.status, max(sizes), result.variations["dropped"]) == ("agree", 1025, 1)

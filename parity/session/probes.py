@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import resource
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import psutil
 
+from parity.judge.doubt import plainly
 from parity.judge.memory import compare_places
 from parity.model.calls import Call
 from parity.model.case import Case, Probe, Trial
 from parity.model.errors import ParityError, WorkerLost
 from parity.model.mismatch import Mismatch
-from parity.model.observation import Observation, Outcome
+from parity.model.observation import CONSTRUCTION, Observation, Outcome
 from parity.report.wording import first_line
 from parity.run.executor import run_trials
 from parity.run.replay import Replayer
@@ -23,9 +26,12 @@ from parity.system.forks import in_fork
 from parity.values.snapshot import Snapshot
 from parity.values.wire import Arguments
 from parity.vary.leniency import real_mismatches, stays_in_range
-from parity.vary.variation import Variation
+from parity.vary.variation import Variation, tensors_of
+from parity.vary.work import Work
 
 _SECONDS_ON_ODD_VALUES, _BYTES_ON_ODD_VALUES = 5, 2 << 30
+_MOST_WORK, _TIMES_THE_USERS = 1 << 21, 4
+_LARGEST_UNBOUNDED = 1 << 13  # elements, whose square still fits into memory
 
 
 @dataclass
@@ -65,22 +71,32 @@ class Prober:
         step = replace(self._port.step_of(call), mode=self.step.mode)
         return replace(self._trial, steps=(step,), probe=probe)
 
-    def _python_alone(self, call: Call) -> Observation | None:
+    def _python_alone(self, call: Call, work: Work | None = None) -> Observation | None:
+        def around(index: int) -> AbstractContextManager[Any]:
+            return work if work and index != CONSTRUCTION else nullcontext()
+
         with suppress(ParityError):
             trial = self._trial_of(call, Probe())
             trial = replace(trial, steps=(replace(trial.steps[0], differentiate=()),))
-            seen = Replayer(self._case, trial, self._backend.device).step(0, backward=False)
-            return seen if seen and seen.error is None else None
+            replay = Replayer(self._case, trial, self._backend.device)
+            seen = dict(replay([0], around if work else plainly, backward=False)).get(0)
+            return seen if seen and seen.error is None and not (work and work.is_too_much) else None
         return None
+
+    @cached_property
+    def _most_work(self) -> int:
+        self._python_alone(self.call, work := Work())
+        return max(_MOST_WORK, _TIMES_THE_USERS * work.done)
 
     def accepts(self, call: Call) -> bool:
         return self._python_alone(call) is not None
 
     def is_valid(self, call: Call, variation: Variation, is_odd: bool) -> bool:
-        """On odd values, an original may take all the time or memory there is."""
+        """On odd values or sizes, an original may take all the time or memory there is."""
+        work = Work(self._most_work) if variation.start else None
 
         def asked() -> bool:
-            seen = self._python_alone(call)
+            seen = self._python_alone(call, work)
             # Such as the mean of no values. The user's own call may have an infinity on purpose.
             may_leave = is_odd or stays_in_range(self.python, variation)
             return bool(seen and (not may_leave or stays_in_range(seen, variation)))
@@ -91,7 +107,8 @@ class Prober:
                 resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
             return asked()
 
-        if is_odd and self._backend.device == "cpu":
+        is_large = work and sum(t.numel() for t in tensors_of(call)) > _LARGEST_UNBOUNDED
+        if (is_odd or is_large) and self._backend.device == "cpu":
             return in_fork(bounded, _SECONDS_ON_ODD_VALUES) is True
         return asked()
 
