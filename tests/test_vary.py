@@ -198,3 +198,19 @@ def test_a_size_at_which_the_work_explodes_is_dropped():
 
     result = checked(lambda x: x[:, None] - x, port, x[0].detach(), vary="size")
     assert (result.status, max(sizes), result.variations["dropped"]) == ("agree", 1025, 1)
+
+
+class ForInference(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.exp()
+
+    @staticmethod
+    def backward(*_):
+        raise RuntimeError("derivative for mine::exp is not implemented")
+
+
+@pytest.mark.parametrize(("asks", "status"), [(False, "agree"), (True, "differ")])
+def test_an_operator_may_refuse_a_gradient_that_nobody_asks_for(asks, status):
+    given = x.detach().requires_grad_(asks)
+    assert checked(torch.exp, ForInference.apply, given, vary="layout").status == status

@@ -1,5 +1,6 @@
 """When gradients that are missing or differ say nothing against a port."""
 
+import re
 from dataclasses import replace
 
 from parity.model.mismatch import Mismatch, OneSided
@@ -8,6 +9,7 @@ from parity.values.snapshot import Snapshot
 from parity.values.tensors import leaves_in
 
 _NEAR = 0.05  # as a share of a value
+_NO_DERIVATIVE = re.compile("derivative for .* is not implemented|no autograd formula")
 _EMPTY_PROMISE = (
     "C++'s result requires a gradient but gives none, so training would silently go without. Does "
     "`backward` return an undefined tensor, or does the operator lack an autograd kernel? For "
@@ -19,11 +21,23 @@ def _has_gradients(observation: Observation) -> bool:
     return any([*observation.input_grad, *observation.param_grad.values()])
 
 
+def _excuse_refusal(outcome: Outcome) -> None:
+    """An operator for inference may say so, as long as nobody has asked for a gradient."""
+    python, cpp, step = outcome.python, outcome.cpp, outcome.step
+    if not (cpp and cpp.backward_error and step) or python.raised:
+        return
+    is_asked = any(t.requires_grad for t in step.differentiate) or any(python.param_grad.values())
+    if not python.is_differentiable or (_NO_DERIVATIVE.search(cpp.backward_error) and not is_asked):
+        outcome.excuse("no_gradients", [m for m in outcome.mismatches if m.aspect == "refusal"])
+        outcome.notes += ("C++ refuses a backward pass, and no input asks for one",)
+
+
 def excuse_no_gradients(outcome: Outcome) -> None:
     """A port or its original need not be differentiable, unless asked.
 
     An input that requires a gradient asks for one, and so does a parameter of the original.
     """
+    _excuse_refusal(outcome)
     python, cpp, step = outcome.python, outcome.cpp, outcome.step
     missing = [mismatch for mismatch in outcome.mismatches if mismatch.is_of_gradient]
     if not (missing and cpp and step) or _has_gradients(python) == _has_gradients(cpp):

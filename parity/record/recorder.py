@@ -107,6 +107,8 @@ class Recorder:
             for key in ("error", "backward_error"):
                 if (message := getattr(python, key)) is not None:
                     step[key] = first_line(message).encode(errors="replace").decode()
+            if "no_gradients" in outcome.excuses:
+                step["settings"]["backward"] = False
             if index in with_results:
                 answer = side.answers.get(index, Observation())
                 found = Expectations(self._file, outcome, side.arguments[index], answer, allowed)

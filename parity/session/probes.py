@@ -132,7 +132,8 @@ class Prober:
                 probed.refusal, outcome.lost = str(outcome.lost), None
             if not ((cpp := outcome.cpp) and outcome.step):
                 continue
-            refusal = cpp.absent or cpp.error or (not outcome.python.raised and cpp.backward_error)
+            had_backward = not (outcome.python.raised or self.cpp.backward_error)
+            refusal = cpp.absent or cpp.error or (had_backward and cpp.backward_error)
             probed.refusal = probed.refusal or first_line(refusal or "")[:200]
             outcome.mismatches = real_mismatches(outcome, variation)
             if compares_places and not outcome.mismatches:
