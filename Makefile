@@ -6,7 +6,7 @@ CUDA_TORCH ?= torch==2.11.0
 VISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs llama-cpp exported torchvision lint format clean
+.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs catalogue audits picture llama-cpp exported torchvision lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -58,10 +58,23 @@ verdicts: setup
 operator-bugs: setup
 	$(BIN)/python -m benchmarks.operator_bugs
 
+catalogue: setup
+	$(BIN)/pytest benchmarks/catalogue/test_unavoided.py
+	$(BIN)/python -m benchmarks.catalogue.beside
+	$(BIN)/python -m benchmarks.catalogue.audits samples
+
+audits: build/vision-venv
+	$</bin/python -m benchmarks.catalogue.audits models
+
+picture: setup
+	mkdir -p build
+	$(BIN)/pytest parity/ -q --parity-device cpu --parity-json build/results.json
+	$(BIN)/python scripts/report_picture.py build/results.json docs/report.png
+
 # PyPI's torchvision needs PyPI's torch, which is a CUDA build of several GB.
 build/vision-venv:
 	$(PYTHON) -m venv $@.new
-	$@.new/bin/python -m pip install --quiet $(VISION) --editable .
+	$@.new/bin/python -m pip install --quiet $(VISION) --editable '.[transformers]'
 	mv $@.new $@
 
 torchvision: build/vision-venv

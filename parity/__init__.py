@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from parity.declare.suite import Suite, call, device, on_cpu, wrap_functional
+    from parity.traps.audit import audit
 
-__all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
+__all__ = ["Suite", "audit", "call", "device", "on_cpu", "wrap_functional"]
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, so that the pytest plugin and `--help` do not import torch.
     if name in __all__:
-        return getattr(import_module("parity.declare.suite"), name)
+        home = "traps.audit" if name == "audit" else "declare.suite"
+        return getattr(import_module(f"parity.{home}"), name)
     raise AttributeError(f"module 'parity' has no attribute {name!r}")

@@ -154,6 +154,13 @@ def _repro(options: argparse.Namespace) -> int:
     return 0
 
 
+def _explain(options: argparse.Namespace) -> int:
+    from parity.traps.entries import explain
+
+    print(explain(options.name))
+    return 0
+
+
 def _report(options: argparse.Namespace) -> int:
     from parity.report.html import render_page
     from parity.report.results_file import read_results
@@ -271,6 +278,10 @@ def _parser() -> argparse.ArgumentParser:
     explore.add_argument("--seed", type=int, help="default: a new one")
     explore.add_argument("--json", type=Path, metavar="FILE", help="write the results to FILE")
     explore.set_defaults(run=_explore)
+
+    explain = commands.add_parser("explain", help="show a known difference and its workaround")
+    explain.add_argument("name", metavar="ID", help="its id, or an API such as Conv2d")
+    explain.set_defaults(run=_explain)
 
     repro = commands.add_parser("repro", help="write a reproducer for a bug report")
     repro.add_argument(

@@ -50,6 +50,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "dicts: PyTorch's own parity dicts")
     config.addinivalue_line("markers", "derived: the cases that run on generated adapters")
+    config.addinivalue_line("markers", "workarounds: those of the known differences")
     from parity.pytest_run.reporting import Reporter
 
     config.pluginmanager.register(Reporter(config))

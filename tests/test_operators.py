@@ -1,10 +1,13 @@
 """End to end, on projects/operators: the faults that one tidy input hides, and TorchScript."""
 
 import re
+import subprocess
 
 import pytest
+from torch.utils.cpp_extension import include_paths
 
-RIGHT = """unvaried varied cube for_inference by_name half scripted expression scripted_original frozen"""
+RIGHT = """archived shared
+unvaried varied cube for_inference by_name half scripted expression scripted_original frozen"""
 OF_LAYOUT = {
     "data_ptr": "values differ",
     "channels_last": r"strides are \(60, 20, 5, 1\) in Python, and \(60, 1, 15, 3\) in C",
@@ -16,6 +19,7 @@ WRONG = {
     "undefined": "requires a gradient but gives none",
     "no_autograd": "requires a gradient but gives none",
     "second": "values differ",
+    "spoiling": "overwrites the gradient that it is given",
     "incoming": "values differ",
     "frozen_branch": "values differ",
     "frozen_mode": r"the first layer that differs \(Dropout\)",
@@ -24,7 +28,15 @@ WRONG = {
 
 @pytest.fixture(scope="module")
 def operators(runner, faults):
-    return runner.run(runner.root / "operators")
+    folder, flags = runner.root / "operators", [f"-isystem{path}" for path in include_paths()]
+    compiler = ["g++", "-std=c++20", "-fPIC", *flags, "registered.cpp"]
+    for command in (
+        [*compiler, "-DKIND=archived", "-c"],
+        ["ar", "rcs", "libarchived.a", "registered.o"],
+        [*compiler, "-DKIND=shared", "-shared", "-o", "libshared.so"],
+    ):
+        subprocess.run(command, cwd=folder, check=True)
+    return runner.run(folder)
 
 
 @pytest.mark.parametrize("name", RIGHT.split())
@@ -62,3 +74,12 @@ def test_a_dangling_tensor_suggests_the_sanitizer(operators):
 def test_a_clear_refusal_is_listed_and_does_not_fail(operators):
     refused = operators.cases["right_varied"]["unsupported"]
     assert "float64: expected scalar type Float but found Double" in refused
+
+
+def test_a_port_that_meets_a_known_difference_is_told_its_workaround(operators):
+    trapped, other = operators.cases["trapped"], operators.cases["not_trapped"]
+    assert [cause["id"] for cause in trapped["suspects"]] == ["attention-bool-mask"]
+    assert re.search(
+        r"suspect +attention-bool-mask: .*\n +workaround .*\n.*masked_fill", operators.output
+    )
+    assert (other["status"], other["suspects"]) == ("differ", [])

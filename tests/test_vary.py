@@ -214,3 +214,26 @@ class ForInference(torch.autograd.Function):
 def test_an_operator_may_refuse_a_gradient_that_nobody_asks_for(asks, status):
     given = x.detach().requires_grad_(asks)
     assert checked(torch.exp, ForInference.apply, given, vary="layout").status == status
+
+
+@pytest.mark.parametrize(("method", "status"), [("mul", "agree"), ("mul_", "differ")])
+def test_a_backward_must_leave_its_gradient_alone(method, status):
+    class Twice(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x * 2)
+        backward = staticmethod(lambda _, gradient: getattr(gradient, method)(2))
+
+    result = checked(lambda x: x + x, Twice, x, vary="layout")
+    assert result.status == status
+    assert all("overwrites the gradient" in item.detail for item in result.differences)
+
+
+def test_equal_integers_are_told_apart():
+    def padded(x, left, right):
+        return F.pad(x, (left, right))
+
+    def right(x, left, right):
+        return torch.cat([x.new_zeros(len(x), left), x, x.new_zeros(len(x), right)], 1)
+
+    assert checked(padded, right, x, 1, 1, vary="size").status == "agree"
+    [found, *_] = checked(padded, lambda x, a, b: padded(x, b, a), x, 1, 1, vary="size").differences
+    assert found.variation.startswith("one integer changed from 1 to 2")

@@ -5,6 +5,8 @@
 #include <ATen/ops/stack.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include <algorithm>
+
 namespace parity {
 namespace {
 
@@ -42,10 +44,15 @@ Roots roots_among(const std::vector<at::Tensor>& results, uint64_t seed, std::st
 
 }  // namespace
 
-bool backward(const std::vector<at::Tensor>& results, uint64_t seed, std::string_view layout) {
+bool backward(const std::vector<at::Tensor>& results, uint64_t seed, std::string_view layout,
+              bool* spoils) {
   const Roots roots = roots_among(results, seed, layout);
   if (roots.tensors.empty()) return false;
   torch::autograd::backward(roots.tensors, roots.cotangents, /*retain_graph=*/true);
+  if (spoils) {
+    const auto drawn_again = roots_among(results, seed, layout).cotangents;
+    *spoils = !std::ranges::equal(roots.cotangents, drawn_again, &at::Tensor::equal);
+  }
   return true;
 }
 

@@ -92,14 +92,16 @@ void observe_backward(const Value& settings, const Arguments& arguments, Value& 
   const Value* layout = settings.find("cotangents");
   std::vector<at::Tensor> results;
   collect_tensors(observation.at("output"), results);
-  bool ran = false;
+  bool ran = false, spoils = false;
   Value error = refusal_of([&] {
     ran = settings.has("twice") ? backward_twice(results, seed, arguments.leaves)
-                                : backward(results, seed, layout ? layout->text : "");
+          : layout              ? backward(results, seed, layout->text, &spoils)
+                                : backward(results, seed, "");
   });
   Value launched = refusal_of(throw_if_a_launch_failed);
   if (error.is(Value::Kind::None)) error = std::move(launched);
   if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
+  if (spoils) observation.insert("spoils_gradient", Value::of_bool(true));
   if (ran) observation.insert("is_differentiable", Value::of_bool(true));
 }
 

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 import torch
@@ -26,12 +27,29 @@ _CONTAINERS = (
     nn.ParameterDict,
     nn.Module,
 )
+_USES = {
+    "torch::data::DataLoader": "data.loaders:Loaders",
+    "torch::tensor": "tensors.making:Making",
+    "torch::indexing": "tensors.indexing:Indexing",
+    "torch::NoGradGuard": "tensors.gradients:GradModes",
+    "torch::Tensor::register_hook": "tensors.gradients:Hooks",
+    "torch::autocast": "tensors.gradients:Autocast",
+    "torch::sparse": "tensors.gradients:SparseGradients",
+    "torch::save": "tensors.files:Save",
+    "torch::load": "tensors.files:Load",
+    "torch::pickle_save": "tensors.files:PickleSave",
+    "torch::pickle_load": "tensors.files:PickleLoad",
+}
 
 
 def _made(module: str, name: str, *arguments: Any) -> Checkable:
     """Imports late, because a run of the dicts alone collects these and loads none."""
     made: Checkable = getattr(import_module(f"parity.{module}"), name)(*arguments)
     return made
+
+
+def _use(label: str) -> Checkable:
+    return _made("apis.use", "Use", label, resolve_name(f"parity.apis.{_USES[label]}"))
 
 
 def _absent(label: str) -> NoReturn:
@@ -60,20 +78,24 @@ def catalogue() -> dict[str, Callable[[], Checkable]]:
     for container in _CONTAINERS:
         add(f"torch::nn::{container.__name__}", "nn.containers", "Container", container)
     for kind in _subclasses(torch.optim, torch.optim.Optimizer):
-        add(f"torch::optim::{kind.__name__}", "optim.optimizers", "Optimizer", kind)
+        add(optim_label(kind), "optim.optimizers", "Optimizer", kind)
     for kind in _subclasses(torch.optim.lr_scheduler, torch.optim.lr_scheduler.LRScheduler):
-        add(
-            f"torch::optim::{_CPP_NAMES.get(kind.__name__, kind.__name__)}",
-            "optim.schedulers",
-            "Scheduler",
-            kind,
-        )
+        add(optim_label(kind), "optim.schedulers", "Scheduler", kind)
     for kind in _subclasses(data.sampler, data.Sampler):
         label = f"torch::data::samplers::{kind.__name__}"
         found[label] = partial(_absent, label)
     for name, twin in TWINS.items():
         add(f"torch::data::samplers::{name}", "data.samplers", "Sampler", twin)
-    return found
+    return found | {label: partial(_use, label) for label in _USES}
+
+
+def optim_label(kind: type) -> str:
+    return f"torch::optim::{_CPP_NAMES.get(kind.__name__, kind.__name__)}"
+
+
+def python_name_of(label: str) -> str:
+    name = label.rpartition("::")[2]
+    return next((python for python, cpp in _CPP_NAMES.items() if cpp == name), name)
 
 
 def find_checkable(label: str) -> Checkable:

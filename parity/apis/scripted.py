@@ -73,6 +73,7 @@ class Scripted(Checkable):
             checks,
             rtol=self.checks.rtol if checks.rtol is None else checks.rtol,
             atol=self.checks.atol if checks.atol is None else checks.atol,
+            normalize=checks.normalize or self.checks.normalize,
             gradients=False,
             is_repeatable=True,
         )

@@ -28,7 +28,7 @@ _WIDE = 512
 _IN_BOTH_DTYPES = 200
 _ALSO_UNBATCHED = 8  # of our own samples; the later ones are large
 
-Role = Literal["valid", "float32", "float64", "varied", "refused", "as_given"]
+Role = Literal["valid", "float32", "float64", "varied", "strided", "refused", "as_given"]
 # An odd period, so that no axis of a grid keeps one dtype.
 _ALTERNATING: tuple[Role, ...] = (
     "float32",
@@ -86,6 +86,7 @@ def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
     yield from ((sample, "valid") for sample in valid[:_IN_BOTH_DTYPES])
     yield from zip(valid[_IN_BOTH_DTYPES:], cycle(_ALTERNATING))
     yield from ((sample, "varied") for sample in varied)
+    yield from ((sample, "strided") for sample in variations.strided_variations(bases[0]))
     yield from ((sample, "refused") for sample in refused)
     yield from ((sample, "as_given") for sample in scripts)
 
@@ -102,6 +103,8 @@ def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
         yield replace(trial, default_dtype=torch.float32).with_bad_inputs()
     elif role == "varied":
         yield replace(trial, default_dtype=torch.float64, steps=brief).with_bad_inputs()
+    elif role == "strided":
+        yield replace(trial, default_dtype=torch.float64, steps=brief, excuses=frozenset())
     elif role == "float64":
         yield replace(trial, default_dtype=torch.float64)
     elif role == "float32" or any(

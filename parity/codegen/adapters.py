@@ -48,6 +48,11 @@ def _from_pretrained(api: CppApi) -> list[str]:
     return ['if (call.is("from_pretrained")) {', *(f"  {line}" for line in body), "}"]
 
 
+def _set_options(options: Options) -> list[str]:
+    body = [f'  call.set("{name}", module.options.{name}());' for name in options.switches]
+    return ['if (call.is("set_options")) {', *body, "  return parity::Value();", "}"] * bool(body)
+
+
 def adapter_entry(api: CppApi) -> Entry:
     prefix = "module." if api.is_module else api.label.removesuffix(api.name)
     variants = [
@@ -62,6 +67,7 @@ def adapter_entry(api: CppApi) -> Entry:
         statements.append('if (!call.is("")) parity::unknown_method();')
         return entry("function.cpp", api.label, statements=statements, result=result)
     variants += _from_pretrained(api) if api.pretrained else []
+    variants += _set_options(api.options) if api.options else []
     impl = f"torch::nn::{api.name}Impl"
     return entry(
         "module.cpp",

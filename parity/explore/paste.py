@@ -92,7 +92,7 @@ class Writer:
         if isinstance(value, nn.Module):
             api, _ = unwrap(type(value))
             assert api
-            options = options_of(value, Adapter(api).pairing.binders[0])
+            options = options_of(value)
             return f"{api.python_name}({self.arguments(Call((), options))})"
         if callable(value):
             api, given = unwrap(value)

@@ -17,7 +17,7 @@ from packaging.version import Version
 
 from parity.model.devices import ASSERT_MARK, STAND_IN, type_of
 from parity.model.errors import FileFormatError
-from parity.model.result import Aspect, Cause, Difference, Kind
+from parity.model.result import Aspect, Cause, Difference, Kind, Severity
 from parity.system.files import read_text
 from parity.values.snapshot import dtype_name
 
@@ -26,6 +26,16 @@ NEWEST_TORCH = "2.14.1"  # on which the bundled entries were checked
 _FILLED = msgspec.Meta(min_length=1)
 _Text = Annotated[str, _FILLED]
 _MISFITS = TypeError, ValueError, LookupError, ArithmeticError, RuntimeError
+Reach = Literal["common", "rare", "contrived"]
+# All else is low.
+_SEVERITIES: dict[tuple[Kind, Reach], Severity] = {
+    ("silent", "common"): "high",
+    ("crash", "common"): "high",
+    ("silent", "rare"): "medium",
+    ("crash", "rare"): "medium",
+    ("refusal", "common"): "medium",
+    ("by_design", "common"): "medium",
+}
 _parsed = cache(simpleeval.SimpleEval.parse)
 
 
@@ -70,6 +80,10 @@ class KnownDifference:
     dicts: str = ""
     any_form: bool = False  # it also shows as a crash, or as a refusal of either side
     devices: tuple[str, ...] = ()  # their types, `accelerators` or `plug_ins`; empty for all
+    reach: Reach = "rare"
+    call: str = ""  # the smallest that shows it
+    source: str = ""  # in PyTorch's repository
+    upstream: int | None = None  # the number of an issue there
 
     def holds_on(self, device: str) -> bool:
         kind = type_of(device)
@@ -93,7 +107,7 @@ class KnownDifference:
             and (self.any_form or self._fits_kind(difference))
             and bool(is_assert or re.search(self.detail, difference.detail))
             and bool(re.search(self.where, difference.where))
-            and (arguments is None or self._holds(arguments))
+            and (arguments is None or self.holds_for(arguments))
         )
 
     def _fits_kind(self, difference: Difference) -> bool:
@@ -101,7 +115,7 @@ class KnownDifference:
             return self.cause.kind == "crash" and difference.is_fatal
         return difference.python_raises == (self.cause.kind == "missing_check")
 
-    def _holds(self, arguments: Mapping[str, Any]) -> bool:
+    def holds_for(self, arguments: Mapping[str, Any]) -> bool:
         names = {**arguments, "inf": float("inf")}
         evaluator = simpleeval.EvalWithCompoundTypes(names=names, functions=_functions(arguments))
         try:
@@ -125,6 +139,10 @@ class _Table(msgspec.Struct, forbid_unknown_fields=True):
     dicts: str = ""
     any_form: bool = False
     devices: tuple[_Text, ...] = ()
+    reach: Reach = "rare"
+    call: str = ""
+    source: str = ""
+    upstream: Annotated[int, msgspec.Meta(gt=0)] | None = None
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -140,14 +158,27 @@ def _parse(table: _Table) -> KnownDifference:
     compile(when or "True", "when", "eval")
     for pattern in (detail, where, dicts):
         re.compile(pattern)
-    cause, versions = Cause(table.id, table.kind, text), SpecifierSet(table.torch)
-    entry = KnownDifference(cause, table.apis, table.aspects, versions, when, detail, where, dicts)
-    devices = tuple(name.strip().lower() for name in table.devices)
-    return replace(entry, any_form=table.any_form, devices=devices)
+    severity = _SEVERITIES.get((table.kind, table.reach), "low")
+    return KnownDifference(
+        Cause(table.id, table.kind, text, severity=severity),
+        table.apis,
+        table.aspects,
+        SpecifierSet(table.torch),
+        when,
+        detail,
+        where,
+        dicts,
+        table.any_form,
+        tuple(name.strip().lower() for name in table.devices),
+        table.reach,
+        table.call,
+        table.source,
+        table.upstream,
+    )
 
 
-def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
-    """The entries that hold for this version of torch."""
+def read_known(path: Path, torch_version: str | None) -> list[KnownDifference]:
+    """The entries that hold for this version of torch, or all."""
     try:
         tables = msgspec.toml.decode(read_text(path), type=_File).difference
     except msgspec.DecodeError as error:
@@ -165,8 +196,8 @@ def read_known(path: Path, torch_version: str) -> list[KnownDifference]:
                 f"{path}: entry {number} ({fields.get('id')}): {error}"
             ) from error
         entries[entry.cause.id] = entry
-    release = Version(torch_version).base_version
-    return [entry for entry in entries.values() if release in entry.torch]
+    release = torch_version and Version(torch_version).base_version
+    return [entry for entry in entries.values() if not release or release in entry.torch]
 
 
 def assumed_torch() -> str:

@@ -82,6 +82,9 @@ def compare_places(
     python: Observation, cpp: Observation, labels: Sequence[str], has_earlier: bool
 ) -> Iterator[tuple[Mismatch, bool]]:
     """Each with whether it can do harm. A usual layout in memory of its own cannot."""
+    if cpp.spoils_gradient and not python.spoils_gradient:
+        text = "C++ overwrites the gradient that it is given, which other nodes may still read"
+        yield Mismatch("input_grad", "backward", Remark(text), is_of_place=True), True
     if not (python.places and cpp.places and len(python.places[0]) == len(cpp.places[0])):
         return
     both = zip(_paths(python.raw_output), python.places[0], cpp.places[0], strict=True)

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from parity.model.observation import Outcome
 
 Mode = Literal["eval", "train", "as_built"]
-# The bundled suite's three parts, or a user's own suite.
-Source = Literal["dicts", "derived", "self_check", "user"]
+# The bundled suite's four parts, or a user's own suite.
+Source = Literal["dicts", "derived", "workaround", "self_check", "user"]
 Vary = Literal["layout", "size", "values", "dtype"]
 Excuse = Literal["rounding", "random_draws", "no_gradients", "uninitialised_memory"]
 

@@ -48,6 +48,8 @@ class Observation:
     # Only from C++ that took raw buffers: an argument, and the bytes written before and after it.
     overruns: Sequence[tuple[str, int, int]] = field(default=(), compare=False)
     took_pointers: bool = field(default=False, compare=False)  # which have no length
+    # Only in a probe: the backward pass has changed the gradient that it was given.
+    spoils_gradient: bool = field(default=False, compare=False)
     # Only from an exported model, as in cpp/include/parity/call.h.
     runtime: str = field(default="", compare=False)
     is_flat: bool = field(default=False, compare=False)

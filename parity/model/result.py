@@ -9,8 +9,10 @@ from typing import Literal
 Status = Literal["agree", "differ", "crash", "timeout", "build_error", "absent", "skipped", "error"]
 Aspect = Literal["output", "input_grad", "param_grad", "state", "init", "names", "refusal"]
 Kind = Literal["silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
+Severity = Literal["high", "medium", "low", ""]  # empty in the results of older releases
 Standing = Literal["agrees", "other_layout", "not_seen", "first", "differs", "outlier"]
 
+SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
 GONE = "assumed, but no longer shows: "  # starts a note
 FAILURES: tuple[Status, ...] = ("differ", "crash", "timeout")
 
@@ -23,6 +25,7 @@ class Cause:
     kind: Kind
     text: str
     is_inherited: bool = False  # it lies in torch::nn::Module, whose row alone it marks
+    severity: Severity = ""
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ class Result:
     variations: dict[str, int] = field(default_factory=dict, hash=False)  # by what came of them
     unsupported: tuple[str, ...] = ()  # those that C++ refuses
     recording: str = ""  # what came of it under --parity-record
+    suspects: tuple[Cause, ...] = ()  # known differences that a failing port may have met
 
     @property
     def is_unusable(self) -> bool:
@@ -119,7 +123,6 @@ class Run:
 
 
 def latest_results(runs: Iterable[Run]) -> list[Result]:
-    """A later run's result of a test replaces an earlier one's."""
-    return list(
-        {(case.test or case.id, case.device): case for run in runs for case in run.cases}.values()
-    )
+    """A later run's result of a test replaces an earlier one's. A workaround judges no API."""
+    cases = (case for run in runs for case in run.cases if case.source != "workaround")
+    return list({(case.test or case.id, case.device): case for case in cases}.values())

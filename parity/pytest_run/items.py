@@ -38,6 +38,7 @@ from parity.system.toolchain import Toolchain
 _WORTH_MORE_WORKERS, _MOST_WORKERS = 100, 4  # cases with generated adapters; processes
 # What an original may raise to end its test. They cannot be pickled, so they travel by number.
 _ENDINGS = pytest.skip.Exception, pytest.xfail.Exception, pytest.fail.Exception
+_OF_NO_API = "self_check", "workaround"
 _NO_FORK = "the Python side ran inside pytest, whose use of the accelerator rules out a worker"
 _SPOILED = "The Python side ran inside pytest, where the device stays unusable after that."
 
@@ -118,7 +119,9 @@ class Checker:
         for declared in suite:
             own = [d for d in self._devices if type_of(d) in (declared.devices or [type_of(d)])]
             items += [self._item(collector, declared, device) for device in own]
-            if not own and not declared.is_dict:  # or the user would never hear of it
+            if (
+                not own and not declared.is_dict and declared.source == "user"
+            ):  # or the user would never hear of it
                 items.append(self._item(collector, declared, declared.devices[0]))
                 reason = f"it runs on {', '.join(declared.devices)} only"
                 items[-1].add_marker(pytest.mark.skip(reason=reason))
@@ -138,7 +141,7 @@ class Checker:
             collector, name=name, checker=self, declared=declared, device=device
         )
         self._collected[item.nodeid] = item
-        self._api_cases[declared.api, device] += declared.source != "self_check"
+        self._api_cases[declared.api, device] += declared.source not in _OF_NO_API
         return item
 
     @staticmethod

@@ -32,8 +32,13 @@ def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
         (s.method or "forward", {**s.cpp_values, **s.named_arguments()})
         for s in trial.steps_to(step)
     ]
-    facts = {**case.defaults, "defaults": case.defaults}
-    for part in (trial.construction, step):
+    facts = {
+        "training": not step or step.mode != "eval",
+        **case.defaults,
+        "defaults": case.defaults,
+    }
+    changes = [each for each in trial.steps_to(step) if each.method == "set_options"]
+    for part in (trial.construction, *changes, step):
         facts |= part.named_arguments() if part else {}
     return facts | {"call": script[-1][0] if script else "", "script": script}
 

@@ -10,16 +10,20 @@ from string import Template
 
 from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
 from parity.model.result import Run, latest_results
+from parity.traps.entries import entries
 
 _PAGE = Path(__file__).with_name("page")
 
 
 def render_page(runs: Sequence[Run]) -> str:
     cases = latest_results(runs)
+    met = {item.cause.id for result in cases for item in result.differences if item.cause}
+    met |= {cause.id for result in cases for cause in result.suspects}
     data = {
         "torch": sorted({run.torch for run in runs}),
         "about": ABOUT_THE_STAND_IN * any(type_of(result.device) == STAND_IN for result in cases),
         "broken": [check.id for run in runs for check in run.self_checks if not check.expected],
+        "entries": [asdict(entry) for name, entry in entries().items() if name in met],
         "cases": [asdict(result) for result in cases],
     }
     script = (_PAGE / "report.js").read_text("utf-8")

@@ -9,8 +9,9 @@ from itertools import groupby
 from pathlib import Path
 
 from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
-from parity.model.result import GONE, Difference, Result, Run
+from parity.model.result import GONE, Cause, Difference, Result, Run
 from parity.report.layer_tree import layer_tree
+from parity.traps.entries import entries
 
 _SHOWN_CALLS, _SHOWN_ALIKE, _LONGEST_LINE = 5, 4, 120
 _SHOWN_POINTS = 7
@@ -49,6 +50,12 @@ def _located_rows(item: Difference) -> list[str]:
     return rows
 
 
+def _cause_rows(label: str, cause: Cause) -> list[str]:
+    entry = entries().get(cause.id)
+    way_round = [_row("workaround", entry.workaround)] if entry and entry.code else []
+    return [_row(label, f"{cause.id}: {cause.text}"), *way_round]
+
+
 def call_rows(differences: list[Difference]) -> list[str]:
     first = differences[0]
     rows = []
@@ -76,8 +83,8 @@ def call_rows(differences: list[Difference]) -> list[str]:
         stride = -(-len(curve) // _SHOWN_POINTS)
         points = "".join(f"{'-' if n is None else f'{n:.5g}':>11}" for n in curve[::stride])
         rows.append(_row(f"{side} run", f"{points}   (one call in {stride})"))
-    causes = dict.fromkeys(item.cause.text for item in differences if item.cause)
-    return rows + [_row("known", text) for text in causes]
+    causes = dict.fromkeys(item.cause for item in differences if item.cause)
+    return rows + [row for cause in causes for row in _cause_rows("known", cause)]
 
 
 def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") -> str:
@@ -100,6 +107,7 @@ def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") 
         places.setdefault(lines_of or id(own), own)
     for number, differences in enumerate(list(places.values())[:_SHOWN_CALLS]):
         lines += [""] * bool(number) + call_rows(differences)
+    lines += [row for cause in result.suspects for row in _cause_rows("suspect", cause)]
     if result.layers:
         lines += ["", _row("layers", layer_tree(result.layers))]
     if calls and result.samples > 1:

@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from parity.model.errors import CannotJudge
-from parity.model.result import FAILURES, Result, Run, latest_results
+from parity.model.result import FAILURES, Cause, Result, Run, latest_results
 from parity.report.tracker_file import Column, Note, Row, Tracker, escape
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
@@ -40,6 +40,12 @@ def _sentence(text: str) -> str:
     return escape(text[:1].upper() + text[1:].rstrip(".") + ".")
 
 
+def _note_of(kind: str, cause: Cause) -> Note:
+    """The results of an older release have no severities, and give the tracker of that release."""
+    named = f"**{escape(cause.id)}**: " * bool(cause.severity)
+    return Note(kind, named + escape(cause.text), cause.severity)
+
+
 def _notes(results: Sequence[Result]) -> set[Note]:
     """Of one API on one device."""
     notes = set()
@@ -57,9 +63,9 @@ def _notes(results: Sequence[Result]) -> set[Note]:
                 )
                 notes.add(Note(kind, f"{_NO_CAUSE_YET}{escape(result.id)}."))
             elif item.cause.kind == "crash" and item.python_raises:
-                notes.add(Note("crash_on_bad_input", escape(item.cause.text)))
+                notes.add(_note_of("crash_on_bad_input", item.cause))
             elif item.cause.kind != "faulty_case":
-                notes.add(Note(item.cause.kind, escape(item.cause.text)))
+                notes.add(_note_of(item.cause.kind, item.cause))
 
     is_proven = any(result.proving_samples and not _is_faulty_case(result) for result in results)
     if not is_proven and _says_yes(notes):

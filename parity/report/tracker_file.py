@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
 from parity.model.errors import FileFormatError
+from parity.model.result import SEVERITIES
 from parity.system.files import read_text
 
 # In the order in which they are listed, the worst first.
@@ -24,6 +25,18 @@ HEADINGS = {
     "absent": "Absent in C++",
     "unchecked": "Not checked",
     "partial": "Partly checked",
+}
+_KINDS = list(HEADINGS)
+_OF_ROWS = _KINDS.index("absent")  # from here on, they speak of whole rows and not of causes
+# What has no severity may be the worst of all.
+_SECTIONS = {
+    **{("", kind): HEADINGS[kind] for kind in _KINDS[:_OF_ROWS]},
+    **{
+        (severity, kind): f"{severity.capitalize()} severity: {HEADINGS[kind]}"
+        for severity in SEVERITIES
+        for kind in _KINDS[:_OF_ROWS]
+    },
+    **{("", kind): HEADINGS[kind] for kind in _KINDS[_OF_ROWS:]},
 }
 _TABLE_HEAD = [
     "API | Implementation Parity | Doc Parity",
@@ -45,6 +58,7 @@ class Row:
 class Note:
     kind: str
     text: str  # as Markdown
+    severity: str = ""
 
 
 @dataclass
@@ -97,7 +111,7 @@ class _Summary:
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self._kind = ""  # of the notes that follow
+        self._severity = self._kind = ""  # of the notes that follow
         self._devices: list[str] = []  # at the head of their table
         self._notes: list[tuple[str, Note, list[str]]] = []
 
@@ -109,15 +123,17 @@ class _Summary:
         elif self._kind and (note := _NOTE.fullmatch(line)):
             only = note[3].split(", ") if note[3] else []
             named = re.findall(r"`([^`]+)`", note[1])
-            self._notes += [(name, Note(self._kind, note[2]), only) for name in named]
+            self._notes += [
+                (name, Note(self._kind, note[2], self._severity), only) for name in named
+            ]
         elif cells and api.lower() == "api" and {cell.lower() for cell in cells} <= columns.keys():
             self._devices = [cell.lower() for cell in cells]
         elif self._devices and cells:
             self._read_answers(api, cells)
         elif re.search(r"\| ?(yes|no) ?\| ?(yes|no)\b", line, re.IGNORECASE):
             raise ValueError("this row needs a heading such as `## torch::nn` above it")
-        headed = (kind for kind, heading in HEADINGS.items() if line.strip("*") == heading)
-        self._kind = next(headed, self._kind)
+        headed = (key for key, heading in _SECTIONS.items() if line.strip("*") == heading)
+        self._severity, self._kind = next(headed, (self._severity, self._kind))
 
     def _read_answers(self, api: str, cells: Sequence[str]) -> None:
         if len(cells) != len(self._devices):
@@ -198,7 +214,7 @@ def _apis_by_note(tracker: Tracker) -> dict[Note, list[str]]:
         for note in tracker.notes_of(api):
             devices = [device for device, own in ran.items() if note in own.notes.get(api, ())]
             only = f" (on {', '.join(devices)} only)" * (len(devices) < len(ran))
-            apis_of[Note(note.kind, note.text + only)].append(api)
+            apis_of[replace(note, text=note.text + only)].append(api)
     return apis_of
 
 
@@ -222,10 +238,14 @@ def render_tracker(tracker: Tracker) -> str:
         "Yes means that cases ran, and that C++ did the same on every call that Python accepts",
         "and C++ can express.",
     ]
-    lines += [ABOUT_THE_STAND_IN] * (STAND_IN in map(type_of, tracker.columns))
     apis_of = _apis_by_note(tracker)
-    for kind, heading in HEADINGS.items():
-        listed = sorted((apis, note.text) for note, apis in apis_of.items() if note.kind == kind)
+    if any(note.severity for note in apis_of):
+        lines.append("`torch-parity explain ID` gives a cause in full, with its workaround.")
+    lines += [ABOUT_THE_STAND_IN] * (STAND_IN in map(type_of, tracker.columns))
+    for key, heading in _SECTIONS.items():
+        listed = sorted(
+            (apis, n.text) for n, apis in apis_of.items() if (n.severity, n.kind) == key
+        )
         if listed:
             lines += ["", f"**{heading}**", ""]
             lines += [f"- {', '.join(f'`{api}`' for api in apis)}: {text}" for apis, text in listed]

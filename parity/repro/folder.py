@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import platform
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -23,6 +24,7 @@ from parity.system.toolchain import Toolchain
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _IMPORTS = {
+    r"\bcontextlib\.": "import contextlib",
     r"\bcopy\.": "import copy",
     r"\bCounter\(": "from collections import Counter",
     r"\bpartial\(": "from functools import partial",
@@ -34,6 +36,8 @@ _IMPORTS = {
     r"(?<![\w.])data\.": "from torch.utils import data",
 }
 _INCLUDES = {
+    "at::autocast": "#include <ATen/autocast_mode.h>",
+    "make_scope_exit": "#include <c10/util/ScopeExit.h>",
     "": "#include <cstdio>",
     "std::ifstream": "#include <fstream>",
     "std::list<": "#include <list>",
@@ -53,6 +57,11 @@ def _program(example: Example) -> Program:
     if isinstance(api := find_checkable(example.declared.api), Adapter):
         return nn_program(example, api)
     assert isinstance(api, Scripted)
+    if api.checks.normalize:
+        raise ParityError(
+            f"{api.label} differs only when Python reads a file that C++ has written, "
+            "so it has no pair of programs."
+        )
     return script_program(example, api)
 
 
@@ -92,7 +101,7 @@ def reproducer(example: Example) -> dict[str, bytes]:
         _TEMPLATES / "issue.md",
         title=title,
         cause=[cause.text if cause else "The cause is not known yet."],
-        results=[row for row in call_rows([example.difference]) if not row.startswith("  known")],
+        results=call_rows([replace(example.difference, cause=None)]),
         inputs=[
             "Both read `inputs.pt`, which is attached."
             if program.saved

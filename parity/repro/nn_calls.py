@@ -13,7 +13,7 @@ from parity.apis.nn.adapter import Adapter
 from parity.apis.nn.module_methods import COMMON, ModuleCalls
 from parity.model.calls import Call
 from parity.model.case import Checks, Step
-from parity.repro.cpp_values import cpp_arguments, cpp_options
+from parity.repro.cpp_values import cpp_arguments, cpp_options, cpp_value
 from parity.repro.example import Example
 from parity.repro.program import Program, braces, cpp_dtype, cpp_scalar
 from parity.repro.script_calls import CallWriter
@@ -85,6 +85,14 @@ class _Writer:
             return self.program.add(
                 f"module = module.from_pretrained({python})", f"module = {made};"
             )
+        if step.method == "set_options":
+            assert self._cpp.options
+            for (name, value), cpp_name in zip(step.kwargs.items(), values, strict=True):
+                text = cpp_value(self.program, name, value, self._cpp.options.fields[cpp_name])
+                self.program.add(
+                    f"module.{name} = {value!r}", f"module->options.{cpp_name}({text});"
+                )
+            return None
         if step.method == "given_tensors":
             self._declare_given()
         self._calls.write(step.method, values)

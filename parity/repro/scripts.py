@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import torch
+
 from parity.apis.data.samplers import Sampler
 from parity.apis.nn.containers import Container
 from parity.apis.optim.optimizer_calls import groups_of
 from parity.apis.optim.optimizers import Optimizer
 from parity.apis.optim.schedulers import Scheduler
 from parity.apis.scripted import Scripted
+from parity.apis.use import Use
 from parity.model.calls import Call
 from parity.model.case import Step
 from parity.repro.cpp_values import cpp_options, cpp_value
@@ -163,11 +166,15 @@ def script_program(example: Example, api: Scripted) -> Program:
             calls = _scheduler(program, api, built, where)
         case Sampler():
             calls = _sampler(program, api, built, where)
+        case Use():
+            program.seed(program.trial.seed_of_step(0))
+            calls = CallWriter(program, api.definitions, where)
         case _:
             assert isinstance(api, Container)
             calls = _container(program, api, where)
     for step in steps:
-        spelled = {}
+        tensors = ((name, v) for name, v in step.cpp_values.items() if torch.is_tensor(v))
+        spelled = {name: program.constant(name, tensor) for name, tensor in tensors}
         if isinstance(api, Optimizer) and step.method == "add_param_group":
             _declare_parameters(program, group := step.named_arguments()["group"])
             cpp = _cpp_group(program, api, step.cpp_values["group"])

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from parity.locate.changes import Changed
 from parity.model.case import Case, Inexpressible, Trial
@@ -17,6 +18,7 @@ from parity.report.tally import Tally
 from parity.run.executor import run_trials
 from parity.run.fresh import with_fresh_inputs
 from parity.session.second_look import SecondLook
+from parity.session.suspects import suspects
 from parity.sides.side import Backend
 
 _MOST_CRASHES = 10  # of one port, since each costs a new worker
@@ -109,6 +111,7 @@ def check(
     blank: Result,
     raises_a_crash: bool = False,
     afterwards: Callable[[Result, Tally], Result] = lambda result, _: result,
+    own_files: Iterable[Path] = (),
 ) -> Result:
     """With `raises_a_crash`, the first crash of C++ ends it, and is not yet blamed on the case."""
 
@@ -130,4 +133,8 @@ def check(
     except WorkerLost as lost:
         if not tally.statuses or (raises_a_crash and lost.is_crash_of_cpp):
             raise
-    return afterwards(tally.result(blank), tally)
+    result = tally.result(blank)
+    if case.port and case.project.libtorch and not case.port.built and tally.first_differing:
+        met = suspects(case, tally.first_differing, backend.device, result.differences, own_files)
+        result = replace(result, suspects=met)
+    return afterwards(result, tally)

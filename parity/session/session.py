@@ -216,7 +216,7 @@ class Session:
         recording: dict[str, Any] = (
             {"afterwards": partial(record, wish, expectation, case, worker, own)} if wish else {}
         )
-        run = partial(_check_alone, case, backend, expectation, **recording)
+        run = partial(_check_alone, case, backend, expectation, own_files=own, **recording)
         result = self._guarded(partial(self._confirmed, run, worker), case, blank)
         asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
         stale = tuple(stale_archives(case.project, own))

@@ -10,6 +10,7 @@ from torch import Tensor
 from parity.model.case import Probe
 from parity.values.tensors import transposed
 
+Roots = list[tuple[Tensor, Tensor]]  # each result that has a gradient, with its cotangent
 _SECOND_SEEDS = 500
 # Apart from the default generator, whose draws belong to the code under test.
 _GENERATOR = torch.Generator()
@@ -29,23 +30,24 @@ def _laid_out(drawn: Tensor, layout: str) -> Tensor:
     return drawn.new_zeros(drawn.numel() + 1)[1:].view_as(drawn).copy_(drawn)
 
 
-def _run(
-    results: Iterable[Tensor | None], seed: int, layout: str = "", inputs: Sequence[Tensor] = ()
-) -> Sequence[Tensor | None] | None:
-    """None if no result has a gradient. Those of `inputs` are returned, and not accumulated."""
-    roots, cotangents = [], []
+def _cotangents(results: Iterable[Tensor | None], seed: int, layout: str = "") -> Roots:
+    roots = []
     for number, tensor in enumerate(results, start=seed + 1):
         if tensor is not None and tensor.requires_grad:
             wide = torch.complex128 if tensor.is_complex() else torch.float64
             drawn = torch.randn(tensor.shape, generator=_GENERATOR.manual_seed(number), dtype=wide)
-            roots.append(tensor)
-            cotangents.append(_laid_out(drawn.to(tensor.device, tensor.dtype), layout))
+            roots.append((tensor, _laid_out(drawn.to(tensor.device, tensor.dtype), layout)))
+    return roots
+
+
+def _run(roots: Roots, inputs: Sequence[Tensor] = ()) -> Sequence[Tensor | None]:
+    """The gradients of `inputs` are returned, and not accumulated."""
     if not roots:
-        return None
+        return ()
     # What Tensor.backward calls, after a shape check that spends 0.7 s importing sympy.
     gradients = torch.autograd.Variable._execution_engine.run_backward(
-        tuple(roots),
-        tuple(cotangents),
+        tuple(tensor for tensor, _ in roots),
+        tuple(cotangent for _, cotangent in roots),
         keep_graph=True,
         create_graph=bool(inputs),
         inputs=tuple(inputs),
@@ -56,10 +58,15 @@ def _run(
 
 
 def run_backward(
-    results: Iterable[Tensor], seed: int, leaves: Sequence[Tensor], probe: Probe | None
-) -> bool:
-    """Whether there was anything to differentiate."""
-    if not (probe and probe.is_second_order):
-        return _run(results, seed, probe.cotangents if probe else "") is not None
-    gradients = _run(results, seed, inputs=leaves) if leaves else None
-    return _run(gradients or (), seed + _SECOND_SEEDS) is not None
+    results: Sequence[Tensor], seed: int, leaves: Sequence[Tensor], probe: Probe | None
+) -> tuple[bool, bool]:
+    """Whether there was anything to differentiate, and whether a probe's cotangents changed."""
+    if probe and probe.is_second_order:
+        gradients = _run(_cotangents(results, seed), leaves) if leaves else ()
+        _run(roots := _cotangents(gradients, seed + _SECOND_SEEDS))
+        return bool(roots), False
+    _run(roots := _cotangents(results, seed, probe.cotangents if probe else ""))
+    again = _cotangents(results, seed, probe.cotangents) if probe else ()
+    return bool(roots), any(
+        not now[1].equal(old[1]) for now, old in zip(roots, again, strict=False)
+    )

@@ -269,8 +269,8 @@ class PythonSide:
             if backward and checks.gradients and not self._trial.is_sweep:
                 with watchdog, self._around(index):
                     leaves = [leaf for _, leaf in tensors if leaf is not None]
-                    seen.is_differentiable = run_backward(
-                        tensors_in(output), seed, leaves, self._trial.probe
+                    seen.is_differentiable, seen.spoils_gradient = run_backward(
+                        list(tensors_in(output)), seed, leaves, self._trial.probe
                     )
         except Exception as error:
             if isinstance(refusal := _refusal(error), WorkerLost):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -41,6 +42,12 @@ class Options:
     type: str
     required: tuple[str, ...]  # the constructor's arguments
     fields: Mapping[str, str]  # each option's type, with aliases spelled out
+
+    @property
+    def switches(self) -> list[str]:
+        """Flags, rates and modes, which a user may well change in a module that has been built."""
+        pattern = r"(std::optional<)?(bool|double)>?|std::variant<( ?[\w:]*k[A-Z]\w*,?)+ ?>"
+        return [name for name, kind in self.fields.items() if re.fullmatch(pattern, kind)]
 
 
 @dataclass(frozen=True)

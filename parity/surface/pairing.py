@@ -137,6 +137,13 @@ class Pairing:
             if not self._is_shared(binder, name) and name not in ignored
         )
 
+    @property
+    def switches(self) -> dict[str, str]:
+        """C++'s name for each option of a module that can be set after its construction."""
+        shared = self.constructor.cpp_names if self.constructor else {}
+        own = self.cpp.options.switches if self.cpp.options else []
+        return {name: cpp_name for name, cpp_name in shared.items() if cpp_name in own}
+
     def binder_of(self, method: str) -> Binder | None:
         """For a method other than `forward`, if both sides have it."""
         if method == "from_pretrained" and self.cpp.pretrained:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import torch.nn.functional as F
-from torch import nn
 
 from parity.model.errors import AbsentInCpp
 from parity.values.placement import on_cpu
@@ -99,46 +97,3 @@ NOT_DIFFERENTIABLE = r"torch::nn::(init::.*|utils::(clip_grad.*|vector_to_parame
 
 # On an accelerator Python's attention is one fused kernel, which draws its dropout masks itself.
 FUSED_DROPOUT = "multi_head_attention_forward|MultiheadAttention|Transformer.*"
-
-
-def _layer_options(layer: Any) -> dict[str, Any]:
-    named = {F.relu: "relu", F.gelu: "gelu"}
-    return {
-        "d_model": layer.linear1.in_features,
-        "nhead": layer.self_attn.num_heads,
-        "dim_feedforward": layer.linear1.out_features,
-        "dropout": layer.dropout.p,
-        "activation": named.get(layer.activation, layer.activation),
-        "layer_norm_eps": layer.norm1.eps,
-        "batch_first": layer.self_attn.batch_first,
-        "norm_first": layer.norm_first,
-        "bias": layer.linear1.bias is not None,
-    }
-
-
-# A module passed as an option is built again from its attributes. These keep theirs elsewhere.
-OPTIONS_OF_INSTANCE: dict[type, Callable[[Any], dict[str, Any]]] = {
-    nn.TransformerEncoderLayer: _layer_options,
-    nn.TransformerDecoderLayer: _layer_options,
-    nn.TransformerEncoder: lambda stack: {
-        "encoder_layer": stack.layers[0],
-        "num_layers": stack.num_layers,
-        "norm": stack.norm,
-    },
-    nn.TransformerDecoder: lambda stack: {
-        "decoder_layer": stack.layers[0],
-        "num_layers": stack.num_layers,
-        "norm": stack.norm,
-    },
-    nn.PairwiseDistance: lambda distance: {
-        "p": distance.norm,
-        "eps": distance.eps,
-        "keepdim": distance.keepdim,
-    },
-    nn.LayerNorm: lambda norm: {
-        "normalized_shape": norm.normalized_shape,
-        "eps": norm.eps,
-        "elementwise_affine": norm.elementwise_affine,
-        "bias": norm.bias is not None or not norm.elementwise_affine,
-    },
-}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -152,6 +153,24 @@ def groups_of(call: Call, accepts: Accepts, has_pointers: bool) -> Iterator[Grou
             yield from filter(works, (Group(size, False, False, axis) for axis in (-1, 0)))
 
 
+def _untied_integers(call: Call) -> Iterator[Variation]:
+    """Equal ones, such as two paddings, hide it if one is taken for the other."""
+    values = call.args, dict(call.kwargs)
+    leaves: list[Any] = []
+    map_leaves(values, leaves.append)
+    lengths = {n for tensor in tensors_of(call) for n in (*tensor.shape, *_products(tensor.shape))}
+    integers = [n for n in leaves if type(n) is int and n >= 0 and n not in lengths - {1}]
+    for place, old in enumerate(leaves):
+        if type(old) is int and integers.count(old) > 1:
+            raised = iter([*leaves[:place], old + 1, *leaves[place + 1 :]])
+            start = Call(*map_leaves(values, partial(_next_of, raised)))
+            yield Variation(f"one integer changed from {old} to {old + 1}", start=start)
+
+
+def _next_of(values: Iterator[Any], _: Any) -> Any:
+    return next(values)
+
+
 def sizes(call: Call, accepts: Accepts, has_pointers: bool, are_few: bool) -> Iterator[Variation]:
     for group in groups_of(call, accepts, has_pointers):
         old, present = group.size, group.elements(call, group.size)
@@ -165,3 +184,5 @@ def sizes(call: Call, accepts: Accepts, has_pointers: bool, are_few: bool) -> It
                 resized = group.resized(call, new)
                 text = f"the {which}size {old} changed to {new}"
                 yield Variation(text, start=resized)
+    # Behind a pointer, a larger integer may mean a longer buffer.
+    yield from () if are_few or has_pointers else _untied_integers(call)

@@ -6,6 +6,9 @@
 #include <parity/object.h>
 #else
 
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
 #include <parity/aoti.h>
 #include <parity/driver.h>
 #include <parity/nn_convert.h>

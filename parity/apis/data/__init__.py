@@ -1,1 +1,1 @@
-"""Samplers."""
+"""Samplers and data loaders."""

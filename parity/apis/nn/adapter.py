@@ -21,12 +21,21 @@ from parity.model.case import Case, Checks, Inexpressible, Mode, Nested, Show, S
 from parity.model.errors import AbsentInCpp, CaseError
 from parity.surface import spelling
 from parity.surface.headers import frontend
+from parity.surface.instances import options_of_instance
 from parity.surface.pairing import Binder, Pairing
 from parity.surface.python_api import PythonApi, find_api
 from parity.values.placement import on_cpu
 from parity.values.tensors import differentiable_in
 
 _TAKES_OBJECTS = re.compile(r"function<|AnyModule|Layer$")
+# Though they have weights, since those are copied as part of the module that holds them.
+_BUILT_AGAIN = (
+    nn.TransformerEncoderLayer,
+    nn.TransformerDecoderLayer,
+    nn.TransformerEncoder,
+    nn.TransformerDecoder,
+    nn.LayerNorm,
+)
 
 
 def unwrap(python: Any) -> tuple[PythonApi | None, Call]:
@@ -36,13 +45,12 @@ def unwrap(python: Any) -> tuple[PythonApi | None, Call]:
     return find_api(python), Call()
 
 
-def options_of(module: nn.Module, binder: Binder) -> dict[str, Any]:
-    if type(module) in spelling.OPTIONS_OF_INSTANCE:
-        return spelling.OPTIONS_OF_INSTANCE[type(module)](module)
-    names = [name for name in binder.python.parameters if name not in spelling.NOT_OPTIONS]
-    if any(not hasattr(module, name) for name in names) or module.state_dict():
+def options_of(module: nn.Module) -> dict[str, Any]:
+    """Of a module that is passed as an option, which each side builds again."""
+    api = find_api(type(module))
+    if not api or (module.state_dict() and not isinstance(module, _BUILT_AGAIN)):
         raise CaseError(f"An instance of {type(module).__name__} cannot be passed as an option.")
-    return {name: getattr(module, name) for name in names}
+    return options_of_instance(module, api)
 
 
 def _on_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -88,7 +96,7 @@ class Adapter(Checkable):
             )
         inner = Adapter(api)
         binder = inner.pairing.binders[0]
-        options = options_of(value, binder) if is_instance else given.kwargs
+        options = options_of(value) if is_instance else given.kwargs
         options = {name: inner._nested(option) for name, option in options.items()}
         step = Step(kwargs=options, cpp_values=binder.cpp_values(options, None))
         self.helpers |= {inner.entry: None, **inner.helpers}
@@ -114,11 +122,21 @@ class Adapter(Checkable):
         has_statistics = "momentum" in self.pairing.defaults
         return ("eval", "train", "train", "eval") if has_statistics else ("train", "eval")
 
+    def _options_step(self, call: Call) -> Step:
+        switches = self.pairing.switches
+        if call.args or not call.kwargs or not call.kwargs.keys() <= switches.keys():
+            names = ", ".join(switches) or "none"
+            raise BadSignature(f"`set_options` of {self.label} takes these keywords: {names}.")
+        values = {switches[name]: value for name, value in call.kwargs.items()}
+        return Step((), call.kwargs, (), values, "set_options", "as_built", method="set_options")
+
     def _method_step(self, method: str, call: Call) -> Step:
         if method in module_methods.COMMON:
             step = driver_step(module_methods.COMMON[method], method, call)
             driver = module_methods.common_entry().symbol
             return replace(step, cpp_values={**step.cpp_values, "driver": driver})
+        if method == "set_options":
+            return self._options_step(call)
         if not (binder := self.pairing.binder_of(method)):
             raise BadSignature(f"{self.label} has no call `{method}` on both sides.")
         step = self._bind(binder, call)

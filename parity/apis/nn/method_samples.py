@@ -6,11 +6,13 @@ from typing import Any
 
 import torch
 
+from parity.apis.nn.variations import options_in
 from parity.model.calls import Call, Sample, call
 from parity.surface.pairing import Pairing
 from parity.values.tensors import map_leaves, tensors_in
 
 Method = tuple[str, Call]
+_SHAPING = {"bias", "bidirectional"}  # they decide which weights a module has
 
 
 def cast(given: Call | None, dtype: torch.dtype) -> Call | None:
@@ -64,6 +66,21 @@ def _with_given_tensors(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[S
             yield replace(start, script=(*start.script, *change, ("given_tensors", Call())))
 
 
+def _with_changed_options(pairing: Pairing, base: Sample) -> Iterator[Sample]:
+    """Each option that Python keeps as a plain attribute, changed before a call in each mode."""
+    assert base.construction
+    attributes = vars(pairing.python.target(*base.construction.args, **base.construction.kwargs))
+    for option in options_in(pairing):
+        now = attributes.get(option.name, ...)
+        if option.name in pairing.switches.keys() - _SHAPING and isinstance(
+            now, bool | int | float | str | None
+        ):
+            for value in [value for value in option.values(base)[0] if value != now][:1]:
+                change = "set_options", call(**{option.name: value})
+                yield replace(base, script=(change,))
+                yield replace(base, script=(change, ("train", call(False))))
+
+
 def _holds_tensor(given: Call | None) -> bool:
     return bool(given and list(tensors_in((given.args, dict(given.kwargs)))))
 
@@ -82,3 +99,4 @@ def scripts(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
     for method in own_methods(pairing, base):
         yield replace(base, script=(forward, method))
     yield from _with_given_tensors(pairing, bases)
+    yield from _with_changed_options(pairing, base) if pairing.switches else ()

@@ -130,8 +130,15 @@ def _from_pretrained(module: Any, *args: Any, **options: Any) -> Replaced:
     return Replaced(module.from_pretrained(*args, **options), None)
 
 
+def _set_options(module: Any, **options: Any) -> None:
+    """Its C++ is part of the class's adapter too."""
+    for name, value in options.items():
+        setattr(module, name, value)
+
+
 METHODS: dict[str, Callable[..., Any]] = {name: partial(_run, name) for name in COMMON}
 METHODS["from_pretrained"] = _from_pretrained
+METHODS["set_options"] = _set_options
 
 
 @cache

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -125,6 +126,26 @@ def _starting_with(values: list[float], tensor: torch.Tensor) -> torch.Tensor:
     return changed.view(tensor.shape)
 
 
+def _changing(
+    sample: Sample, chosen: list[torch.Tensor], change: Callable[[torch.Tensor], torch.Tensor]
+) -> Sample:
+    assert sample.call
+    changed = {id(tensor): change(tensor) for tensor in chosen}
+    args = map_leaves(sample.call.args, lambda value: changed.get(id(value), value))
+    return replace(sample, call=replace(sample.call, args=args))
+
+
+def strided_variations(sample: Sample) -> Iterator[Sample]:
+    """A function that draws random numbers may put them elsewhere in such inputs."""
+    tensors = list(tensors_in(sample.call.args)) if sample.call else []
+    for change in (transposed, _with_gaps) if tensors and tensors[0].dim() else ():
+        yield _changing(sample, tensors, change)
+
+
+def _with_gaps(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.stack([tensor, tensor], -1)[..., 0]
+
+
 def input_variations(sample: Sample) -> Iterator[Sample]:
     call = sample.call
     tensors = list(tensors_in(call.args)) if call else []
@@ -132,19 +153,11 @@ def input_variations(sample: Sample) -> Iterator[Sample]:
         return
     first = tensors[0]
     batched = [tensor for tensor in tensors if tensor.shape[:1] == first.shape[:1]]
-
-    def changing(
-        chosen: list[torch.Tensor], change: Callable[[torch.Tensor], torch.Tensor]
-    ) -> Sample:
-        changed = {id(tensor): change(tensor) for tensor in chosen}
-        args = map_leaves(call.args, lambda value: changed.get(id(value), value))
-        return replace(sample, call=replace(call, args=args))
-
+    changing = partial(_changing, sample)
     yield changing(batched, lambda tensor: tensor[0])
     yield changing(batched, lambda tensor: tensor[None])
     yield changing(batched, lambda tensor: tensor[:1])
     yield changing(batched, lambda tensor: tensor[:0])
-    yield changing(tensors, transposed)
     yield changing([first], lambda tensor: _starting_with([0.0, 1e4, -1e4], tensor))
     if first.is_floating_point():  # small enough for any eps to decide the result
         yield changing([first], lambda tensor: tensor * 1e-10)

@@ -6,6 +6,7 @@ const STANDINGS = {
   broken: ["build failed or error", "!"],
   crash: ["crashes", "crash"],
   differ: ["differs", "✗"],
+  minor: ["differs only in low severity", "○"],
   lenient: ["only lacks a check", "△"],
   unchecked: ["not checked", "?"],
   absent: ["absent in C++", "–"],
@@ -26,9 +27,19 @@ function element(tag, attributes, ...children) {
 const worst = (standings) => ORDER.find((standing) => standings.includes(standing));
 const kindOf = (difference) => difference.cause?.kind ?? "unexplained";
 
+const entries = new Map(data.entries.map((entry) => [entry.cause.id, entry]));
+// What nothing explains comes first.
+const SEVERITIES = ["unexplained", "high", "medium", "low"];
+const severityOf = ({ cause }) => (cause ? cause.severity || entries.get(cause.id)?.cause.severity || "medium" : "unexplained");
+const gravity = (differences) => Math.min(SEVERITIES.length, ...differences.map((item) => SEVERITIES.indexOf(severityOf(item))));
+const badge = (severity) => element("span", { class: `badge ${severity}` }, severity);
+const linkTo = (cause) => (entries.has(cause.id) ? element("a", { href: `#${cause.id}` }, cause.id) : cause.id);
+const causeLine = (label, cause) => element("p", {}, element("b", {}, label), badge(severityOf({ cause })), " ", linkTo(cause), `: ${cause.text}`);
+
 function standingOfDifference(difference) {
   if (kindOf(difference) === "faulty_case") return "agree";
-  return difference.python_raises && !difference.is_fatal ? "lenient" : difference.is_fatal ? "crash" : "differ";
+  if (difference.python_raises && !difference.is_fatal) return "lenient";
+  return severityOf(difference) === "low" ? "minor" : difference.is_fatal ? "crash" : "differ";
 }
 
 function standingOfCase(result) {
@@ -58,10 +69,11 @@ for (const api of apis.values()) {
   api.on = new Map(devices.map((device) => [device, api.cases.filter((result) => result.device === device)]));
   api.standing = worst([...api.on.values()].map(standingOfCases));
   api.differences = api.cases.flatMap((result) => result.differences);
+  api.gravity = api.standing === "broken" ? -1 : gravity(api.differences.filter((item) => kindOf(item) !== "faulty_case"));
   const words = api.differences.map((item) => [item.call, item.where, item.cause?.id, item.cause?.text]);
   api.words = [api.name, api.cases.map((result) => result.id), words].join(" ").toLowerCase();
 }
-const rows = [...apis.values()].sort((a, b) => ORDER.indexOf(a.standing) - ORDER.indexOf(b.standing) || a.name.localeCompare(b.name));
+const rows = [...apis.values()].sort((a, b) => a.gravity - b.gravity || ORDER.indexOf(a.standing) - ORDER.indexOf(b.standing) || a.name.localeCompare(b.name));
 
 function cells(cases) {
   const whole = standingOfCases(cases);
@@ -115,7 +127,7 @@ function errorByLayer(layers) {
 function callCard(differences) {
   const first = differences[0];
   const mode = first.is_of_module && first.mode !== "as_built" ? `, in ${first.mode} mode` : "";
-  const causes = new Map(differences.map((item) => [item.cause?.text ?? "Not known yet.", kindOf(item)]));
+  const causes = new Map(differences.map((item) => [item.cause?.id, item.cause]));
   const plotted = differences.find((item) => item.curves.length);
   return element("article", {},
     element("div", { class: "calls" },
@@ -127,7 +139,7 @@ function callCard(differences) {
         [item.diagnosis?.proven ? "cause" : "possible cause, not proven", item.diagnosis?.text]]
         .filter(([, text]) => text).flatMap(([label, text]) => [element("br", {}), element("b", {}, `${label} `), text]))),
     differences.length > 4 ? element("p", { class: "note" }, `and ${differences.length - 4} more`) : null,
-    ...[...causes].map(([text, kind]) => element("p", {}, element("b", {}, `Cause (${kind.replace("_", " ")}): `), text)),
+    ...[...causes.values()].map((cause) => (cause ? causeLine("Cause ", cause) : element("p", { class: "note" }, "No known difference explains it."))),
     plotted ? curves(plotted.curves) : null,
     first.case ? element("pre", {}, first.case) : null);
 }
@@ -139,12 +151,13 @@ function caseDetails(result) {
     calls.set(key, [...(calls.get(key) ?? []), item]);
   }
   const hasCurves = (items) => items.some((item) => item.curves.length);
-  const ordered = [...calls.values()].sort((a, b) => hasCurves(b) - hasCurves(a));
+  const ordered = [...calls.values()].sort((a, b) => gravity(a) - gravity(b) || hasCurves(b) - hasCurves(a));
   return [
     element("h3", {}, `${result.id} on ${result.device} `,
       element("span", { class: `badge ${result.standing}` }, STANDINGS[result.standing][0]),
       element("small", {}, ` ${result.differing_samples} of ${result.samples} calls differ`)),
     result.message ? element("pre", {}, result.message) : "",
+    ...result.suspects.map((cause) => causeLine("Suspect ", cause)),
     result.layers.length ? errorByLayer(result.layers) : "",
     ...ordered.slice(0, CALLS_OF_A_CASE).map(callCard),
     ...[...result.notes, ...(result.missing_options.length ? [`C++ lacks: ${result.missing_options.join(", ")}`] : [])]
@@ -152,31 +165,61 @@ function caseDetails(result) {
   ];
 }
 
-function select(api, row) {
+function showDetails(row, ...children) {
   document.querySelector('[aria-selected="true"]')?.removeAttribute("aria-selected");
-  row.setAttribute("aria-selected", "true");
-  const cases = [...api.cases].sort((a, b) => ORDER.indexOf(a.standing) - ORDER.indexOf(b.standing));
-  byId("details").replaceChildren(element("h2", {}, api.name), ...cases.flatMap(caseDetails));
+  row?.setAttribute("aria-selected", "true");
+  byId("details").replaceChildren(...children);
   byId("details").scrollTop = 0;
+}
+
+function select(api, row) {
+  const cases = [...api.cases].sort((a, b) => ORDER.indexOf(a.standing) - ORDER.indexOf(b.standing));
+  showDetails(row, element("h2", {}, api.name), ...cases.flatMap(caseDetails));
+  if (location.hash) history.replaceState(null, "", location.href.split("#")[0]);
+}
+
+function showEntry({ cause, rows: said, code }) {
+  const text = (label, value) => (value.startsWith("https://") ? element("a", { href: value }, value) : label === "call" ? element("pre", {}, value) : value);
+  const items = rows.flatMap((api) => api.differences).filter((item) => item.cause?.id === cause.id);
+  const plotted = items.find((item) => item.curves.length);
+  showDetails(null, element("h2", {}, `${cause.id} `, badge(cause.severity)), element("p", {}, cause.text),
+    element("dl", {}, ...Object.entries(said).flatMap(([label, value]) => [element("dt", {}, label), element("dd", {}, text(label, value))])),
+    code ? element("pre", {}, code) : "", plotted ? callCard([plotted]) : "");
+}
+
+function showOverview() {
+  showDetails(null, element("h2", {}, "Known causes, the worst first"), ...data.entries.map(({ cause, apis: named }) =>
+    element("article", {}, badge(cause.severity), " ", linkTo(cause), element("p", {}, cause.text), element("p", { class: "note" }, named.join(", ")))));
+}
+
+function followLink() {
+  const entry = entries.get(location.hash.slice(1));
+  if (entry) showEntry(entry);
+  else if (location.hash === "#causes") showOverview();
+  else return;
+  byId("details").scrollIntoView({ block: "nearest" });
 }
 
 let wantedStanding = "";
 function render(limit = ROWS_AT_ONCE) {
-  const [aspect, device, kind] = ["aspect", "device", "kind"].map((id) => byId(id).value);
+  const [aspect, device, kind, severity] = ["aspect", "device", "kind", "severity"].map((id) => byId(id).value);
   const words = byId("search").value.toLowerCase().split(/\s+/);
   const shown = device ? [device] : devices;
   const found = rows.filter((api) =>
     words.every((word) => api.words.includes(word))
     && (!wantedStanding || wantedStanding === (device ? standingOfCases(api.on.get(device)) : api.standing))
-    && (!(aspect || kind) || shown.some((one) => api.on.get(one).some((result) => result.differences.some(
-      (item) => (!aspect || item.aspect === aspect) && (!kind || kindOf(item) === kind))))));
+    && (!(aspect || kind || severity) || shown.some((one) => api.on.get(one).some((result) => result.differences.some(
+      (item) => (!aspect || item.aspect === aspect) && (!kind || kindOf(item) === kind) && (!severity || severityOf(item) === severity))))));
   document.querySelector("thead").replaceChildren(
     element("tr", {}, element("th", { rowspan: 2 }, "API"), ...shown.map((one) => element("th", { colspan: ASPECTS.length }, one))),
     element("tr", {}, ...shown.flatMap(() => ASPECTS.map((name) => element("th", {}, name.replace("_", " "))))));
   const made = found.slice(0, limit).map((api) => {
-    const row = element("tr", { tabindex: 0 }, element("th", { scope: "row" }, api.name), ...shown.flatMap((one) => cells(api.on.get(one))));
-    row.onclick = () => select(api, row);
-    row.onkeydown = (event) => event.key === "Enter" && select(api, row);
+    const row = element("tr", { tabindex: 0 }, element("th", { scope: "row", "data-severity": SEVERITIES[api.gravity] ?? "" }, api.name), ...shown.flatMap((one) => cells(api.on.get(one))));
+    row.onclick = () => {
+      select(api, row);
+      byId("details").scrollIntoView({ block: "nearest" });  // on a narrow screen it lies below
+    };
+    row.onkeydown = (event) => event.key === "Enter" && row.onclick();
     return row;
   });
   document.querySelector("tbody").replaceChildren(...made);
@@ -205,9 +248,15 @@ for (const standing of ORDER) {
   byId("totals").append(button);
 }
 const kinds = [...new Set(rows.flatMap((api) => api.differences.map(kindOf)))].sort();
-for (const [id, values] of Object.entries({ aspect: ASPECTS, device: devices, kind: kinds })) {
+for (const [id, values] of Object.entries({ aspect: ASPECTS, device: devices, kind: kinds, severity: SEVERITIES })) {
   byId(id).append(...values.map((value) => element("option", { value }, value.replace("_", " "))));
   byId(id).onchange = () => render();
 }
 byId("search").oninput = () => render();
+byId("overview").hidden = !entries.size;
+const linked = location.hash;
 render();
+if (linked) location.replace(linked);
+else if (entries.size && rows[0].gravity > 0) showOverview();
+addEventListener("hashchange", followLink);
+followLink();

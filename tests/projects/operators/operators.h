@@ -25,7 +25,7 @@ inline Tensor into_scratch(const Tensor& x) {
   return scratch.resize_(x.sizes()).copy_(2 * x.detach());
 }
 
-enum Flaw { kNone, kUndefined, kSecond, kContiguousGradient };
+enum Flaw { kNone, kUndefined, kSecond, kContiguousGradient, kSpoiling };
 
 struct Cube : torch::autograd::Function<Cube> {
   static Tensor forward(AutogradContext* context, const Tensor& x, int64_t flaw) {
@@ -39,6 +39,7 @@ struct Cube : torch::autograd::Function<Cube> {
     Tensor incoming = gradients[0];
     if (flaw == kUndefined) return {Tensor(), Tensor()};
     if (flaw == kContiguousGradient) incoming = incoming.as_strided(x.sizes(), {x.size(1), 1});
+    if (flaw == kSpoiling) return {incoming.mul_(3) * x * x, Tensor()};
     return {incoming * 3 * x * (flaw == kSecond ? x.detach() : x), Tensor()};
   }
 };

@@ -7,7 +7,11 @@ from torch import nn
 
 import parity
 
-suite = parity.Suite(cpp="operators.h", cpp_source="using torch::Tensor;")
+suite = parity.Suite(
+    cpp="operators.h",
+    cpp_source="using torch::Tensor;",
+    libraries=["libarchived.a", "libshared.so"],
+)
 torch.manual_seed(0)
 x, image = torch.randn(4, 6), torch.randn(2, 3, 4, 5)
 
@@ -31,12 +35,28 @@ function(
     "right_varied", twice, "[](Tensor x) { return ops::doubled(x.contiguous()); }", x, vary=True
 )
 function("wrong_dangling", twice, "ops::dangling", torch.randn(20, 20))
-for flaw, name in enumerate(("right_cube", "wrong_undefined", "wrong_second", "wrong_incoming")):
-    function(name, lambda x, _: x**3, "ops::cube", x, flaw, vary="layout")
 function("wrong_no_autograd", twice, "mine::forward_only", x)
 function("right_for_inference", torch.no_grad(twice), "mine::forward_only", x, vary=False)
 function("right_by_name", lambda x, n, s: ((x * s).split(n), 2), "mine::parts", x, [1, 3], 0.5)
+for kind in ("archived", "shared"):
+    function(f"right_{kind}", lambda n: n + 1, f"{kind}::successor", 1)
+for flaw, name in enumerate(
+    ("right_cube", "wrong_undefined", "wrong_second", "wrong_incoming", "wrong_spoiling")
+):
+    function(name, lambda x, _: x**3, "ops::cube", x, flaw, vary="layout")
 function("right_half", lambda x, out, n: x / 2, "ops::halve", x.half(), x.half() * 0, 24)
+
+
+def attend(x, mask):
+    return nn.MultiheadAttention(6, 2)(x, x, x, attn_mask=mask)[0]
+
+
+ATTEND = """[](Tensor x, Tensor mask) {{
+  return std::get<0>(torch::nn::MultiheadAttention(6, 2)(x, x, x, Tensor(), true, {}));
+}}"""
+causal = torch.ones(4, 4, dtype=torch.bool).triu(1)
+function("trapped", attend, ATTEND.format("mask"), x[:, None], causal)
+function("not_trapped", attend, ATTEND.format("mask.t()"), x[:, None], (~causal).log())
 
 
 class Net(nn.Module):

@@ -1,0 +1,1 @@
+"""Making, indexing, differentiating and saving tensors."""

@@ -1,0 +1,1 @@
+"""Tells a user which known differences matter, and how to avoid them."""

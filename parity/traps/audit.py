@@ -1,0 +1,55 @@
+"""Lists the traps that a Python model would meet in libtorch, before any C++ exists."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from parity.traps.findings import Finding, Findings
+from parity.traps.prediction import of_call, of_optimizer, of_scheduler
+from parity.traps.watching import Seen, watching
+from parity.values.tensors import tensors_in
+
+
+def run_a_copy(see: Callable[[Seen], None], model: nn.Module, args: Any, kwargs: Any) -> None:
+    # A tensor that has been computed, as the old weight_norm keeps one, cannot be deep-copied.
+    held = tensors_in([args, kwargs, *(list(vars(part).values()) for part in model.modules())])
+    copies: dict[int, Any] = {id(t): t.clone() for t in held if not t.is_leaf}
+    model, args, kwargs = copy.deepcopy((model, args, kwargs), copies)
+    tensors = [*model.parameters(), *tensors_in([args, kwargs])]
+    devices = {tensor.device for tensor in tensors if tensor.device.type not in ("cpu", "meta")}
+    kind = next((device.type for device in devices), "cpu")
+    with torch.random.fork_rng(list(devices), device_type=kind), watching(see):
+        model(*args, **kwargs)
+
+
+def of_training(model: nn.Module, values: Any) -> list[Finding]:
+    """Of the optimizers and schedulers among `values`."""
+    schedulers = [value for value in values if isinstance(value, LRScheduler)]
+    optimizers = [value for value in values if isinstance(value, Optimizer)]
+    found = [finding for scheduler in schedulers for finding in of_scheduler(scheduler)]
+    for optimizer in dict.fromkeys([*optimizers, *(each.optimizer for each in schedulers)]):
+        found += of_optimizer(optimizer, model)
+    return found
+
+
+def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> Findings:
+    """Runs a copy of `model` once, and lists the calls that libtorch gets wrong, refuses or lacks.
+
+    Give `optimizer=` and `scheduler=` to have those judged too.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"audit takes an nn.Module, not a {type(model).__name__}.")
+    training = [kwargs.pop(name, None) for name in ("optimizer", "scheduler")]
+    for value, kind in zip(training, (Optimizer, LRScheduler), strict=True):
+        if not isinstance(value, kind | None):
+            raise TypeError(f"audit takes an {kind.__name__} there, not a {type(value).__name__}.")
+    found: list[Finding] = []
+    run_a_copy(lambda seen: found.extend(of_call(seen)), model, args, kwargs)
+    return Findings(dict.fromkeys([*found, *of_training(model, training)]))
