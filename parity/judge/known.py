@@ -60,6 +60,7 @@ def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
         "passed": passed,
         "groups": groups,
         "default": lambda name: arguments["defaults"][name],
+        "is_packed": lambda value: isinstance(value, torch.nn.utils.rnn.PackedSequence),
         "repeats": lambda items: len(set(items)) < len(items),
         "each": lambda value: list(value) if isinstance(value, tuple | list) else [value],
         "ranks": lambda *names: {tensor.ndim for tensor in given(*names)},

@@ -116,20 +116,20 @@ class Autocast(UseDriver):
 
     @script_call("""
         auto after_a_step() {
-          const torch::nn::AnyModule module(torch::nn::Linear(torch::nn::LinearOptions(1, 1).bias(false)));
+          const torch::nn::AnyModule module(torch::nn::Conv1d(torch::nn::Conv1dOptions(1, 1, 1).bias(false)));
           std::vector<torch::Tensor> outputs;
           for (const double weight : {1, 2}) {
             module.ptr()->parameters()[0].detach().fill_(weight);
-            outputs.push_back(region(module, torch::ones(1)));
+            outputs.push_back(region(module, torch::ones({1, 1})));
           }
           at::autocast::clear_cache();
           return outputs;
         }""")
     def after_a_step(self) -> list[torch.Tensor]:
-        module, outputs = nn.Linear(1, 1, bias=False), []
+        module, outputs = nn.Conv1d(1, 1, 1, bias=False), []
         for weight in (1, 2):
             module.weight.detach().fill_(weight)
-            outputs.append(self.region(module, torch.ones(1)))
+            outputs.append(self.region(module, torch.ones(1, 1)))
         return outputs
 
 

@@ -51,11 +51,11 @@ def in_order() -> Any:
     "loader-copies-sampler",
     code="""
         sampler.set_epoch(epoch);
-        loader = torch::data::make_data_loader(dataset, sampler);""",
+        loader = torch::data::make_data_loader(dataset, sampler, options);""",
     around=f"""
         const data::datasets::TensorDataset dataset(torch::arange(9));
-        data::samplers::DistributedRandomSampler sampler(9);
-        auto loader = data::make_data_loader(dataset, sampler);
+        data::samplers::DistributedRandomSampler sampler(9); const data::DataLoaderOptions options;
+        auto loader = data::make_data_loader(dataset, sampler, options);
         std::vector<Tensor> orders;
         for (const size_t epoch : {{0, 1}}) {{ $code {_LOADED} orders.push_back(torch::stack(taken)); }}
         return orders[0].equal(orders[1]);""",

@@ -19,11 +19,11 @@ _STATE |= {"bias": torch.ones(2), "num_batches_tracked": torch.tensor(5)}
         at::autocast::set_autocast_enabled(device_type, false);
         at::autocast::clear_cache();""",
     around="""
-        nn::Linear layer(nn::LinearOptions(1, 1).bias(false)); std::vector<Tensor> outputs; const auto device_type = kCPU;
+        nn::Conv1d layer(nn::Conv1dOptions(1, 1, 1).bias(false)); std::vector<Tensor> outputs; const auto device_type = kCPU;
         for (const double weight : {1, 2}) {
           layer->weight.detach().fill_(weight);
           at::autocast::set_autocast_enabled(device_type, true);
-          outputs.push_back(layer(torch::ones(1)).detach());
+          outputs.push_back(layer(torch::ones({1, 1})).detach());
           $code
         }
         return outputs;""",
@@ -57,18 +57,19 @@ def reading(file: Tensor = saved(_STATE)) -> Any:
 
 @workaround(
     "save-other-format",
+    "pickle-save-dict",
     code="""
-        c10::Dict<std::string, torch::Tensor> state;
+        std::vector<c10::IValue> pairs;
         for (const auto& named : {model->named_parameters(), model->named_buffers()}) {
-          for (const auto& item : named) state.insert(item.key(), item->detach());
+          for (const auto& item : named) pairs.emplace_back(std::tuple(item.key(), item->detach()));
         }
-        const std::vector<char> bytes = torch::pickle_save(state);""",
+        const std::vector<char> bytes = torch::pickle_save(c10::ivalue::Tuple::create(pairs));""",
     around="""
         nn::BatchNorm1d model(2); model(torch::arange(4.).view({2, 2})); $code
         return torch::tensor(std::vector<uint8_t>(bytes.begin(), bytes.end()), kUInt8);""",
     plain="std::stringstream file; torch::save(model, file); const auto bytes = file.str();",
-    normalize=loaded,
+    normalize=lambda file: dict(loaded(file)),
 )
 def writing() -> Any:
-    """Write the bytes of pickle_save to the file, which torch.load reads."""
+    """Write these bytes to the file, and read it with `dict(torch.load(file))`."""
     return Save().module()
