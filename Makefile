@@ -6,7 +6,7 @@ CUDA_TORCH ?= torch==2.11.0
 VISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs catalogue audits picture llama-cpp exported torchvision lint format clean
+.PHONY: setup parity tracker unit test test-long test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs catalogue audits picture llama-cpp exported torchvision lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -25,7 +25,10 @@ unit: setup
 	CXX=no-compiler $(BIN)/pytest tests/ -m "not slow" $(ARGS)
 
 test: setup test-cpp
-	$(BIN)/pytest tests/ $(ARGS)
+	$(BIN)/pytest tests/ -m "not long" $(ARGS)
+
+test-long: setup
+	$(BIN)/pytest tests/ -m long $(ARGS)
 
 test-cpp: setup
 	$(BIN)/cmake -S . -B build/cmake -DPython3_EXECUTABLE=$(abspath $(BIN))/python --log-level=WARNING

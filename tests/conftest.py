@@ -20,6 +20,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker("slow")
         if "runner" in getattr(item, "fixturenames", ()):
             item.add_marker("end_to_end")
+        if "other_examples" in getattr(item, "fixturenames", ()):
+            item.add_marker("long")
 
 
 @dataclass

@@ -233,6 +233,7 @@ def test_progress_redraws_only_in_a_terminal(is_terminal):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_runtime_and_every_adapter_are_valid_for_clang_too():
     if not (clang := shutil.which("clang++-19") or shutil.which("clang++")):
         pytest.skip("clang is not installed")

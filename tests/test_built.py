@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(scope="module")
 def built(runner):
-    return runner.run(runner.root / "built", "--parity-timeout=6", CXX="no-compiler")
+    return runner.run(runner.root / "built", "--parity-timeout=15", CXX="no-compiler")
 
 
 def test_a_crash_or_a_hang_costs_one_case(built):

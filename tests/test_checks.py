@@ -184,6 +184,7 @@ def test_a_tracker_sets_the_expectations_of_dicts(runner, checks):
     assert "tracker.md has no row for F::dropout" in run.cases["seeded"]["message"]
 
 
+@pytest.mark.long
 def test_two_xdist_workers_build_once_and_always_run_the_self_checks(runner, faults):
     run = runner.run(
         Path(__file__).parents[1], "parity/", "-n2", "-v", "-m", "derived", "-k", "hardtanh"

@@ -85,6 +85,7 @@ def test_explore_names_an_absent_api_and_goes_on(runner):
     assert done.stderr.startswith("explore: left out, since C++ lacks it: RMSNorm\n")
 
 
+@pytest.mark.long
 def test_run_hands_its_arguments_to_pytest_and_ignores_the_folders_settings(
     runner, faults, tmp_path
 ):

@@ -21,31 +21,52 @@ FAULTS = {
     "llama/llama.h": ("variance + 1e-6", "variance + 1e-5"),
     "distilgpt2/gpt2.h": (', "tanh"', ""),
 }
+QUICK = ("c_kernel", "custom_operator", "llama")
+OTHERS = ("vocabulary", "image_text", "buckets", "evaluation_loop", "distilgpt2")
 
 
-@pytest.fixture(scope="module")
-def right(runner, faults):
-    others = shutil.ignore_patterns(
-        "cuda_kernel", "llama_cpp", "exported", "torchvision", "build"
-    )  # which have make targets
-    return runner.run(shutil.copytree(EXAMPLES, runner.root / "examples", ignore=others))
-
-
-@pytest.fixture(scope="module")
-def wrong(runner, right):
-    for name, (text, fault) in FAULTS.items():
-        file = runner.root / "examples" / name
-        assert text in file.read_text()
-        file.write_text(file.read_text().replace(text, fault))
-    return runner.run(runner.root / "examples")
-
-
-def test_the_examples_pass(right):
+def right_and_wrong(runner, names):
+    folder = runner.root / f"with {names[0]}"
+    for name in names:
+        shutil.copytree(EXAMPLES / name, folder / name)
+    right = runner.run(folder)
     assert right.status == 0, right.output
-    assert [case["status"] for case in right.cases.values()] == ["agree"] * (
-        7 + 2 * HAS_TRANSFORMERS
-    )
-    assert right.cases["padded_vocabulary"]["samples"] == 26_480
+    for name, (text, fault) in FAULTS.items():
+        if (file := folder / name).exists():
+            assert text in file.read_text()
+            file.write_text(file.read_text().replace(text, fault))
+    return right, runner.run(folder)
+
+
+@pytest.fixture(scope="module")
+def quick_examples(runner, faults):
+    return right_and_wrong(runner, QUICK)
+
+
+@pytest.fixture(scope="module")
+def other_examples(runner, faults):
+    return right_and_wrong(runner, OTHERS)
+
+
+@pytest.fixture
+def faulty(quick_examples):
+    return quick_examples[1]
+
+
+@pytest.fixture
+def wrong(other_examples):
+    return other_examples[1]
+
+
+def test_the_quick_examples_pass(quick_examples):
+    cases = quick_examples[0].cases.values()
+    assert [case["status"] for case in cases] == ["agree"] * (2 + HAS_TRANSFORMERS)
+
+
+def test_the_other_examples_pass(other_examples):
+    cases = other_examples[0].cases
+    assert [case["status"] for case in cases.values()] == ["agree"] * (5 + HAS_TRANSFORMERS)
+    assert cases["padded_vocabulary"]["samples"] == 26_480
 
 
 def test_a_size_that_is_a_multiple_already(wrong):
@@ -71,13 +92,13 @@ def test_an_epoch_that_misses_an_empty_loader(wrong):
     assert (difference["where"], difference["detail"]) == ("calls[2][1]", "Python 0, C++ -1")
 
 
-def test_a_forgotten_tail_shows_at_another_size(wrong):
-    [found] = wrong.cases["rmsnorm"]["differences"]
+def test_a_forgotten_tail_shows_at_another_size(faulty):
+    [found] = faulty.cases["rmsnorm"]["differences"]
     assert found["variation"].startswith("the size 64 changed to")
 
 
-def test_an_incoming_gradient_that_is_taken_for_contiguous(wrong):
-    [found] = wrong.cases["swish"]["differences"]
+def test_an_incoming_gradient_that_is_taken_for_contiguous(faulty):
+    [found] = faulty.cases["swish"]["differences"]
     assert found["variation"].startswith("the incoming gradient transposed")
 
 
@@ -88,8 +109,8 @@ def test_the_exact_gelu_in_place_of_the_tanh_one(wrong):
 
 
 @pytest.mark.skipif(not HAS_TRANSFORMERS, reason="needs the `transformers` extra")
-def test_a_wrong_epsilon_in_a_plain_struct_in_bfloat16(wrong):
-    [found] = wrong.cases["llama"]["differences"]
+def test_a_wrong_epsilon_in_a_plain_struct_in_bfloat16(faulty):
+    [found] = faulty.cases["llama"]["differences"]
     assert found["where"] == "calls[0].model.model.layers.0.input_layernorm"
     assert "modeling_llama.py:" in found["python_line"] and "llama.h:" in found["cpp_line"]
     assert found["diagnosis"] == {

@@ -76,6 +76,7 @@ def test_what_it_prints_fails_when_pasted(runner, unaided):
     assert {case["status"] for case in run.cases.values()} == {"differ", "crash"}
 
 
+@pytest.mark.long
 def test_known_differences_are_no_finds_and_a_seed_repeats(runner, unaided):
     (first, cases), (_, again) = explore(runner, "--seed=2"), explore(runner, "--seed=2")
     assert first.returncode == 0, first.stdout

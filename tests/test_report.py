@@ -4,11 +4,12 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from parity.model.result import Cause, Difference, Layer, Result, Run
 from parity.report.html import render_page
 from parity.report.results_file import result_from
+from parity.traps.entries import entries
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!-- ${data} & é"
 FLAGS = [
@@ -137,3 +138,19 @@ def test_many_results_are_shown_a_part_at_a_time(show):
     assert page.locator("tbody tr").count() == 300
     page.fill("#search", "api3999")
     assert page.locator("tbody th").all_inner_texts() == ["api3999"]
+
+
+def test_it_opens_on_the_worst_cause_and_links_to_each_entry(show):
+    def differing(api, cause, **fields):
+        found = Difference("output", "", "differs", cause=entries()[cause].cause, **fields)
+        return result(api, "differ", differences=(found,))
+
+    page = show(
+        [differing("Adam", "optimizer-reload-tied", is_fatal=True), differing("Z", "step-lr-late")]
+    )
+    assert page.locator("tbody th").all_inner_texts() == ["Z", "Adam"]
+    assert page.locator("td.crash").count() == 0
+    page.locator("#details a").first.click()
+    expect(page.locator("#details > pre")).to_have_text("scheduler.step();")
+    page.select_option("#severity", "low")
+    assert page.locator("tbody th").all_inner_texts() == ["Adam"]

@@ -26,6 +26,7 @@ def written(runner, checks):
     return runner.root / "repro"
 
 
+@pytest.mark.long
 def test_both_programs_run_and_print_other_values(written):
     with ThreadPoolExecutor(2) as pool:
         conv, curve = pool.map(run_both, (written / name for name in CASES))

@@ -42,6 +42,7 @@ def test_both_halves_of_a_call_have_its_name_and_parameters():
     assert checked > 100
 
 
+@pytest.mark.long
 def test_cpp_refuses_a_method_that_it_does_not_know(runner, checks):
     cases = runner.run(runner.root / "unknown_methods").cases
     assert len(cases) == 8

@@ -18,6 +18,7 @@ def project(runner, faults):
     return root
 
 
+@pytest.mark.long
 def test_an_edit_changes_the_verdict_of_the_check_and_of_the_replay(runner, project):
     right = runner.run(project, "--parity-record=recorded")
     assert right.status == 0 and "Recorded 2 cases in recorded." in right.output, right.output

@@ -249,3 +249,24 @@ def test_the_documented_minimum_opens_and_unknown_keys_are_passed_over(tmp_path)
 def test_a_record_may_hold_numpys_floats():
     recorded = result("port", layers=(Layer("act", "GELU", "first", np.float64(0.5)),))
     assert result_from(asdict(recorded)) == recorded
+
+
+def test_causes_have_their_ids_and_the_worst_come_first(written):
+    def rated(api, kind, severity):
+        found = Difference(
+            "output", "", "", cause=Cause(f"id-{severity}", kind, "So.", False, severity)
+        )
+        return replace(result(api, "differ"), differences=(found,))
+
+    cases = rated("F::a", "silent", "low"), rated("F::b", "refusal", "medium")
+    assert tracker(*cases, rated("F::c", "silent", "high"), collected=3) == 0
+    text = TRACKER.read_text()
+    assert [line for line in text.splitlines() if line.startswith(("**", "- "))] == [
+        "**High severity: Silent wrong values**",
+        "- `F::c`: **id-high**: So.",
+        "**Medium severity: C++ refuses a call that Python accepts**",
+        "- `F::b`: **id-medium**: So.",
+        "**Low severity: Silent wrong values**",
+        "- `F::a`: **id-low**: So.",
+    ]
+    assert render_tracker(read_tracker(TRACKER)) == text

@@ -11,7 +11,7 @@ jobs:
       - uses: ./.github/actions/setup
         with:
           test-tools: "true"
-      - run: make test lint
+      - run: make test test-long lint
         env:
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
 

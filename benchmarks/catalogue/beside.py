@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,11 +23,13 @@ from parity.apis.catalogue import find_checkable
 from parity.apis.nn.adapter import Adapter
 from parity.model.case import Step, Trial
 from parity.model.errors import CaseError
-from parity.model.observation import Answer, Observation
+from parity.model.observation import CONSTRUCTION, Answer, Observation
 from parity.sides.cpp import CppSide
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import map_leaves
 from parity.values.wire import Arguments
+
+Answers = dict[tuple[int, int], Answer]  # by the numbers of the trial and the step
 
 
 def _off(value: Any) -> Any:
@@ -60,7 +63,7 @@ def _spoiling(field: str, method: str, step: Step, seen: Observation) -> Observa
     return replace(seen, **changed)
 
 
-def _faults(rig: Rig, api: str, trials: list[Trial]) -> Iterator[Fault]:
+def _faults(rig: Rig, api: str, trials: Iterable[Trial]) -> Iterator[Fault]:
     methods = {step.method for trial in trials for step in trial.steps}
     is_adapter = isinstance(find_checkable(api), Adapter)
     for method in [""] if is_adapter else sorted(methods):
@@ -73,48 +76,94 @@ def _faults(rig: Rig, api: str, trials: list[Trial]) -> Iterator[Fault]:
         yield Fault("An option ignored", option, asked=partial(_ignoring, option))
 
 
-def _run(rig: Rig, api: str, trials: list[Trial], fault: Fault) -> list[Answer] | None:
-    """C++'s answers, or None as soon as a difference has no known cause."""
-    answers = []
+def _asking(fault: Fault, trial: Trial) -> Trial:
+    built = trial.construction and fault.asked(trial.construction)
+    return replace(trial, construction=built, steps=tuple(map(fault.asked, trial.steps)))
+
+
+def _answered(fault: Fault, step: Step | None, seen: Answer) -> Answer:
+    has_result = step and isinstance(seen, Observation) and not (seen.error or seen.absent)
+    return fault.answered(step, seen) if has_result else seen  # type: ignore[arg-type]
+
+
+def _is_same(first: Answer, second: Answer) -> bool:
+    if not (isinstance(first, Observation) and isinstance(second, Observation)):
+        return type(first) is type(second)
+    # As text, since NaN is not equal to itself.
+    texts = (
+        map_leaves(seen.output, lambda v: repr(v) if v != v else v) for seen in (first, second)
+    )
+    return replace(first, output=next(texts)) == replace(second, output=next(texts))
+
+
+def _run(
+    rig: Rig, api: str, trials: Mapping[int, Trial], fault: Fault, causes: set[str]
+) -> Answers | None:
+    """C++'s answers, or None as soon as a difference has no known cause. Adds to `causes`."""
+    asked = {number: _asking(fault, trial) for number, trial in trials.items()}
+    numbers, answers = {id(trial): number for number, trial in asked.items()}, {}
 
     class Faulty(CppSide):
-        def construct(self) -> Answer:
-            answers.append(seen := super().construct())
+        def _kept(self, index: int, seen: Answer) -> Answer:
+            if (number := numbers.get(id(self._trial))) is not None:
+                answers[number, index] = copy(seen) if isinstance(seen, Observation) else seen
             return seen
+
+        def construct(self) -> Answer:
+            return self._kept(CONSTRUCTION, super().construct())
 
         def step(self, index: int, arguments: Arguments) -> Answer:
             seen = super().step(index, arguments)
-            if isinstance(seen, Observation) and seen.error is None and seen.absent is None:
-                seen = fault.answered(arguments.step, seen)
-            answers.append(replace(seen) if isinstance(seen, Observation) else seen)
-            return seen
+            return self._kept(index, _answered(fault, arguments.step, seen))
 
-    def asked(trial: Trial) -> Trial:
-        built = trial.construction and fault.asked(trial.construction)
-        return replace(trial, construction=built, steps=tuple(map(fault.asked, trial.steps)))
+    with closing(rig.run(api, asked.values(), Faulty)) as judged:  # type: ignore[type-var]
+        for item in (item for _, _, found in judged for item in found):
+            if item.cause is None:
+                return None
+            causes.update([item.cause.id] * (not item.cause.is_inherited))
+    return answers
 
-    with closing(rig.run(api, map(asked, trials), Faulty)) as judged:  # type: ignore[type-var]
-        if any(item.cause is None for _, _, found in judged for item in found):
-            return None
-    return [seen if isinstance(seen, Observation) else Observation() for seen in answers]
+
+def _causes(rig: Rig, api: str, trials: Mapping[int, Trial], fault: Fault) -> set[str]:
+    causes: set[str] = set()
+    _run(rig, api, trials, fault, causes)
+    return causes
+
+
+def _reached(fault: Fault, trials: Mapping[int, Trial], right: Answers) -> dict[int, Trial]:
+    """The trials in which it changes a request or an answer."""
+    reached = {}
+    for (number, index), seen in right.items():
+        trial = trials[number]
+        step = trial.construction if index == CONSTRUCTION else trial.steps[index]
+        assert step
+        is_asked = len(fault.asked(step).cpp_values) != len(step.cpp_values)
+        if is_asked or not _is_same(_answered(fault, step if index >= 0 else None, seen), seen):
+            reached[number] = trial
+    return reached
 
 
 def main() -> None:
     planted, caught = Counter[str](), Counter[str]()
     with rig() as own:
         for api in (apis := sys.argv[1:] or own.apis_with_entries):
-            trials = own.trials(api)
-            right = _run(own, api, trials, Fault(""))
+            trials = dict(enumerate(own.trials(api)))
+            causes: set[str] = set()
+            right = _run(own, api, trials, Fault(""), causes)
             assert right is not None, f"{api} fails with no fault"
-            for fault in _faults(own, api, trials):
+            for fault in _faults(own, api, trials.values()):
                 try:
-                    answers = _run(own, api, trials, fault)
+                    answers = _run(own, api, _reached(fault, trials, right), fault, set())
                 except CaseError:  # C++ has no default for this option
                     continue
-                if answers != right:  # or it is no fault
+                if answers is None or any(
+                    not _is_same(seen, right.get(key, seen)) for key, seen in answers.items()
+                ):
+                    # The suite also fails if an entry no longer shows.
+                    is_caught = answers is None or bool(causes - _causes(own, api, trials, fault))
                     planted[fault.kind] += 1
-                    caught[fault.kind] += answers is None
-                    if answers is not None:
+                    caught[fault.kind] += is_caught
+                    if not is_caught:
                         print(f"missed in {api}: {fault.kind}: {fault.name}", flush=True)
     print(f"\nIn {len(apis)} APIs:\n\n| Fault | Planted | Caught |\n|---|---|---|")
     for kind, count in [*planted.items(), ("All", planted.total())]:

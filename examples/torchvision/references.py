@@ -39,7 +39,7 @@ def roi_align(images, boxes, output_size, spatial_scale, sampling_ratio, aligned
     if (boxes[:, 0] < 0).any() or not math.prod(images.shape[2:]):
         raise IndexError("there is no such image")
     pooled = [images.new_zeros(0, images.shape[1], output_size, output_size)]
-    for box in boxes.detach().double():
+    for box in boxes.detach().to(torch.promote_types(boxes.dtype, torch.float32)):
         left, top, right, bottom = box[1:] * spatial_scale - 0.5 * aligned
         rows, columns = (
             _interpolation(start, end, output_size, sampling_ratio, size).to(images.dtype)

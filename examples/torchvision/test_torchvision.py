@@ -18,8 +18,14 @@ CASES = {
     "roi_align": (images, regions, 7, 1.0, 6, True),
     "deform_conv2d": (images, torch.randn(2, 8, 10, 12), torch.randn(5, 3, 2, 2), torch.randn(5)),
 }
+EXPECTED = {
+    "deform_conv2d_values": "a NaN among the offsets crashes the kernel",
+    "roi_align_dtype": "in float16, the kernel rounds its coordinates to float16 too",
+    "roi_align_values": "our original multiplies by a matrix, which spreads a NaN over the image",
+}
 suite = parity.Suite(devices="cpu")
 for name, arguments in CASES.items():
     for kind in ("layout", "size", "values", "dtype"):
         python, cpp = getattr(references, name), getattr(ops, name)
-        suite.function(f"{name}_{kind}", python=python, cpp=cpp, inputs=[arguments], vary=kind)
+        case, options = f"{name}_{kind}", {"inputs": [arguments], "vary": kind}
+        suite.function(case, python=python, cpp=cpp, xfail=EXPECTED.get(case), **options)

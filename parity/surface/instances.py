@@ -12,12 +12,14 @@ from parity.surface.spelling import NOT_OPTIONS
 
 def _layer_options(layer: Any) -> dict[str, Any]:
     named = {F.relu: "relu", F.gelu: "gelu"}
+    # In a copy of a decoder layer, a function hides the module that it was given.
+    activation = dict(layer.named_children()).get("activation", layer.activation)
     return {
         "d_model": layer.linear1.in_features,
         "nhead": layer.self_attn.num_heads,
         "dim_feedforward": layer.linear1.out_features,
         "dropout": layer.dropout.p,
-        "activation": named.get(layer.activation, layer.activation),
+        "activation": named.get(activation, activation),
         "layer_norm_eps": layer.norm1.eps,
         "batch_first": layer.self_attn.batch_first,
         "norm_first": layer.norm_first,
@@ -50,6 +52,7 @@ _READERS: dict[Any, Callable[[Any], dict[str, Any]]] = {
         "eps": distance.eps,
         "keepdim": distance.keepdim,
     },
+    nn.AdaptiveLogSoftmaxWithLoss: lambda loss: {"cutoffs": loss.cutoffs[:-1]},
     nn.Transformer: _transformer_options,
     nn.MultiheadAttention: lambda attention: {
         "bias": attention.in_proj_bias is not None,

@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from parity.apis.nn.adapter import Adapter
 from parity.apis.nn.variations import enumerators_in
 from parity.apis.scripted import Scripted
 from parity.judge.known import KnownDifference, bundled_known
+from parity.model.case import Step
 from parity.model.errors import AbsentInCpp
 from parity.surface.instances import options_of_instance
 from parity.surface.pairing import Binder, Pairing
@@ -111,6 +113,14 @@ def _device_of(values: Iterable[Any]) -> str:
     return next((tensor.device.type for tensor in tensors_in(list(values))), "cpu")
 
 
+def _as_fact(option: Any) -> Any:
+    """A `when` sees a module among the options as the suite's samples have it."""
+    if not (isinstance(option, nn.Module) and (api := api_of(option))):
+        return option
+    own = {name: _as_fact(value) for name, value in options_of_instance(option, api).items()}
+    return SimpleNamespace(is_module=True, options=Step(kwargs=own))
+
+
 def of_call(seen: Seen) -> Iterator[Finding]:
     if not (pairing := _pairing(seen.api)):
         yield from _absence(seen)
@@ -120,6 +130,7 @@ def of_call(seen: Seen) -> Iterator[Finding]:
     given |= seen.call.kwargs
     for binder, values in zip(reversed(pairing.binders), (given, options), strict=False):
         yield from (_lack(seen.layer, label, *each) for each in _unsayable(binder, values))
+    options = {name: _as_fact(value) for name, value in options.items()}
     facts = {"training": seen.training, **pairing.defaults, **options, **given}
     facts |= {"defaults": pairing.defaults, "call": "forward", "script": [("forward", given)]}
     yield from _met(seen.layer, label, facts, _device_of(given.values()))

@@ -39,12 +39,16 @@ class Loaders(UseDriver):
         return [batch.tolist() for batch in loader]
 
     @script_call("""
-        auto default_order(int64_t size) {
+        void default_order(int64_t size) {
           auto loader = torch::data::make_data_loader(numbers(size));
-          return epoch(loader->begin(), loader->end());
+          const auto taken = epoch(loader->begin(), loader->end());
+          show("distinct", std::set(taken.begin(), taken.end()));
+          show("is_in_order", std::ranges::is_sorted(taken));
         }""")
-    def default_order(self, size: int) -> list[list[int]]:
-        return self.epoch(data.DataLoader(self.numbers(size)))
+    def default_order(self, size: int) -> None:
+        taken = self.epoch(data.DataLoader(self.numbers(size)))
+        self.show("distinct", sorted(taken))
+        self.show("is_in_order", taken == sorted(taken))
 
     @script_call("""
         auto batches(int64_t size, size_t batch_size, bool drop_last) {

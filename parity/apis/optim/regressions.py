@@ -116,6 +116,10 @@ suite.object("StepLR", [1.0], step_size=1)(("step", [1.0]))
 # step-lr-zero
 suite.object("StepLR", [], step_size=0)(("step", [1.0, 1.0]))
 
+# No known difference covers these, so they show any other fault of either option.
+suite.object(PLATEAU, [1.0], patience=0, mode="max")(("step", [1.0, 2.0, 1.5]))
+suite.object(PLATEAU, [1.0], patience=0, threshold=0.5, threshold_mode="abs")(("step", [4.0, 3.0]))
+
 # plateau-added-group
 suite.object(PLATEAU, [1e-08], patience=1, min_lr=2.0)(
     ("add_param_group", 0.75), ("step", [1.0] * 3)

@@ -38,7 +38,7 @@ const causeLine = (label, cause) => element("p", {}, element("b", {}, label), ba
 
 function standingOfDifference(difference) {
   if (kindOf(difference) === "faulty_case") return "agree";
-  if (difference.python_raises && !difference.is_fatal) return "lenient";
+  if (difference.python_raises && (!difference.is_fatal || severityOf(difference) === "low")) return "lenient";
   return severityOf(difference) === "low" ? "minor" : difference.is_fatal ? "crash" : "differ";
 }
 

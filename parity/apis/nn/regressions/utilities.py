@@ -11,7 +11,8 @@ from parity.apis.regressions import Regressions
 
 suite = Regressions()
 
-# orthogonal-default-dtype
+# orthogonal-default-dtype, which covers all but float32
+suite.call(nn.init.orthogonal_, ones(3, 2), gain=2.0)
 suite.call(nn.init.orthogonal_, ones(3, 2, 3).double())
 
 # orthogonal-empty
