@@ -156,7 +156,7 @@ def test_a_curve_that_differs_is_described(checks):
 
 
 def test_a_user_is_told_of_a_known_difference(checks):
-    assert re.search(r"known +C\+\+ demands a batch dimension", checks.output)
+    assert re.search(r"known +[\w-]+-unbatched: C\+\+ demands a batch dimension", checks.output)
 
 
 def test_other_values_a_subset_or_another_order_start_no_compiler(runner, checks):

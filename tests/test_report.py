@@ -126,6 +126,7 @@ def test_search_and_filters(show):
 
 def test_a_real_schedule_gets_both_curves(show, checks):
     page = show([result_from(checks.cases["curve"])])
+    page.locator("tbody tr").click()
     python, cpp = (
         page.locator(f"polyline.{side}").get_attribute("points").split()
         for side in ("python", "cpp")

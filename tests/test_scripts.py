@@ -3,6 +3,7 @@
 import inspect
 from contextlib import suppress
 
+import pytest
 import torch
 from torch.optim import SGD
 from torch.optim.lr_scheduler import StepLR

@@ -55,6 +55,12 @@ def blocks(x):
         ("size", lambda x: x.sum(1), blocks, "the size 8 changed to 1"),
         ("size", lambda x: x.sum(0), lambda x: x[0] + x[1:].sum(0) if len(x) else w[0], "to 0"),
         ("values", lambda x: x.softmax(1), lambda x: x.exp() / x.exp().sum(1, True), "times 100"),
+        (
+            "size",
+            lambda x: x * 2,
+            lambda x: F.pad(x[:65535] * 2, (0, 0, 0, max(len(x) - 65535, 0))),
+            "to 65537",
+        ),
         ("values", lambda x: x.expm1(), lambda x: x.exp() - 1, "times 0.001"),
         ("values", lambda x: x.relu(), lambda x: x.where(x > 0, 0), "a NaN in `x`"),
         ("values", lambda x: x.round(), lambda x: (x + 0.5).floor(), "ties in `x`"),
@@ -237,3 +243,29 @@ def test_equal_integers_are_told_apart():
     assert checked(padded, right, x, 1, 1, vary="size").status == "agree"
     [found, *_] = checked(padded, lambda x, a, b: padded(x, b, a), x, 1, 1, vary="size").differences
     assert found.variation.startswith("one integer changed from 1 to 2")
+
+
+def test_a_float_argument_is_tried_at_zero():
+    def added(x, beta):
+        return torch.addmm(x[:, :4], x, w.t(), beta=beta)
+
+    def divided(x, beta):
+        return beta * (x[:, :4] + x @ w.t() / beta)
+
+    assert (
+        checked(added, lambda x, b: b * x[:, :4] + x @ w.t(), x, 0.5, vary="values").status
+        == "agree"
+    )
+    [found, *_] = checked(added, divided, x, 0.5, vary="values").differences
+    assert found.variation.startswith("0.0 for 0.5")
+
+
+@pytest.mark.parametrize(("extra", "status"), [(0, "agree"), (1, "differ")])
+def test_a_long_bag_is_a_long_sum(extra, status):
+    def port(table, indices):
+        return (table[indices].double().sum(0, True) / (len(indices) + extra)).float()
+
+    def original(table, indices):
+        return F.embedding_bag(indices, table, torch.tensor([0]))
+
+    assert checked(original, port, x, torch.arange(2000) % 4, vary=False).status == status

@@ -63,6 +63,8 @@ class Operator:
             return math.prod(args[1].shape[1:])
         if self.name == "convolution_backward":
             return max(inputs[0].numel() // inputs[0].shape[1], inputs[2][:, :1].numel())
+        if self.name in ("embedding_bag", "embedding_bag_forward_only"):
+            return int(max([1, *args[2].diff().tolist(), len(args[1]) - args[2][-1:].sum()]))
         if "attention" in self.name or "rnn" in self.name:
             return max(size for tensor in inputs for size in tensor.shape[-2:] or (1,))
         if _ALONG_A_DIMENSION.fullmatch(self.name) and inputs[0].dim():

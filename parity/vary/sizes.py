@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from parity.model.calls import Call
 from parity.values.tensors import map_leaves
-from parity.vary.variation import Variation, tensors_of, with_tensors
+from parity.vary.variation import Variation, leaves_of, tensors_of, with_leaf, with_tensors
 
 # Small ones, and those around the widths of vector registers and of blocks.
 SIZES = (
@@ -44,6 +42,7 @@ SIZES = (
 )
 _MOST_ELEMENTS = 1 << 18
 _PARALLEL = 70_001  # elements, with which torch's loops are split among threads
+_SHORT, _LONGEST = 2, (1 << 16) + 1
 _LARGEST_MULTIPLE = 4
 Accepts = Callable[[Call], bool]  # whether Python does
 
@@ -113,8 +112,7 @@ class Group:
             pairs = zip((*before, *_products(before)), (*after, *_products(after)), strict=True)
             for old, now in pairs:
                 meanings.setdefault(old, now)
-        given: list[Any] = []
-        map_leaves((call.args, dict(call.kwargs)), given.append)
+        given = leaves_of(call)
         return {
             n: meanings[n] for n in given if type(n) is int and n > 1 and meanings.get(n, n) != n
         }
@@ -155,24 +153,31 @@ def groups_of(call: Call, accepts: Accepts, has_pointers: bool) -> Iterator[Grou
 
 def _untied_integers(call: Call) -> Iterator[Variation]:
     """Equal ones, such as two paddings, hide it if one is taken for the other."""
-    values = call.args, dict(call.kwargs)
-    leaves: list[Any] = []
-    map_leaves(values, leaves.append)
+    leaves = leaves_of(call)
     lengths = {n for tensor in tensors_of(call) for n in (*tensor.shape, *_products(tensor.shape))}
     integers = [n for n in leaves if type(n) is int and n >= 0 and n not in lengths - {1}]
     for place, old in enumerate(leaves):
         if type(old) is int and integers.count(old) > 1:
-            raised = iter([*leaves[:place], old + 1, *leaves[place + 1 :]])
-            start = Call(*map_leaves(values, partial(_next_of, raised)))
+            start = with_leaf(call, place, old + 1)
             yield Variation(f"one integer changed from {old} to {old + 1}", start=start)
 
 
-def _next_of(values: Iterator[Any], _: Any) -> Any:
-    return next(values)
+def _longest(call: Call, groups: list[Group]) -> Iterator[Variation]:
+    """One dimension that a GPU's grid or a 16-bit counter cannot span, with the others short."""
+    whole = sorted((group for group in groups if group.axis is None), key=lambda g: g.size)
+    for group in (group for group in whole if group.size > _SHORT):
+        start = call
+        for other in (other for other in whole if other is not group and other.size > _SHORT):
+            start = other.resized(start, _SHORT)
+        if group.elements(start, _LONGEST) <= _MOST_ELEMENTS:
+            text = f"the size {group.size} changed to {_LONGEST}"
+            yield Variation(text, start=group.resized(start, _LONGEST))
 
 
 def sizes(call: Call, accepts: Accepts, has_pointers: bool, are_few: bool) -> Iterator[Variation]:
+    groups = []
     for group in groups_of(call, accepts, has_pointers):
+        groups.append(group)
         old, present = group.size, group.elements(call, group.size)
         large = _PARALLEL * old // max(present, 1) + 1
         wanted = (
@@ -184,5 +189,6 @@ def sizes(call: Call, accepts: Accepts, has_pointers: bool, are_few: bool) -> It
                 resized = group.resized(call, new)
                 text = f"the {which}size {old} changed to {new}"
                 yield Variation(text, start=resized)
+    yield from () if are_few else _longest(call, groups)
     # Behind a pointer, a larger integer may mean a longer buffer.
     yield from () if are_few or has_pointers else _untied_integers(call)

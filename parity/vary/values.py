@@ -12,7 +12,15 @@ from torch import Tensor
 
 from parity.model.calls import Call
 from parity.values.snapshot import dtype_name
-from parity.vary.variation import MOST_TENSORS, Variation, changing, is_real_valued, tensors_of
+from parity.vary.variation import (
+    MOST_TENSORS,
+    Variation,
+    changing,
+    is_real_valued,
+    leaves_of,
+    tensors_of,
+    with_leaf,
+)
 
 _DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 _FACTORS = (1e2, 1e4, 1e-3, 1e-8)
@@ -60,6 +68,10 @@ def _of_floats(number: int, name: str) -> Iterator[Variation]:
     yield varied("a row of -inf in {}", masked, has_infinity=True)
 
 
+def _zeroing(place: int, call: Call) -> Call:
+    return with_leaf(call, place, 0.0)
+
+
 def values(call: Call, names: Sequence[str]) -> Iterator[Variation]:
     for number, tensor in enumerate(tensors_of(call)[:MOST_TENSORS]):
         if is_real_valued(tensor):
@@ -68,6 +80,9 @@ def values(call: Call, names: Sequence[str]) -> Iterator[Variation]:
             # Whatever its first value is, that one is valid.
             make = changing(number, _first_everywhere)
             yield Variation(f"{names[number]} all equal", make, has_kinks=True)
+    for place, value in enumerate(leaves_of(call)):
+        if type(value) is float and value:
+            yield Variation(f"0.0 for {value:g}", partial(_zeroing, place), has_kinks=True)
 
 
 def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:

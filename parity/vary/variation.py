@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,19 @@ def with_tensors(call: Call, change: Callable[[int, Tensor], Tensor]) -> Call:
         return changed[id(value)]
 
     return Call(*map_leaves((call.args, dict(call.kwargs)), convert))
+
+
+def leaves_of(call: Call) -> list[Any]:
+    leaves: list[Any] = []
+    map_leaves((call.args, dict(call.kwargs)), leaves.append)
+    return leaves
+
+
+def with_leaf(call: Call, place: int, value: Any) -> Call:
+    """`place` counts as in `leaves_of`."""
+    places = count()
+    values = call.args, dict(call.kwargs)
+    return Call(*map_leaves(values, lambda old: value if next(places) == place else old))
 
 
 def changing(number: int | None, change: Callable[[Tensor], Tensor]) -> Callable[[Call], Call]:
