@@ -47,7 +47,8 @@ def suspects(
     case: Case, trial: Trial, device: str, differences: Sequence[Difference], files: Iterable[Path]
 ) -> tuple[Cause, ...]:
     """Those that an audit of the original finds, in APIs that the C++ names."""
-    words, found = _words_in(case, files), []
+    words = _words_in(case, files)
+    found: list[Finding] = []
 
     def see(seen: Seen) -> None:
         found.extend(of_call(seen) if seen.api.name in words else ())

@@ -56,7 +56,7 @@ class Indexing(UseDriver):
         x = torch.arange(27.0).view(3, 3, 3)
         picked = x[self.parsed(words)]
         self.show("values", picked)
-        self.show("is_view", torch._C._is_alias_of(picked, x))
+        self.show("is_view", torch._C._is_alias_of(picked, x))  # type: ignore[attr-defined]
 
     @script_call(
         "auto put_number(const std::vector<std::string>& words) { return torch::zeros({3, 3, 3}, torch::kLong).index_put_(parsed(words), 2.5); }"

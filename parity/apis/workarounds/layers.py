@@ -178,4 +178,4 @@ def one_sample(x: Tensor = TABLE[0]) -> Any:
 )
 def unpooled_size(x: Tensor = sample(1, 1, 2), indices: Tensor = torch.tensor([[[0, 3]]])) -> Any:
     """Give the sizes of the batch and the channels too."""
-    return F.max_unpool1d(x, indices, 2, output_size=[5])
+    return F.max_unpool1d(x, indices, [2], output_size=[5])
