@@ -82,7 +82,9 @@ def main() -> int:
     parser.add_argument("--kind", default="silent")
     options = parser.parse_args()
     ids = options.ids or [
-        entry.cause.id for entry in bundled_known() if entry.cause.kind == options.kind
+        entry.cause.id
+        for entry in bundled_known()
+        if entry.cause.kind == options.kind and entry.holds_on("cpu")
     ]
     with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(parallel_compiles()) as pool:
         root = Path(name)

@@ -245,3 +245,24 @@ def test_the_runtime_and_every_adapter_are_valid_for_clang_too():
     command = [clang, *toolchain.flags, "-fsyntax-only", "-xc++", "-"]
     done = subprocess.run(command, input="\n".join(texts), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[:3000]
+
+
+HOLDERS = """
+template <class T> struct Holder { int value = 1; Holder() { static_assert(sizeof(T) > 1); } };
+struct Good : Holder<int> {};
+struct Bad : Holder<char> {};
+"""
+
+
+def test_an_error_in_an_implicit_constructor_of_torch_costs_only_its_case(tiny):
+    tiny.torch_header.write_text(tiny.torch_header.read_text() + HOLDERS)
+    cases = "1", "2", "Bad().value", "Good().value", "8"
+    assert tiny.value(*cases) == 12
+    [(symbol, error)] = tiny.build(*cases).errors.items()
+    assert symbol.endswith(b"Bad().value".hex()) and "static assertion" in error
+
+
+def test_such_an_error_in_the_users_own_source_is_blamed_on_no_case(tiny):
+    tiny.torch_header.write_text(tiny.torch_header.read_text() + HOLDERS)
+    extension = tiny.build("1", "2", project=Project(inline_source="inline Bad bad;"))
+    assert "static assertion" in extension.shared_error and not extension.errors

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -49,4 +50,6 @@ def architectures() -> Iterator[tuple[str, nn.Module, dict[str, Any]]]:
         yield name, transformers.AutoModel.from_config(config), inputs
     for name, size in _TORCHVISION.items():
         no_download = {"weights_backbone": None} if name.startswith("lraspp") else {}
-        yield name, get_model(name, **no_download), {"x": torch.randn(2, 3, size, size)}
+        model = get_model(name, **no_download)
+        [argument] = inspect.signature(model.forward).parameters
+        yield name, model, {argument: torch.randn(2, 3, size, size)}

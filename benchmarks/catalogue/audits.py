@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -44,6 +45,13 @@ def _goes_wrong(outcome: Outcome, found: list[Difference]) -> bool:
     return bool(is_absent or any(item.aspect != "init" for item in found))
 
 
+def _with_plain_sizes(value: Any) -> Any:
+    """Python takes a tensor for an integer in a list of sizes, where a port calls `item`."""
+    if not isinstance(value, tuple | list):
+        return value
+    return type(value)(v.item() if torch.is_tensor(v) and v.ndim == 0 else v for v in value)
+
+
 def _really_goes_wrong(own: Rig, seen: Seen) -> bool:
     if (api := seen.api.label) not in own.cases:
         return not inspect.isbuiltin(seen.api.target)  # which is an operator that C++ has too
@@ -52,6 +60,7 @@ def _really_goes_wrong(own: Rig, seen: Seen) -> bool:
         (seen.call.args, dict(seen.call.kwargs)),
         lambda v: detached.setdefault(id(v), v.detach()) if torch.is_tensor(v) else v,
     )
+    args = tuple(_with_plain_sizes(value) for value in args)
     built = None if seen.options is None else Call((), seen.options)
     sample = Sample(Call(args, kwargs), built, modes=("train" if seen.training else "eval",))
     if not isinstance(trial := find_checkable(api).trial_of(sample, 0), Trial):

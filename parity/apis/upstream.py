@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from unittest.mock import patch
 
 import torch
@@ -17,5 +18,7 @@ def reading_test_data() -> Iterator[None]:
     """
     with long_lived(), isolated(0, torch.float32), ExitStack() as hidden:
         for backend in (torch.cuda, torch.xpu, torch.backends.mps):
-            hidden.enter_context(patch.object(backend, "is_available", lambda: False))
+            # From torch 2.14 on, the import reads `__wrapped__`.
+            never = wraps(backend.is_available)(lambda: False)
+            hidden.enter_context(patch.object(backend, "is_available", never))
         yield

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from parity.codegen.unit import Unit
 from parity.compiler.cache import Artifact, Cache, key_of
-from parity.compiler.diagnostics import Blame, blame_compile
+from parity.compiler.diagnostics import Blame, blame_compile, ends_inside
 from parity.compiler.linker import Linker
 from parity.compiler.objects import CompileFailed, Job, ObjectCompiler, raise_if_disk_full
 from parity.compiler.plan import Extension, Plan
@@ -102,12 +102,32 @@ class _Build:
         for job in [*support, *plan.units]:
             outcome = self._outcomes[job]
             if isinstance(outcome, CompileFailed):
-                plan.record(blame_compile(str(outcome), plan.units.get(job, Unit("", {}))))
+                plan.record(self._blame(plan, job, str(outcome)))
                 complete = False
             else:
                 (plan.objects if job in plan.units else objects).append(outcome)
         if complete:
             self._link(plan, objects + plan.objects, linker)
+
+    def _blame(self, plan: Plan, job: Job, output: str) -> Blame:
+        """Where the compiler cannot say which entry led to an error, halving finds one."""
+        blame = blame_compile(output, plan.units.get(job, Unit("", {})))
+        suspects = [plan.wanted[symbol] for symbol in job.symbols]
+        is_untraced = blame.shared and ends_inside(output, self._toolchain.torch_include)
+        if not (suspects and is_untraced) or self._failure_of(plan, []):
+            return blame
+        while half := suspects[: len(suspects) // 2]:
+            suspects = half if self._failure_of(plan, half) else suspects[len(half) :]
+        if not (failure := self._failure_of(plan, suspects)):
+            return blame
+        return Blame({suspects[0].symbol: _first_errors(failure)})
+
+    def _failure_of(self, plan: Plan, entries: list[Entry]) -> CompileFailed | None:
+        job, _ = plan.unit_of(entries)
+        if job not in self._outcomes:
+            self._compile([job], may_invest=True)
+        outcome = self._outcomes[job]
+        return outcome if isinstance(outcome, CompileFailed) else None
 
     def _link(self, plan: Plan, objects: list[Artifact], linker: Linker) -> None:
         product, started = self._cache.scratch_folder() / "product", time.time_ns()

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from parity.codegen.unit import Unit
 
@@ -53,7 +54,9 @@ def _errors(output: str, entry_lines: range) -> list[_Error]:
             errors.append(_Error(_trim(line), here or required_from))
         elif text.startswith(("required from", "required by", "recursively required")):
             required_from = here or required_from
-        elif errors and re.match(r"note: (in expansion of macro|.*requested here)", text):
+        elif errors and re.match(
+            r"note: (in expansion of macro|.*(requested|first required) here)", text
+        ):
             errors[-1].unit_line = errors[-1].unit_line or here
     return errors
 
@@ -88,6 +91,12 @@ def blame_compile(output: str, unit: Unit) -> Blame:
         if own := [error for error in errors if error.unit_line in lines]:
             blame.by_symbol[symbol] = _summary(own, source)
     return blame
+
+
+def ends_inside(output: str, folder: Path) -> bool:
+    """g++ traces an implicit member only as far as its class, and not to the code that uses it."""
+    origin = re.search(r"^(.+?):\d+:\d+:\s+required from here", output, re.MULTILINE)
+    return bool(origin and Path(origin[1]).is_relative_to(folder))
 
 
 def last_lines(output: str) -> str:

@@ -149,13 +149,10 @@ class Plan:
         size = sum(len(entry.code) for entry in entries)
         count = max(min(parallel, math.ceil(size / _WORTH_A_FILE)), math.ceil(size / _LARGEST_FILE))
         count = min(count, 1) if self._single_unit else count
-        self.units = {}
-        for index in range(count):
-            unit = render_unit(self.project, entries[index::count])
-            label = f"{len(unit.lines)} case{'s' * (len(unit.lines) != 1)}"
-            project = self.project
-            job = Job(
-                label, self._unit_key, unit.text, project, tuple(unit.lines), project.libtorch
-            )
-            self.units[job] = unit
+        self.units = dict(self.unit_of(entries[index::count]) for index in range(count))
         return list(self.units)
+
+    def unit_of(self, entries: list[Entry]) -> tuple[Job, Unit]:
+        project, unit = self.project, render_unit(self.project, entries)
+        label, symbols = f"{len(entries)} case{'s' * (len(entries) != 1)}", tuple(unit.lines)
+        return Job(label, self._unit_key, unit.text, project, symbols, project.libtorch), unit

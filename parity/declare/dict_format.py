@@ -32,7 +32,7 @@ _KEYS = (
     *_CPP_KEYS,
     *(f"{key}{form}" for key in _VALUE_KEYS for form in ("", "_fn", "_size")),
     *("constructor", "module_name", "fullname", "desc", "default_dtype", "rtol", "atol"),
-    *("has_parity", "test_cuda", "test_cpp_api_parity"),
+    *("has_parity", "test_cuda", "test_accelerator", "test_cpp_api_parity"),
 )
 # Close enough to catch a slip, but not `test_cpu` or `output_size` of PyTorch's other tests.
 _TYPO_CUTOFF = 0.87
@@ -251,6 +251,6 @@ def declare_dict(
         line,
         lambda: _load(params, name, project, checks),
         is_dict=True,
-        devices=() if params.get("test_cuda", True) else ("cpu",),
+        devices=() if params.get("test_cuda", params.get("test_accelerator", True)) else ("cpu",),
         xfail=None if params.get("has_parity", True) else "the dict says has_parity=False",
     )

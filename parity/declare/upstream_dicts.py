@@ -9,6 +9,13 @@ from parity.declare.dict_format import declare_dict
 from parity.model.case import Checks, Declarations, Project
 
 
+def _has_a_cpp_side(params: dict[str, object]) -> bool:
+    # In torch 2.16 this dict has lost its C++ options, without which there is no EmbeddingBag.
+    if params.get("fullname") == "EmbeddingBag_sparse":
+        return "cpp_constructor_args" in params
+    return bool(params.get("test_cpp_api_parity", True))
+
+
 def upstream_dicts() -> Declarations:
     with reading_test_data():
         from torch.testing._internal import common_nn
@@ -29,5 +36,5 @@ def upstream_dicts() -> Declarations:
     return Declarations(
         replace(declare_dict(params, file, line_of(params), Project(), Checks()), source="dicts")
         for params in dicts
-        if params.get("test_cpp_api_parity", True)
+        if _has_a_cpp_side(params)
     )

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import nn
+from torch.jit._script import script  # which torch 2.16 no longer exports
 
 from parity.apis.driver import helper, script_call
 from parity.apis.use import UseDriver
@@ -20,7 +21,10 @@ _DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex
 
 def saved(value: Any) -> torch.Tensor:
     file = io.BytesIO()
-    (torch.jit.save if isinstance(value, torch.jit.ScriptModule) else torch.save)(value, file)
+    if isinstance(value, torch.jit.RecursiveScriptModule):
+        file.write(value.save_to_buffer())
+    else:
+        torch.save(value, file)
     return torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8)
 
 
@@ -139,7 +143,7 @@ class _Loading(_Files):
         if values.get("as_script"):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # that TorchScript is deprecated
-                return torch.jit.script(module)
+                return script(module)
         return {
             "dict": dict(module.state_dict()),
             "parameters": dict(module.named_parameters()),

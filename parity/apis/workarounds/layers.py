@@ -15,16 +15,16 @@ BAGS = torch.tensor([[0, 1], [2, 4]])
 @workaround(
     "conv-same-padding-order",
     code="""
-        // For a module that was made without any padding.
-        const auto kernel = *conv->options.kernel_size(), dilation = *conv->options.dilation();
+        // `options` are those of the module, with no padding.
+        const auto kernel = *options.kernel_size(), dilation = *options.dilation();
         std::vector<int64_t> pads;
         for (int dim = kernel.size(); dim--;) {
           const int64_t total = dilation[dim] * (kernel[dim] - 1);
           pads.insert(pads.end(), {total / 2, total - total / 2});
         }
         x = torch::pad(x, pads, "reflect");""",
-    around="nn::Conv2d conv(nn::Conv2dOptions(1, 2, {2, 5})); $code return conv(x);",
-    plain="conv->options.padding(kSame).padding_mode(kReflect); conv->_reversed_padding_repeated_twice = {0, 1, 2, 2};",
+    around="nn::Conv2dOptions options(1, 2, {2, 5}); $code return nn::Conv2d(options)(x);",
+    plain="options.padding(kSame).padding_mode(kReflect);",
 )
 def same_padding(x: Tensor = sample(1, 1, 4, 6)) -> Any:
     """Pad the input yourself, the last dimension first."""
