@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        torch: ["2.11.0", "2.12.1", "2.13.0", "2.14.1"]
+        torch: ["2.11.0", "2.12.1", "2.13.0", "2.14.1", "2.15.0", "2.16.0"]
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/setup

@@ -22,7 +22,7 @@ from parity.system.files import read_text
 from parity.values.snapshot import dtype_name
 
 BUNDLED = Path(__file__).parents[1] / "suite" / "known_differences.toml"
-NEWEST_TORCH = "2.14.1"  # on which the bundled entries were checked
+NEWEST_TORCH = "2.16.0"  # on which the bundled entries were checked
 _FILLED = msgspec.Meta(min_length=1)
 _Text = Annotated[str, _FILLED]
 _MISFITS = TypeError, ValueError, LookupError, ArithmeticError, RuntimeError
