@@ -73,6 +73,7 @@ rows = [-inf, 0.6, -0.1, -inf, -1, -0.3, -inf, 1.1], [0.4, -inf, -1.1, -0.8, -in
 padding = tensor([[False, False], [True, False]])
 functional(ones(1, 2, 4), ones(2, 2, 4), tensor(rows).view(2, 2, 4), key_padding_mask=padding)
 Attention(1)(x1, x, ones(2, 1, 1), key_padding_mask=second)
+Attention(1)(x1, *copies(ones(2, 1, 1), 2), attn_mask=tensor([[0, inf]]), key_padding_mask=second)
 ShallowTransformer()(x, x, mask, src_key_padding_mask=second)
 Encoder(nn.TransformerEncoderLayer(1, 1))(x, mask, src_key_padding_mask=second)
 EncoderLayer(1)(x, mask, src_key_padding_mask=second)
