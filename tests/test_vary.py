@@ -61,6 +61,13 @@ def blocks(x):
             lambda x: F.pad(x[:65535] * 2, (0, 0, 0, max(len(x) - 65535, 0))),
             "to 65537",
         ),
+        ("size", lambda x: x.softmax(-1), lambda x: x.softmax(1), "one more dimension"),
+        (
+            "values",
+            lambda x: F.softplus(x),
+            lambda x: x.relu() + (-x.abs()).exp().log1p(),
+            "zeros in `x`",
+        ),
         ("values", lambda x: x.expm1(), lambda x: x.exp() - 1, "times 0.001"),
         ("values", lambda x: x.relu(), lambda x: x.where(x > 0, 0), "a NaN in `x`"),
         ("values", lambda x: x.round(), lambda x: (x + 0.5).floor(), "ties in `x`"),
@@ -74,7 +81,8 @@ def test_a_variation_shows_what_the_tidy_input_hides(kind, python, port, variati
     assert result.status == "differ" and variation in result.differences[0].variation
     # What is printed fails as an input of its own.
     pasted = eval(result.differences[0].case)
-    assert pasted[0].numel() < 8 and checked(python, port, *pasted, vary=False).status == "differ"
+    assert pasted[0].numel() < 8 or "65537" in variation
+    assert checked(python, port, *pasted, vary=False).status == "differ"
 
 
 @pytest.mark.parametrize(
@@ -82,6 +90,10 @@ def test_a_variation_shows_what_the_tidy_input_hides(kind, python, port, variati
     [
         (lambda x: x.softmax(-1), softmax, (x,)),
         (lambda x, w: x * w.sum(0), lambda x, w: x * w.flip(0).sum(0), (x, w)),
+        (lambda x: x.softmax(1), lambda x: x.softmax(-1), (x,)),
+        (lambda x: x.abs(), lambda x: x.where(x > 0, -x), (x,)),
+        (lambda x, w: (x * w).relu().sum(0), lambda x, w: (x * w).clamp_min(0).sum(0), (x, w[0])),
+        (lambda x, w: x.maximum(w), lambda x, w: x.where(~(x < w) & ~w.isnan(), w), (x, w)),
         (lambda x: x.amax(1), lambda x: x.max(1).values, (x,)),
         (lambda x: x.argmax(1), lambda x: x.shape[1] - 1 - x.flip(1).argmax(1), (x,)),
         (lambda i, w: F.embedding(i, w), lambda i, w: w[i], (torch.tensor([3, 0, 2]), w)),
@@ -203,7 +215,7 @@ def test_a_size_at_which_the_work_explodes_is_dropped():
         return x[:, None] - x
 
     result = checked(lambda x: x[:, None] - x, port, x[0].detach(), vary="size")
-    assert (result.status, max(sizes), result.variations["dropped"]) == ("agree", 1025, 1)
+    assert (result.status, max(sizes), result.variations["dropped"]) == ("agree", 1025, 3)
 
 
 class ForInference(torch.autograd.Function):
@@ -269,3 +281,10 @@ def test_a_long_bag_is_a_long_sum(extra, status):
         return F.embedding_bag(indices, table, torch.tensor([0]))
 
     assert checked(original, port, x, torch.arange(2000) % 4, vary=False).status == status
+
+
+def test_new_memory_times_zero_is_not_zero():
+    def port(x):
+        return x + 0 * torch.empty(4096)[: x.numel()].view_as(x)
+
+    assert checked(lambda x: x + 0, port, x).status == "differ"

@@ -18,8 +18,8 @@ namespace {
 
 // A sweep answers no more points once their tensors are this large.
 constexpr size_t kSweepBytes = 1 << 24;
-// Freed memory is filled with it, and new memory with its complement: 3e38, or NaN in float16.
-constexpr int kPoison = 0x80;
+// Its low byte fills freed memory. The complement fills new memory: NaN, which survives `0 * x`.
+constexpr int kPoison = 0x100;
 
 std::string given_file;
 

@@ -6,7 +6,7 @@ import resource
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import psutil
@@ -25,7 +25,9 @@ from parity.sides.side import Backend
 from parity.system.forks import in_fork
 from parity.values.snapshot import Snapshot
 from parity.values.wire import Arguments
-from parity.vary.leniency import real_mismatches, stays_in_range
+from parity.vary.batches import is_taken_for_a_batch
+from parity.vary.kinks import neighbours
+from parity.vary.leniency import Nearby, real_mismatches, stays_in_range
 from parity.vary.variation import Variation, tensors_of
 from parity.vary.work import Work
 
@@ -97,6 +99,8 @@ class Prober:
 
         def asked() -> bool:
             seen = self._python_alone(call, work)
+            if seen and variation.is_batch and not is_taken_for_a_batch(seen, self.python):
+                return False
             # Such as the mean of no values. The user's own call may have an infinity on purpose.
             may_leave = is_odd or stays_in_range(self.python, variation)
             return bool(seen and (not may_leave or stays_in_range(seen, variation)))
@@ -118,7 +122,18 @@ class Prober:
             for ran, outcomes in judged:
                 yield from ((ran, outcome) for outcome in outcomes if outcome.step)
 
-    def run(self, trial: Trial, variation: Variation, compares_places: bool) -> Probed:
+    def _nearby(self, call: Call) -> list[Observation]:
+        """None where Python refuses one, as at the edge of its domain."""
+        if any(t.is_floating_point() and t.itemsize == 2 for t in tensors_of(call)):
+            return []  # the nudge would be rounded away
+        trials = (self._trial_of(each, Probe()) for each in neighbours(call))
+        found = [Replayer(self._case, each, self._backend.device).step(0, True) for each in trials]
+        taken = [seen for seen in found if seen and not seen.raised]
+        return taken if len(taken) == len(found) else []
+
+    def run(
+        self, trial: Trial, variation: Variation, compares_places: bool, nearby: Nearby = list
+    ) -> Probed:
         probed = Probed(trial)
         try:
             for probed.trial, outcome in self._outcomes(trial):
@@ -135,7 +150,7 @@ class Prober:
             had_backward = not (outcome.python.raised or self.cpp.backward_error)
             refusal = cpp.absent or cpp.error or (had_backward and cpp.backward_error)
             probed.refusal = probed.refusal or first_line(refusal or "")[:200]
-            outcome.mismatches = real_mismatches(outcome, variation)
+            outcome.mismatches = real_mismatches(outcome, variation, nearby)
             if compares_places and not outcome.mismatches:
                 labels = Arguments(trial, outcome.step).labels
                 for found, harms in compare_places(outcome.python, cpp, labels, outcome.index > 0):
@@ -145,9 +160,8 @@ class Prober:
         return probed
 
     def vary(self, call: Call, variation: Variation, compares_places: bool) -> Probed:
-        return self.run(
-            self._trial_of(call, Probe(variation.cotangents)), variation, compares_places
-        )
+        trial = self._trial_of(call, Probe(variation.cotangents))
+        return self.run(trial, variation, compares_places, cache(partial(self._nearby, call)))
 
     def again(self, times: int, compares_places: bool = False, twice: bool = False) -> Probed:
         trial = replace(self._trial, steps=(self.step,) * times, probe=Probe(is_second_order=twice))

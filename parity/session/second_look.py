@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import get_args
 
 from parity.judge.budget import jitter_between
@@ -20,6 +21,7 @@ from parity.session.probes import Probed, Prober
 from parity.sides.side import Backend
 from parity.values.snapshot import Snapshot
 from parity.values.tensors import leaves_in
+from parity.vary.batches import batches
 from parity.vary.layouts import layouts
 from parity.vary.shrinking import pasted, shrunk
 from parity.vary.sizes import sizes
@@ -156,7 +158,9 @@ class SecondLook:
                 call, names, any(prober.cpp.input_grad) or any(prober.cpp.param_grad.values())
             )
         if kind == "size":
-            return sizes(call, prober.accepts, prober.cpp.took_pointers, self._asked is None)
+            has_pointers, are_few = prober.cpp.took_pointers, self._asked is None
+            more = () if has_pointers or are_few else batches(call)
+            return chain(sizes(call, prober.accepts, has_pointers, are_few), more)
         return values(call, names) if kind == "values" else dtypes(call)
 
     def _note(self, text: str, failure: Outcome, kind: Vary) -> None:
@@ -177,6 +181,7 @@ class SecondLook:
         """The call that `variation` then starts from, and what came of it."""
         start, last = variation.start or prober.call, [found]
         assert found.failure
+        variation = replace(variation, is_batch=False)  # a smaller one has lost the user's call
 
         def fails(call: Call) -> bool:
             probed = self._try(prober, kind, variation, call)

@@ -30,7 +30,7 @@ from parity.values.snapshot import Snapshot
 from parity.values.tensors import tensors_in
 from parity.values.wire import Arguments
 
-_M_PERTURB, _POISON = -6, 0x80  # as in cpp/core/step.cpp
+_M_PERTURB, _POISON = -6, 0x100  # as in cpp/core/step.cpp
 
 
 class _Recorder(Watcher):

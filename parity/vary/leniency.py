@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import torch
 
@@ -10,9 +12,11 @@ from parity.model.mismatch import Mismatch, OneSided, Raised, Unequal
 from parity.model.observation import Observation, Outcome
 from parity.values.snapshot import Array, Snapshot
 from parity.values.tensors import leaves_in
+from parity.vary.kinks import is_beyond_any_kink
 from parity.vary.variation import Variation
 
 _UNDERFLOW = 1e-30
+Nearby = Callable[[], Sequence[Observation]]  # Python's, at the neighbours of the call
 
 
 def _parts(value: object) -> list[Array]:
@@ -45,7 +49,9 @@ def _is_negligible(python: object, cpp: object, is_gradient: bool) -> bool:
     return bool(error <= max(bound, _UNDERFLOW, info.tiny))
 
 
-def _counts(mismatch: Mismatch, outcome: Outcome, variation: Variation, has_tie: bool) -> bool:
+def _counts(
+    mismatch: Mismatch, outcome: Outcome, variation: Variation, has_tie: bool, nearby: Nearby
+) -> bool:
     assert outcome.cpp
     if isinstance(mismatch.fact, Raised):  # Python refuses the backward pass, or C++ says no
         return False
@@ -55,8 +61,14 @@ def _counts(mismatch: Mismatch, outcome: Outcome, variation: Variation, has_tie:
     if mismatch.is_of_gradient:
         if variation.has_nan or variation.has_infinity or not _is_finite(python):
             return False
-        if variation.has_kinks or has_tie:
-            return not _is_finite(cpp)
+        if not _is_finite(cpp):
+            return True
+        if has_tie or variation.is_coarse:
+            return False
+        if variation.has_kinks and not is_beyond_any_kink(
+            python, cpp, [seen.at(mismatch.path) for seen in nearby()]
+        ):
+            return False
         if isinstance(mismatch.fact, OneSided):
             return True
     is_integer = isinstance(python, Snapshot) and not python.dtype.is_floating_point
@@ -75,6 +87,6 @@ def _is_other_length(mismatch: Mismatch) -> bool:
     )
 
 
-def real_mismatches(outcome: Outcome, variation: Variation) -> list[Mismatch]:
+def real_mismatches(outcome: Outcome, variation: Variation, nearby: Nearby) -> list[Mismatch]:
     has_tie = any(mismatch.is_tie for mismatch in outcome.mismatches)
-    return [m for m in outcome.mismatches if _counts(m, outcome, variation, has_tie)]
+    return [m for m in outcome.mismatches if _counts(m, outcome, variation, has_tie, nearby)]

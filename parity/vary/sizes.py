@@ -52,7 +52,7 @@ def _is_sorted(tensor: Tensor, dim: int) -> bool:
     return is_ordered and tensor.dim() == 1 and bool((tensor[1:] >= tensor[:-1]).all())
 
 
-def _stretched(tensor: Tensor, dim: int, size: int) -> Tensor:
+def stretched(tensor: Tensor, dim: int, size: int) -> Tensor:
     """Its slices repeat, each with a factor of its own, or every value would have ties."""
     old = tensor.shape[dim]
     result = tensor.index_select(dim, torch.arange(size) % old)
@@ -123,7 +123,7 @@ class Group:
         def change(_: int, tensor: Tensor) -> Tensor:
             shape, tensor = self.shape(tensor.shape, new), _within(tensor, self.size, new)
             for dim, size in enumerate(shape):
-                tensor = tensor if size == tensor.shape[dim] else _stretched(tensor, dim, size)
+                tensor = tensor if size == tensor.shape[dim] else stretched(tensor, dim, size)
             return tensor
 
         varied = with_tensors(call, change)

@@ -94,4 +94,4 @@ def dtypes(call: Call) -> Iterator[Variation]:
     for dtype in _DTYPES if present else ():
         if {dtype} != present:
             cast, is_coarse = changing(None, partial(_cast, dtype)), dtype.itemsize == 2
-            yield Variation(dtype_name(dtype), cast, has_kinks=is_coarse, is_coarse=is_coarse)
+            yield Variation(dtype_name(dtype), cast, is_coarse=is_coarse)

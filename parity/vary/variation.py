@@ -30,6 +30,7 @@ class Variation:
     has_nan: bool = False
     has_infinity: bool = False
     is_coarse: bool = False  # so that rounding may well change an integer
+    is_batch: bool = False  # of two, with the user's own call first
 
 
 def _is_buffer(value: Any) -> bool:
