@@ -84,8 +84,8 @@ class Mimic:
         seen.operators = list(distinct.values())
         return seen
 
-    def line_of(self, stack):
-        return stack
+    def lines_of(self, stack):
+        return iter([stack])
 
     def give(self, weights):
         given = self._given

@@ -55,7 +55,7 @@ def test_a_new_module_gets_an_adapter_from_its_header(tmp_path):
         adapter_entry(frontend.api("Warp", True)).code,
         """\
 // torch::nn::Warp
-PARITY_ENTRY(parity_torch_nn_Warp_c3f19c5fbf01) {
+PARITY_ENTRY(parity_torch_nn_Warp_e54fb7aec601) {
   if (call.constructing()) {
     using Options = torch::nn::WarpOptions;
     auto options = Options(PARITY_OPTION(size));
@@ -64,6 +64,10 @@ PARITY_ENTRY(parity_torch_nn_Warp_c3f19c5fbf01) {
   }
   auto& module = parity::kept<torch::nn::WarpImpl>(call);
   using namespace torch;
+  if (call.is("set_options")) {
+    call.set("reduction", module.options.reduction());
+    return parity::Value();
+  }
   if (!call.is("")) return parity::module_method(call);
   return parity::to_value(module.forward(call.tensor("input"), call.get<double>("gain", 2.0)));
 }

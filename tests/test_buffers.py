@@ -73,3 +73,21 @@ def test_a_sanitizer_names_the_line(plain, buffers, compiler):
     assert "out[i] = 2 * x[i % n]" in run.output and "return n * 2" in run.output
     assert "Shadow bytes" not in run.output and "#0 0x" not in run.output
     assert buffers.cases["undefined"]["status"] == "agree"
+
+
+def test_a_source_of_its_own_gets_its_line_and_a_square_buffer_a_caveat(plain):
+    (folder := plain.root / "own source").mkdir()
+    (folder / "k.h").write_text("float total(const float* x, int rows, int columns);\n")
+    (folder / "k.c").write_text(
+        "float total(const float* x, int rows, int columns) {\n  float sum = 0;\n"
+        "  for (int i = 0; i < rows * rows; ++i) sum += x[i];\n  return sum;\n}\n"
+    )
+    (folder / "test_k.py").write_text("""import torch, parity
+suite = parity.Suite(cpp=["k.h", "k.c"], libtorch=False)
+for name, sizes in {"square": (3, 3), "oblong": (4, 3)}.items():
+    inputs = [(torch.ones(sizes), *sizes)]
+    suite.function(name, python=lambda x, *_: x.sum().item(), cpp="total", inputs=inputs, vary="size")
+""")
+    cases = plain.run(folder, "--parity-sanitize").cases
+    assert cases["oblong"]["differences"][0]["cpp_line"].endswith("k.c:3")
+    assert "give them different sizes" in cases["square"]["caveats"][0]

@@ -38,7 +38,10 @@ def test_both_halves_of_a_call_have_its_name_and_parameters():
             for name, method in api.methods.items() if isinstance(api, Scripted) else ():
                 cpp = api.definitions.cpp(name)
                 assert cpp.name == name
-                assert cpp.parameters.keys() <= inspect.signature(method).parameters.keys()
+                # A loader's file is what `for_cpp` makes.
+                assert (
+                    cpp.parameters.keys() - {"file"} <= inspect.signature(method).parameters.keys()
+                )
                 checked += 1
     assert checked > 100
 

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import threading
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,12 @@ def test_an_api_is_explained_the_worst_first(capsys, name):
 def test_other_names_get_an_answer_too(capsys):
     assert "plateau-max-start" in explained(capsys, "ReduceLROnPlateau")[1]
     assert explained(capsys, "F.relu") == (0, "F::relu has no known difference.\n")
-    assert explained(capsys, "nn.RMSNorm") == (0, "C++ has no torch::nn::RMSNorm.\n")
+    assert explained(capsys, "nn.RMSNorm") == (
+        0,
+        "C++ has no torch::nn::RMSNorm. Call torch::rms_norm.\n",
+    )
+    assert "See torch::nn::Conv2d too." in explained(capsys, "conv2d")[1]
+    assert "Is it BatchNorm1d or BatchNorm2d or" in explained(capsys, "BatchNorm")[1]
     status, text = explained(capsys, "step-lr-lat")
     assert status == 2 and "Is it step-lr-late?" in text
 
@@ -153,6 +159,40 @@ def test_a_subclass_is_judged_by_what_it_calls():
 
     assert found(Renamed(8, 2), SEQUENCE[0]) == [("", "torch::nn::GRU", "rnn-unbatched")]
     assert found(Rewritten(8, 2), SEQUENCE[0]) == [("", "F::unfold", "unfold-unbatched")]
+
+
+def test_a_forward_that_is_called_directly_is_seen():
+    class Extended(nn.GRU):
+        def forward(self, x):
+            return super().forward(x)[0]
+
+    class Direct(nn.Sequential):
+        def forward(self, x):
+            return self[0].forward(x)
+
+    original = nn.GRU.forward
+    assert found(Extended(8, 2), SEQUENCE[0]) == [("", "torch::nn::GRU", "rnn-unbatched")]
+    assert found(Direct(nn.GRU(8, 2)), SEQUENCE[0]) == [("0", "torch::nn::GRU", "rnn-unbatched")]
+    assert found(Extended(8, 2), SEQUENCE) == []
+    assert nn.GRU.forward is original and "forward" not in vars(nn.BatchNorm2d)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_no_call_shows_is_no_all_clear():
+    for wrap in (nn.utils.weight_norm, nn.utils.parametrizations.spectral_norm):
+        model = nn.Sequential(wrap(nn.Linear(8, 2)))
+        assert found(model, SEQUENCE) == [("0", "torch::nn::utils::parametrize", None)]
+    model = nn.Sequential(torch.jit.script(nn.Linear(8, 2)))
+    assert found(model, SEQUENCE[0]) == [("0", "torch::jit::Module", None)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_lazy_or_compiled_model_and_one_with_a_lock_are_audited():
+    lazy, locked = nn.LazyBatchNorm1d(), nn.GRU(8, 2)
+    locked.lock = threading.Lock()
+    assert found(lazy, SEQUENCE) == [("", "torch::nn::LazyBatchNorm1d", None)]
+    assert lazy.has_uninitialized_params()
+    assert found(torch.compile(locked), SEQUENCE[0])[0][2] == "rnn-unbatched"
 
 
 def test_training_is_judged_if_it_is_given():

@@ -288,3 +288,34 @@ def test_new_memory_times_zero_is_not_zero():
         return x + 0 * torch.empty(4096)[: x.numel()].view_as(x)
 
     assert checked(lambda x: x + 0, port, x).status == "differ"
+
+
+def test_a_maximum_that_starts_at_zero_is_caught():
+    def port(x):
+        top = x.detach().amax(1, True).clamp_min(0)
+        return (x - top).exp().sum(1).log() + top[:, 0]
+
+    result = checked(lambda x: x.logsumexp(1), port, x[:, :1] + w.abs().expand(4, 8), vary="values")
+    assert result.status == "differ"
+
+
+def test_integers_are_negated_unless_they_are_indices():
+    ids = torch.tensor([3, 0, 7])
+    result = checked(lambda n: n % 5, lambda n: n.fmod(5), ids, vary="values")
+    assert result.status == "differ" and "negated" in result.differences[0].variation
+    assert (
+        checked(lambda n: n % 5, lambda n: (n.fmod(5) + 5).fmod(5), ids, vary="values").status
+        == "agree"
+    )
+    table = torch.arange(8)
+    assert checked(lambda n: table[n], lambda n: n + 0, ids, vary="values").status == "agree"
+
+
+def test_a_cast_that_is_undefined_in_the_original_is_dropped():
+    def python(x):
+        return (x * 8).round().clamp(-128, 127).to(torch.int8)
+
+    def port(x):
+        return python(x.nan_to_num(-128))
+
+    assert checked(python, port, x, vary="values").status == "agree"

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from cmake_tools import configure
 
 from parity.watch.files import Watched
 from parity.watch.messages import Report
@@ -159,6 +160,29 @@ def test_a_variable_is_set_before_the_import_that_reads_it(watch):
     lines = "import os\nos.environ['TORCH_HOME'] = 'x'\nassert 'torch' not in os.sys.modules\nimport time"
     output = watch.after("test_plain.py", "import time", lines)
     assert "in a fresh process" in output and "watch: 2 passed." in output
+
+
+def test_a_library_that_the_run_builds_is_no_save(plain):
+    (folder := plain.root / "watched target").mkdir()
+    files = FILES | {
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.22)\nproject(s C CXX)\n"
+        "add_library(scale SHARED scale.c)\n",
+        "test_scale.py": FILES["test_scale.py"].replace(
+            ', "scale.c"]', '], cmake="b", target="scale"'
+        ),
+        "scale.h": f'#ifdef __cplusplus\nextern "C" int scale(int);\n#endif\n{FILES["scale.h"]}',
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    configure(folder, folder / "b")
+    watch = Watch(folder, plain.environment)
+    try:
+        assert "watch: 2 passed." in watch.until()
+        output = watch.after("factor.h", "2", "5")
+    finally:
+        watch.process.terminate()
+        watch.process.wait(20)
+    assert f"broken: {SCALE}" in output and "during the run" not in output
 
 
 def test_a_new_module_is_collected_and_ctrl_c_leaves_no_process(watch):

@@ -71,7 +71,7 @@ Ongoing::Ongoing(const Value& settings) {
   const Value* folder = settings.find("folder");
   if (folder && chdir(folder->text.c_str())) throw Fault{"the test's folder is gone"};
   step.lends_device_memory = settings.has("lends_device_memory");
-  step.is_poisoned = settings.has("is_probe");
+  step.is_poisoned = settings.has("is_poisoned");
   if (step.is_poisoned) mallopt(M_PERTURB, kPoison);
 }
 

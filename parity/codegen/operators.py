@@ -12,10 +12,15 @@ from parity.system.libraries import file_of, registers_operators
 _NAME = re.compile(r"(\w+)::(\w+)(?:\.(\w+))?", re.ASCII)
 
 
+def _scope_of(space: str, code: str) -> re.Match[str] | None:
+    return re.search(rf"\b(namespace|struct|class)\s+{space}\b", code)
+
+
 def _is_registered(space: str, name: str, project: Project) -> bool:
     text = project.inline_source + text_of((*project.files, *project.cuda_files), project)
     if re.search(rf"TORCH_LIBRARY(_FRAGMENT|_EXPAND)?\s*\(\s*{space}\b", text):
-        return bool(re.search(rf'"({space}::)?{name}\b', text))
+        # A macro may put the name together, but C++ can have none without such a scope.
+        return bool(re.search(rf'"({space}::)?{name}\b', text)) or not _scope_of(space, text)
     files = (file_of(library, project.cflags) for library in project.libraries)
     return any(file and registers_operators(file, space, name) for file in files)
 
@@ -23,7 +28,7 @@ def _is_registered(space: str, name: str, project: Project) -> bool:
 def _is_declared(space: str, name: str, project: Project) -> bool:
     text = f"{project.inline_source}\n{text_of(included_files(project), project)}"
     code = STRING_OR_COMMENT.sub("", text)
-    scope = re.search(rf"\b(namespace|struct|class)\s+{space}\b", code)
+    scope = _scope_of(space, code)
     return bool(scope and re.search(rf"\b{name}\b", code[scope.end() :]))
 
 
@@ -32,8 +37,9 @@ def operator_named(cpp: str, project: Project) -> tuple[str, str] | None:
     if not (project.libtorch and (found := _NAME.fullmatch(cpp))):
         return None
     space, name, overload = found.groups("")
-    if _is_registered(space, name, project) and (
-        overload or not _is_declared(space, name, project)
+    if overload == "default" or (
+        _is_registered(space, name, project)
+        and (overload or not _is_declared(space, name, project))
     ):
         return f"{space}::{name}", "" if overload == "default" else overload
     return None

@@ -22,6 +22,8 @@ _PRELUDE = "parity/prelude.h"
 _GCC_FLAGS = ["-fdiagnostics-color=never", "--param", "ggc-min-heapsize=1500000"]
 _CLANG_FLAGS = ["-fno-color-diagnostics", "-ferror-limit=0", "-fpch-instantiate-templates"]
 _LINES = "-g1"  # so that a difference can name its line. It changes no code.
+# In DWARF 5, binutils 2.40 takes the first file that has code for the one that includes it.
+_OLDER_LINES = "-gdwarf-4"
 _FORWARD_OTHER_FLAGS = "--forward-unknown-to-host-compiler"
 # ccache's direct mode misses a new header that hides an old one.
 _CCACHE_SETTINGS = {"CCACHE_NODIRECT": "1"}
@@ -86,7 +88,10 @@ class ObjectCompiler:
             flags = ["-include", "prelude.h"]
         project = job.project
         has_own_code = project.files or project.cuda_files or project.inline_source
-        if has_own_code and not any(flag.startswith("-g") for flag in project.cflags):
+        own_level = [flag for flag in project.cflags if flag.startswith("-g")]
+        if has_own_code and not (job.cuda or job.uses_prelude or "-g0" in own_level):
+            flags += [_OLDER_LINES]
+        if has_own_code and not own_level:
             flags += ["-Xcompiler"] * bool(job.cuda) + [_LINES]
         return self._run(job, folder, [*flags, "-c", UNIT_FILE], precompiled)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +30,7 @@ def _first_reader(tape: Tape, follower: Follower, step: int) -> Node | None:
 
 
 def blame_backward(
-    outcome: Outcome, tape: Tape, follower: Follower, line_of: Callable[[Any], str]
+    outcome: Outcome, tape: Tape, follower: Follower, lines_of: Callable[[Any], Iterator[str]]
 ) -> None:
     reader = _first_reader(tape, follower, outcome.index)
     if not (reader and reader.operation):
@@ -41,7 +41,7 @@ def blame_backward(
     first = next(n for n, mismatch in enumerate(outcome.mismatches) if mismatch.is_of_gradient)
     wrong, cpp_line = (
         outcome.mismatches[first],
-        line_of(match.seen.stack) if match and match.seen else "",
+        next(lines_of(match.seen.stack), "") if match and match.seen else "",
     )
     blame = Blame("", "", reader.operation.site.line, cpp_line)
     outcome.mismatches[first] = replace(wrong, blame=blame, hints=(*wrong.hints, hint))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -128,19 +128,30 @@ def _line(node: Node | None) -> str:
     return node.operation.site.line if node and node.operation else ""
 
 
-def _reason(place: _Place, calls: Sequence[LayerCall], others: int, is_first: bool) -> str:
-    parts = []
+def _reason(
+    place: _Place,
+    cause: Cause,
+    calls: Sequence[LayerCall],
+    others: int,
+    is_first: bool,
+    callers: Iterator[str],
+) -> str:
+    parts, has_parts = [], any(call.parent is place.layer for call in calls)
     if layer := place.layer:
         count = sum(call.name == layer.name for call in calls)
         which = f", in its call {layer.repeat + 1} of {count}" * (count > 1)
         order = "the first layer that differs" if is_first else "it differs too"
         parts.append(f"{order} ({layer.type}{which})")
-        if any(call.parent is layer for call in calls) and _around([place.node]) is layer:
+        if has_parts and _around([place.node]) is layer:
             parts.append("the fault is in its own code")
     if others:
-        parts.append(f"{others} more layer{'s have' if others > 1 else ' has'} the same cause")
+        alike = "the same cause" if cause.change else "a fault in the same place"
+        parts.append(f"{others} more layer{'s have' if others > 1 else ' has'} {alike}")
     if place.last and (end := _line(place.last)) != _line(place.node):
         parts.append(f"it lies between this line and {end.rpartition('/')[2]}")
+    # The line may lie in a helper that is right, and is given the wrong thing.
+    if (has_parts or not cause.change) and (caller := next(callers, "")):
+        parts.append(f"C++'s line is called from {caller.rpartition('/')[2]}")
     return "; ".join(parts)
 
 
@@ -177,7 +188,7 @@ def _blame_outcome(
     outcome: Outcome,
     causes: Sequence[Cause],
     recording: Recording,
-    line_of: Callable[[Any], str],
+    lines_of: Callable[[Any], Iterator[str]],
     is_trace: bool,
 ) -> dict[LayerCall, float | None]:
     """Returns the error in each layer that it blames."""
@@ -190,11 +201,14 @@ def _blame_outcome(
         place, step = places[0], fault.node.step
         others = len({at.layer.name for at in places if at.layer}) - bool(place.layer)
         names = [f"calls[{step}]"] * is_trace + [place.layer.name if place.layer else ""]
+        lines = lines_of(place.seen.stack) if place.seen else iter(())
+        cpp_line = next(lines, "")
+        callers = (line for line in lines if line != cpp_line)
         blame = Blame(
             ".".join(filter(None, names)),
-            _reason(place, recording.tape.layers[step], others, not number),
+            _reason(place, cause, recording.tape.layers[step], others, not number, callers),
             _line(place.node),
-            line_of(place.seen.stack) if place.seen else "",
+            cpp_line,
             cause.change,
             bool(fault.found) and not cause.follower.is_random(fault.node),
         )
@@ -221,7 +235,7 @@ def blame(
     recording: Recording,
     follower: Follower,
     causes: Sequence[Cause],
-    line_of: Callable[[Any], str],
+    lines_of: Callable[[Any], Iterator[str]],
     is_trace: bool,
 ) -> None:
     """A trace has one difference, which may have begun in an earlier call."""
@@ -236,6 +250,6 @@ def blame(
             for cause in causes
             if (faults := [f for f in cause.faults if is_trace or f.node.step == step])
         ]
-        blamed = _blame_outcome(doubts[index], own, recording, line_of, is_trace)
+        blamed = _blame_outcome(doubts[index], own, recording, lines_of, is_trace)
         calls = recording.tape.layers[step]
         doubts[index].layers = tuple(standing_of(call, follower, blamed) for call in calls)

@@ -160,10 +160,10 @@ def _locate(case: Case, trial: Trial, backend: Backend, doubts: Doubts, steps: l
         return
     changed = trial.altered if isinstance(trial.altered, Changed) else Changed()
     follower, causes = causes_in(recording, changed, _SECONDS_OF_SEARCH * (not trial.altered))
-    blame(doubts, recording, follower, causes, cpp.line_of, trial.is_trace)
+    blame(doubts, recording, follower, causes, cpp.lines_of, trial.is_trace)
     for index in () if causes or recording.wrong else doubts.keys() & steps:
         if _has(_is_of_gradient, doubts[index]):
-            blame_backward(doubts[index], recording.tape, follower, cpp.line_of)
+            blame_backward(doubts[index], recording.tape, follower, cpp.lines_of)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import resource
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
@@ -46,6 +47,10 @@ class Probed:
     harmless: list[Mismatch] = field(default_factory=list)
 
     @property
+    def is_absent(self) -> bool:
+        return any(each.cpp and each.cpp.absent for each in self.outcomes)
+
+    @property
     def failure(self) -> Outcome | None:
         return next((each for each in self.outcomes if each.mismatches or each.lost), None)
 
@@ -86,20 +91,26 @@ class Prober:
         return None
 
     @cached_property
-    def _most_work(self) -> int:
+    def _own_work(self) -> Work:
         self._python_alone(self.call, work := Work())
-        return max(_MOST_WORK, _TIMES_THE_USERS * work.done)
+        return work
+
+    @property
+    def _most_work(self) -> int:
+        return max(_MOST_WORK, _TIMES_THE_USERS * self._own_work.done)
 
     def accepts(self, call: Call) -> bool:
         return self._python_alone(call) is not None
 
     def is_valid(self, call: Call, variation: Variation, is_odd: bool) -> bool:
         """On odd values or sizes, an original may take all the time or memory there is."""
-        work = Work(self._most_work) if variation.start else None
+        work = Work(self._most_work if variation.start else math.inf)
 
         def asked() -> bool:
             seen = self._python_alone(call, work)
             if seen and variation.is_batch and not is_taken_for_a_batch(seen, self.python):
+                return False
+            if work.is_undefined and not self._own_work.is_undefined:
                 return False
             # Such as the mean of no values. The user's own call may have an infinity on purpose.
             may_leave = is_odd or stays_in_range(self.python, variation)
@@ -111,7 +122,7 @@ class Prober:
                 resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
             return asked()
 
-        is_large = work and sum(t.numel() for t in tensors_of(call)) > _LARGEST_UNBOUNDED
+        is_large = variation.start and sum(t.numel() for t in tensors_of(call)) > _LARGEST_UNBOUNDED
         if (is_odd or is_large) and self._backend.device == "cpu":
             return in_fork(bounded, _SECONDS_ON_ODD_VALUES) is True
         return asked()

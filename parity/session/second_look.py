@@ -36,6 +36,10 @@ _UNSTEADY = (
     "C++ gives other results on two equal calls, as it does if it reads memory that is freed or "
     "was never written: run with --parity-sanitize"
 )
+_SQUARE = (
+    "two dimensions of a buffer have one size, and changed only together, so a row that is taken "
+    "for a column would pass: give them different sizes"
+)
 _STATEFUL = "the original gives other results on two equal calls, so no variation was tried"
 
 
@@ -159,9 +163,12 @@ class SecondLook:
             )
         if kind == "size":
             has_pointers, are_few = prober.cpp.took_pointers, self._asked is None
+            shapes = [[n for n in tensor.shape if n > 1] for tensor in tensors_of(call)]
+            if has_pointers and any(len(set(shape)) < len(shape) for shape in shapes):
+                self._tally.caveats[_SQUARE] = None
             more = () if has_pointers or are_few else batches(call)
             return chain(sizes(call, prober.accepts, has_pointers, are_few), more)
-        return values(call, names) if kind == "values" else dtypes(call)
+        return values(call, names, prober.accepts) if kind == "values" else dtypes(call)
 
     def _note(self, text: str, failure: Outcome, kind: Vary) -> None:
         lead = f"with {text}, " * bool(text)
@@ -218,7 +225,8 @@ class SecondLook:
             if time.monotonic() > deadline:
                 break
             probed = self._try(prober, kind, variation, variation.start or prober.call)
-            if not probed:
+            # A pointer has one dtype and no strides, which is no news.
+            if not probed or (prober.cpp.took_pointers and probed.is_absent):
                 counts["dropped"] += 1
             elif probed.failure:
                 counts["differ"] += 1

@@ -163,8 +163,8 @@ class BuiltSide:
         seen: Answer = self.request("record", index, sizes, backward)
         return seen
 
-    def line_of(self, stack: Any) -> str:
-        return ""
+    def lines_of(self, stack: Any) -> Iterator[str]:
+        return iter(())
 
     def close(self) -> None:
         pass

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import Any
@@ -16,7 +16,7 @@ from parity.model.observation import Answer, Observation
 from parity.sides.side import Backend
 from parity.sides.worker import Worker
 from parity.system.forks import in_fork
-from parity.system.source_lines import first_own_line
+from parity.system.source_lines import own_lines
 from parity.system.spare import Spare
 from parity.values.crossing import NamedItems
 from parity.values.snapshot import Snapshot
@@ -137,9 +137,9 @@ class CppSide:
             _add_unwritten(seen, arguments)
         return seen
 
-    def line_of(self, stack: Any) -> str:
+    def lines_of(self, stack: Any) -> Iterator[str]:
         frames = ((library or self.worker.library_path, offset) for library, offset in stack)
-        return first_own_line(frames)
+        return own_lines(frames)
 
     def _command(self, command: Command, **settings: Any) -> Observation:
         answer = self._ask(Arguments(self._trial, Step()), command=command, **settings)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -57,8 +57,8 @@ class Records(Protocol):
     ) -> Answer:
         """With each tensor of these sizes that an operator saw."""
 
-    def line_of(self, stack: Any) -> str:
-        """`file:line` in the user's own code, for the stack of such a tensor. Empty if unknown."""
+    def lines_of(self, stack: Any) -> Iterator[str]:
+        """Each `file:line` of the user's own in the stack of such a tensor, innermost first."""
 
 
 @dataclass(frozen=True)

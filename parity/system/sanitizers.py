@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from parity.model.errors import ToolchainError, WorkerLost
-from parity.system.source_lines import first_own_line
+from parity.system.source_lines import own_lines
 from parity.system.toolchain import Toolchain
 
 _OPTIONS = "symbolize=0:print_summary=0:print_legend=0:color=never"
@@ -53,7 +53,8 @@ def sanitizer_environment(toolchain: Toolchain) -> dict[str, str]:
 def _line_in(stack: str, library: str) -> str:
     frames = [(path, int(offset, 16)) for path, offset in _FRAME.findall(stack)]
     own = [(library if path.startswith("/proc/") else path, at) for path, at in frames]
-    return first_own_line(f for f in own if not re.search(r"/lib(torch|c10|asan|clang_rt)", f[0]))
+    kept = (f for f in own if not re.search(r"/lib(torch|c10|asan|clang_rt)", f[0]))
+    return next(own_lines(kept), "")
 
 
 def finding_in(log: str, library: str) -> tuple[WorkerLost, str] | None:

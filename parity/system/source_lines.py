@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
@@ -12,12 +12,11 @@ _NOT_OWN = re.compile(
 )
 
 
-def first_own_line(frames: Iterable[tuple[str, int]]) -> str:
-    """Each frame is a library and an offset, the innermost first. Empty without line tables."""
+def own_lines(frames: Iterable[tuple[str, int]]) -> Iterator[str]:
+    """Each frame is a library and an offset, the innermost first. None without line tables."""
     for library, own in groupby(frames, lambda frame: frame[0]):
         command = ["addr2line", "--inlines", "--exe", library, *(hex(offset) for _, offset in own)]
         answer = subprocess.run(command, capture_output=True, text=True, errors="replace")
         for found in filter(None, map(_LINE.fullmatch, answer.stdout.splitlines())):
             if not _NOT_OWN.search(found[1]) and Path(found[1]).is_file():
-                return f"{Path(found[1]).resolve()}:{found[2]}"
-    return ""
+                yield f"{Path(found[1]).resolve()}:{found[2]}"

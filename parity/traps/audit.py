@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -12,20 +14,41 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from parity.traps.findings import Finding, Findings
-from parity.traps.prediction import of_call, of_optimizer, of_scheduler
+from parity.traps.prediction import of_call, of_optimizer, of_scheduler, of_structure
 from parity.traps.watching import Seen, watching
 from parity.values.tensors import tensors_in
 
 
+def _stand_ins(held: list[Any]) -> dict[int, Any]:
+    """For what cannot be deep-copied, by its id."""
+    # The old weight_norm keeps a tensor that has been computed.
+    found: dict[int, Any] = {id(t): t.clone() for t in tensors_in(held) if not t.is_leaf}
+    for tensor in tensors_in(held):
+        if isinstance(tensor, nn.UninitializedBuffer):
+            found[id(tensor)] = nn.UninitializedBuffer(device=tensor.device, dtype=tensor.dtype)  # type: ignore[call-arg]
+    for value in (value for value in held if not torch.is_tensor(value)):
+        try:
+            copy.copy(value)
+        except TypeError:  # a lock or an open file, which the copy can share
+            found[id(value)] = value
+    return found
+
+
+def _eagerly() -> AbstractContextManager[Any]:
+    is_compiled = "torch._dynamo" in sys.modules  # which takes a second to import
+    return torch.compiler.set_stance("force_eager") if is_compiled else nullcontext()
+
+
 def run_a_copy(see: Callable[[Seen], None], model: nn.Module, args: Any, kwargs: Any) -> None:
-    # A tensor that has been computed, as the old weight_norm keeps one, cannot be deep-copied.
-    held = tensors_in([args, kwargs, *(list(vars(part).values()) for part in model.modules())])
-    copies: dict[int, Any] = {id(t): t.clone() for t in held if not t.is_leaf}
-    model, args, kwargs = copy.deepcopy((model, args, kwargs), copies)
+    held = [args, kwargs, *(value for part in model.modules() for value in vars(part).values())]
+    try:
+        model, args, kwargs = copy.deepcopy((model, args, kwargs), _stand_ins(held))
+    except TypeError as error:
+        raise TypeError(f"audit runs a deep copy of the model, which failed: {error}") from error
     tensors = [*model.parameters(), *tensors_in([args, kwargs])]
     devices = {tensor.device for tensor in tensors if tensor.device.type not in ("cpu", "meta")}
     kind = next((device.type for device in devices), "cpu")
-    with torch.random.fork_rng(list(devices), device_type=kind), watching(see):
+    with torch.random.fork_rng(list(devices), device_type=kind), _eagerly(), watching(see):
         model(*args, **kwargs)
 
 
@@ -52,4 +75,4 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> Findings:
             raise TypeError(f"audit takes an {kind.__name__} there, not a {type(value).__name__}.")
     found: list[Finding] = []
     run_a_copy(lambda seen: found.extend(of_call(seen)), model, args, kwargs)
-    return Findings(dict.fromkeys([*found, *of_training(model, training)]))
+    return Findings(dict.fromkeys([*found, *of_structure(model), *of_training(model, training)]))

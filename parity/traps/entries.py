@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import difflib
+import re
 import textwrap
 from dataclasses import dataclass
 from functools import cache
+
+import torch
 
 from parity.apis.catalogue import catalogue, python_name_of
 from parity.apis.workarounds import workarounds
@@ -29,7 +32,7 @@ _WITHOUT_CODE = {
     "missing_check": "None is needed for a call that Python accepts.",
     "faulty_case": "None is needed, since libtorch is not at fault.",
 }
-_WIDTH = 100
+_WIDTH, _MOST_SUGGESTED = 100, 6
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,12 @@ def entries() -> dict[str, Entry]:
     return {entry.cause.id: entry for entry in ordered}
 
 
+def operator_for(name: str) -> str:
+    """ATen's, which C++ has as torch::NAME."""
+    words = re.sub("(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+    return words if hasattr(torch.ops.aten, words) else ""
+
+
 def _last_word(api: str) -> str:
     return api.strip().replace(".", "::").rpartition("::")[2]
 
@@ -99,16 +108,21 @@ def explain(name: str) -> str:
             by_word.setdefault(spelling, []).append(api)
     alike = [api for key, apis in by_word.items() if key.lower() == word.lower() for api in apis]
     if not (apis := by_word.get(word, alike)):
-        close = difflib.get_close_matches(word, [*entries(), *by_word], 1)
-        hint = "".join(f" Is it {each}?" for each in close)
+        names = [*by_word, *entries()]
+        close = [name for name in names if word and word.lower() in name.lower()][:_MOST_SUGGESTED]
+        close = close or difflib.get_close_matches(word, names, 1)
+        hint = f" Is it {' or '.join(close)}?" * bool(close)
         raise ParityError(f"No known difference or API is named {name!r}.{hint}")
     found = [str(entry) for entry in entries().values() if set(apis) & set(entry.apis)]
-    return "\n\n".join(found or map(_without_entries, apis))
+    with_entries = {api for entry in entries().values() for api in entry.apis}
+    others = [f"See {api} too." for api in dict.fromkeys(alike) if api in with_entries - {*apis}]
+    return "\n\n".join([*(found or map(_without_entries, apis)), *others])
 
 
 def _without_entries(api: str) -> str:
     try:
         lacks = ", ".join(catalogue()[api]().case(list, Checks()).missing_options)
     except AbsentInCpp:
-        return f"C++ has no {api}."
+        operator = operator_for(_last_word(api))
+        return f"C++ has no {api}." + f" Call torch::{operator}." * bool(operator)
     return f"{api} has no known difference." + f" C++ lacks its options {lacks}." * bool(lacks)

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.utils.parametrize import is_parametrized
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -25,6 +26,7 @@ from parity.surface.instances import options_of_instance
 from parity.surface.pairing import Binder, Pairing
 from parity.surface.python_api import PythonApi
 from parity.surface.spelling import NOT_OPTIONS
+from parity.traps.entries import operator_for
 from parity.traps.findings import Finding
 from parity.traps.watching import Seen, api_of
 from parity.values.tensors import tensors_in
@@ -51,14 +53,8 @@ def _pairing(api: PythonApi) -> Pairing | None:
         return None
 
 
-def _operator_for(api: PythonApi) -> str:
-    """ATen's, which C++ has as torch::NAME."""
-    words = re.sub("(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", api.name).lower()
-    return words if hasattr(torch.ops.aten, words) else ""
-
-
 def _absence(seen: Seen) -> Iterator[Finding]:
-    api, operator = seen.api, _operator_for(seen.api)
+    api, operator = seen.api, operator_for(seen.api.name)
     if not (operator and inspect.isbuiltin(api.target)):  # or it is that very operator
         instead = f"Call torch::{operator}." if operator else _WRITE_OUT
         yield Finding(
@@ -134,6 +130,24 @@ def of_call(seen: Seen) -> Iterator[Finding]:
     facts = {"training": seen.training, **pairing.defaults, **options, **given}
     facts |= {"defaults": pairing.defaults, "call": "forward", "script": [("forward", given)]}
     yield from _met(seen.layer, label, facts, _device_of(given.values()))
+
+
+def of_structure(module: nn.Module, layer: str = "") -> Iterator[Finding]:
+    """What no call shows."""
+    if isinstance(module, torch.jit.ScriptModule):
+        text, instead = (
+            "An audit cannot see inside TorchScript.",
+            "Audit the model that it was made from.",
+        )
+        yield Finding(layer, "torch::jit::Module", None, instead, "medium", text)
+        return
+    hooks = (type(hook).__module__ for hook in module._forward_pre_hooks.values())
+    if is_parametrized(module) or any(name.startswith("torch.nn.utils.") for name in hooks):
+        text = "C++ lacks weight_norm, spectral_norm, pruning and other parametrizations."
+        instead = "Remove it before you save the weights, or compute the weight in forward."
+        yield Finding(layer, "torch::nn::utils::parametrize", None, instead, "medium", text)
+    for name, child in module.named_children():
+        yield from of_structure(child, f"{layer}.{name}".lstrip("."))
 
 
 def _of_step(layer: str, subject: Any, given: Mapping[str, Any], *groups: Any) -> Iterator[Finding]:

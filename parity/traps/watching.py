@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from typing import Any
+from unittest.mock import patch
 
 from torch import nn
 from torch.nn.modules import module as hooks
@@ -17,6 +18,14 @@ from parity.surface.instances import options_of_instance
 from parity.surface.python_api import PythonApi, public_apis
 
 _STACKS = nn.Transformer, nn.TransformerEncoder, nn.TransformerDecoder
+_WRITTEN_OUT = (
+    nn.Module,
+    nn.Sequential,
+    nn.ModuleList,
+    nn.ModuleDict,
+    nn.ParameterList,
+    nn.ParameterDict,
+)
 
 
 @dataclass(frozen=True)
@@ -36,13 +45,16 @@ def _by_target() -> dict[int, PythonApi]:
 def api_of(module: nn.Module) -> PythonApi | None:
     """None if a port would write its `forward` out, as it would a subclass's or a container's."""
     api = next(filter(None, (_by_target().get(id(kind)) for kind in type(module).__mro__)), None)
-    if not api or api.target in (nn.Module, nn.Sequential):
+    if not api or api.target in _WRITTEN_OUT:
         return None
     is_own = type(module).forward is not api.target.forward  # type: ignore[attr-defined]
-    has_own_parts = isinstance(module, _STACKS) and not all(
+    return None if is_own or _has_own_parts(module) else api
+
+
+def _has_own_parts(module: nn.Module) -> bool:
+    return isinstance(module, _STACKS) and not all(
         isinstance(part, nn.ModuleList) or api_of(part) for part in [*module.modules()][1:]
     )
-    return None if is_own or has_own_parts else api
 
 
 class _Watcher(TorchFunctionMode):
@@ -50,39 +62,50 @@ class _Watcher(TorchFunctionMode):
         super().__init__()
         self._see = see
         self._names: dict[int, str] = {}
-        self._running: list[tuple[str, PythonApi | None]] = []
-        self._is_seeing = False
+        self._layers: list[str] = []
+        # What a module of torch.nn calls is libtorch's own affair, and what `see` calls is ours.
+        self._is_muted = False
 
-    def _report(self, api: PythonApi, layer: str, call: Call, module: nn.Module | None) -> None:
-        # What a module of torch.nn calls is libtorch's own affair.
-        if self._is_seeing or any(outer for _, outer in self._running):
-            return
-        self._is_seeing = True
+    @contextmanager
+    def _muted(self) -> Iterator[None]:
+        self._is_muted = True
         try:
-            options = None if module is None else options_of_instance(module, api)
-            self._see(Seen(layer, api, call, options, module is None or module.training))
+            yield
         finally:
-            self._is_seeing = False
+            self._is_muted = False
+
+    def _name_of(self, module: nn.Module | None) -> str:
+        return self._names.get(id(module), self._layers[-1] if self._layers else "")
 
     def enter(self, module: nn.Module, _: Any) -> None:
-        if not self._running:
+        if not self._layers:
             self._names = {id(part): name for name, part in module.named_modules()}
-        self._running.append((self._names.get(id(module), self._layer), api_of(module)))
+        self._layers.append(self._name_of(module))
 
-    def leave(self, module: nn.Module, args: Any, *rest: Any) -> None:
-        """After a failed call, torch passes no keywords."""
-        layer, api = self._running.pop()
-        if api and len(rest) == 2:
-            self._report(api, layer, Call(args, rest[0]), module)
+    def leave(self, *_: Any) -> None:
+        self._layers.pop()
 
-    @property
-    def _layer(self) -> str:
-        return self._running[-1][0] if self._running else ""
+    def forward_of(self, api: PythonApi) -> Callable[..., Any]:
+        """A hook would miss `super().forward(x)` and `layer.forward(x)`."""
+        forward = api.target.forward  # type: ignore[attr-defined]
+
+        @wraps(forward)
+        def watched(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+            if self._is_muted or _has_own_parts(module):
+                return forward(module, *args, **kwargs)
+            with self._muted():
+                result = forward(module, *args, **kwargs)
+                options, call = options_of_instance(module, api), Call(args, kwargs)
+                self._see(Seen(self._name_of(module), api, call, options, module.training))
+            return result
+
+        return watched
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if api := _by_target().get(id(func)):
-            self._report(api, self._layer, Call(tuple(args), kwargs or {}), None)
+        if not self._is_muted and (api := _by_target().get(id(func))):
+            with self._muted():
+                self._see(Seen(self._name_of(None), api, Call(tuple(args), kwargs or {})))
         return result
 
 
@@ -90,15 +113,16 @@ class _Watcher(TorchFunctionMode):
 def watching(see: Callable[[Seen], None]) -> Iterator[None]:
     """`see` gets each call once it has returned."""
     watcher = _Watcher(see)
-    with (
-        hooks.register_module_forward_pre_hook(watcher.enter),
-        hooks.register_module_forward_hook(
-            watcher.leave, with_kwargs=True, always_call=True
-        ) as last,
-        watcher,
-    ):
-        try:
-            yield
-        finally:
-            # Its handle forgets this, and torch would go on taking the slow path of every call.
-            hooks._global_forward_hooks_with_kwargs.pop(last.id, None)
+    # All are made first, or a class that inherits its `forward` would get another's wrapper.
+    forwards = {
+        api.target: watcher.forward_of(api)
+        for api in _by_target().values()
+        if api.is_module and api.target not in _WRITTEN_OUT
+    }
+    with ExitStack() as stack:
+        for kind, forward in forwards.items():
+            stack.enter_context(patch.object(kind, "forward", forward))
+        stack.enter_context(hooks.register_module_forward_pre_hook(watcher.enter))
+        stack.enter_context(hooks.register_module_forward_hook(watcher.leave, always_call=True))
+        stack.enter_context(watcher)
+        yield

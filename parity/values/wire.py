@@ -199,7 +199,7 @@ class Arguments:
         if case.port:
             head |= {"folder": str(case.port.folder), "spool": spool.folder()}
         if probe := trial.probe:
-            head |= {"is_probe": True, "cotangents": probe.cotangents}
+            head |= {"is_probe": True, "is_poisoned": True, "cotangents": probe.cotangents}
             head |= {"twice": True} if probe.is_second_order else {}
         if case.project.cuda_files:
             head["lends_device_memory"] = True

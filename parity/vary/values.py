@@ -12,6 +12,7 @@ from torch import Tensor
 
 from parity.model.calls import Call
 from parity.values.snapshot import dtype_name
+from parity.vary.sizes import Accepts
 from parity.vary.variation import (
     MOST_TENSORS,
     Variation,
@@ -24,6 +25,7 @@ from parity.vary.variation import (
 
 _DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 _FACTORS = (1e2, 1e4, 1e-3, 1e-8)
+_SIGNED, _NO_INDEX = (torch.int8, torch.int16, torch.int32, torch.int64), 30_000
 
 
 def _with(value: float, where: Callable[[int, int], slice], tensor: Tensor) -> Tensor:
@@ -56,6 +58,7 @@ def _of_floats(number: int, name: str) -> Iterator[Variation]:
         yield varied(f"{{}} times {factor:g}", partial(torch.mul, other=factor))
     # Rounding then makes neighbours equal.
     yield varied("{} plus 1000", partial(torch.add, other=1000), has_kinks=True)
+    yield varied("{} minus 1000", partial(torch.sub, other=1000), has_kinks=True)
     yield varied("{} negated", torch.neg)
     yield varied("zeros in {}", partial(_with, 0, lambda *_: slice(0, None, 3)), has_kinks=True)
     yield varied("{} all zeros", torch.zeros_like, has_kinks=True)
@@ -72,7 +75,18 @@ def _zeroing(place: int, call: Call) -> Call:
     return with_leaf(call, place, 0.0)
 
 
-def values(call: Call, names: Sequence[str]) -> Iterator[Variation]:
+def _has_only_integer_data(call: Call, accepts: Accepts) -> bool:
+    """Beside a float tensor, or where a large value is refused, they are indices or lengths."""
+    tensors = tensors_of(call)
+    if not tensors or any(tensor.dtype not in _SIGNED for tensor in tensors):
+        return False
+    larger = changing(0, lambda t: torch.full_like(t, min(_NO_INDEX, torch.iinfo(t.dtype).max)))
+    return accepts(larger(call))
+
+
+def values(call: Call, names: Sequence[str], accepts: Accepts) -> Iterator[Variation]:
+    if _has_only_integer_data(call, accepts):
+        yield Variation(f"{names[0]} negated", changing(0, torch.neg))
     for number, tensor in enumerate(tensors_of(call)[:MOST_TENSORS]):
         if is_real_valued(tensor):
             yield from _of_floats(number, names[number])

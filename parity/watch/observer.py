@@ -138,6 +138,10 @@ class Observer:
         yield self._trees[project]
         if target:
             yield self._tree(target.source_folder)
+            # Its libraries are products of this run, though we have only read them.
+            for path in map(str, (*project.libraries, *extension.inputs)):
+                if path.startswith(made):
+                    self._note(f"w{path}")
         if extension.errors or extension.shared_error:  # so nothing says what the compiler read
             files = (*project.files, *project.cuda_files)
             libraries = (library for library in project.libraries if isinstance(library, Path))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import nn
-from torch.jit._script import script  # which torch 2.16 no longer exports
+from torch.jit._script import RecursiveScriptModule, script  # which torch 2.16 no longer exports
 
 from parity.apis.driver import helper, script_call
 from parity.apis.use import UseDriver
@@ -21,7 +21,7 @@ _DTYPES = [torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex
 
 def saved(value: Any) -> torch.Tensor:
     file = io.BytesIO()
-    if isinstance(value, torch.jit.RecursiveScriptModule):
+    if isinstance(value, RecursiveScriptModule):
         file.write(value.save_to_buffer())
     else:
         torch.save(value, file)
