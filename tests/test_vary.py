@@ -275,12 +275,12 @@ def test_a_float_argument_is_tried_at_zero():
 @pytest.mark.parametrize(("extra", "status"), [(0, "agree"), (1, "differ")])
 def test_a_long_bag_is_a_long_sum(extra, status):
     def port(table, indices):
-        return (table[indices].double().sum(0, True) / (len(indices) + extra)).float()
+        return (table[indices].double().sum(0, True) / (len(indices) + 20 * extra)).float()
 
     def original(table, indices):
         return F.embedding_bag(indices, table, torch.tensor([0]))
 
-    assert checked(original, port, x, torch.arange(2000) % 4, vary=False).status == status
+    assert checked(original, port, x, torch.arange(20_000) % 4, vary=False).status == status
 
 
 def test_new_memory_times_zero_is_not_zero():

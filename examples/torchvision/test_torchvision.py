@@ -15,7 +15,7 @@ images = torch.randn(2, 3, 11, 13)
 
 CASES = {
     "nms": (boxes, torch.rand(12), 0.3),
-    "roi_align": (images, regions, 7, 1.0, 6, True),
+    "roi_align": (images, regions, 7, 1.0, 4, True),
     "deform_conv2d": (images, torch.randn(2, 8, 10, 12), torch.randn(5, 3, 2, 2), torch.randn(5)),
 }
 EXPECTED = {

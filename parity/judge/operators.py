@@ -33,6 +33,7 @@ _CANCELLING = re.compile(
 )
 _WITHIN_ONE = {"sigmoid", "hardsigmoid", "tanh", "softmax", "safe_softmax", "sin", "cos", "erf"}
 _PRODUCT = re.compile(r"(add|badd)?b?m[mv]|v?dot")
+_ONE_BY_ONE = re.compile(r"embedding_(bag.*|dense_backward)|(index|scatter)_add")
 _ALONG_A_DIMENSION = re.compile(r".*softmax.*|cum(sum|prod)|logcumsumexp")
 
 
@@ -81,6 +82,11 @@ class Operator:
     def takes_probabilities(self) -> bool:
         """As its first two arguments. An accelerator asserts that."""
         return self.name == "binary_cross_entropy"
+
+    @property
+    def adds_one_by_one(self) -> bool:
+        """Where terms repeat, its own error then grows faster than the root of their number."""
+        return bool(_ONE_BY_ONE.fullmatch(self.name))
 
     @property
     def is_matrix_product(self) -> bool:

@@ -234,7 +234,8 @@ class RandomRounding(Watcher):
         terms, size = self._terms(run, min(t.numel() or 1 for t in rounded)), rounded[0].numel()
         # The dtype decides what is drawn, and the size of a kernel's workspace, which is in bytes.
         is_bound = op.is_random or any(tensor.dtype == torch.uint8 for tensor in inputs)
-        wider = {} if is_bound else _WIDEST if op.is_basic and size < _HUGE else _WIDER
+        needs_exact = (op.is_basic or op.adds_one_by_one) and size < _HUGE
+        wider = {} if is_bound else _WIDEST if needs_exact else _WIDER
         exacts, has_moved_inputs = results, False
         if op.is_repeatable and (rounded[0].dtype in wider or not op.is_basic):
             # A norm's sum moves its result, but not each input on its own.
