@@ -71,7 +71,7 @@ class Example:
             self.causes,
             _ASPECTS.index(self.difference.aspect) + ("state" in self.mismatch.path),
             _is_hard_to_see(self.mismatch),
-            size,
+            size + len(self.difference.call) // 4,  # which counts the items of lists too
         )
 
 

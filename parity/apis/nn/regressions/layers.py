@@ -90,6 +90,7 @@ suite.layer(nn.AdaptiveLogSoftmaxWithLoss, 4, 3, [1, 2], dtype=float64)(ones(1, 
 
 # linear-bias-dtype-check
 suite.call(F.linear, ones(1, 1, 1), ones(1), ones(1))
+# linear-widening-bias
 suite.call(F.linear, ones(1), ones(2, 1), ones(1, 2))
 
 # lstm-packed-state-shape
