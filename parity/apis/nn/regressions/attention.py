@@ -182,6 +182,9 @@ inputs = [*copies(ones(1, 2, 2), 2), torch.linspace(-1, 2, 4).view(1, 2, 2)]
 biases = {"in_proj_bias": ones(5), "bias_k": ones(2), "bias_v": ones(2)}
 # attention-negative-dropout
 functional(*inputs, **biases, dropout_p=3.0, training=False)
+# attention-bias-size-check
+separate = {f"{name}_proj_weight": ones(2, 2) for name in "qkv"}
+functional(*inputs, in_proj_bias=ones(5), use_separate_proj_weight=True, **separate)
 # linear-bias-dtype-check
 functional(*inputs, **biases, dropout_p=0.5, out_proj_bias=tensor([False]))
 
