@@ -107,7 +107,7 @@ class Prober:
         work = Work(self._most_work if variation.start else math.inf)
 
         def asked() -> bool:
-            seen = self._python_alone(call, work)
+            seen = self._python_alone(call, work if is_odd or variation.start else None)
             if seen and variation.is_batch and not is_taken_for_a_batch(seen, self.python):
                 return False
             if work.is_undefined and not self._own_work.is_undefined:
