@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import glob
 import re
 import signal
@@ -129,6 +130,7 @@ class Watcher:
             if not report.sets_variables:
                 self.process.preload(report.modules)
             self._imports = {p: _import_lines(p) for p in report.read if p.endswith(".py")}
+            gc.collect()  # a report is large, but too few objects to set the collector off
             changed = self._wait()
             _say(f"{_names(changed)} changed")
             self._take(changed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import warnings
 from collections.abc import Mapping
@@ -29,6 +30,7 @@ def _serve(task: Request | list[str]) -> list[Report | Death]:
     """In a list, or the death of a run would be taken for this process's own."""
     if isinstance(task, Request):
         return [in_fork(lambda: _run(task))]
+    gc.collect()  # or the last report, which a traceback holds, would be frozen too
     with long_lived(), warnings.catch_warnings(record=True):
         for name in task:
             with suppress(Exception):  # the run then imports it, and shows why it fails
