@@ -20,7 +20,7 @@ def is_strategy(inputs: Any) -> bool:
     return bool(strategies and isinstance(inputs, strategies.SearchStrategy))
 
 
-def search_settings(examples: int, *phases: str) -> Any:
+def _search_settings(examples: int, *phases: str) -> Any:
     import hypothesis
 
     return hypothesis.settings(
@@ -38,7 +38,7 @@ def _drawn(strategy: Any) -> list[Any]:
 
     items = []
 
-    @search_settings(_DRAWN_CALLS, "generate")  # type: ignore[untyped-decorator]
+    @_search_settings(_DRAWN_CALLS, "generate")  # type: ignore[untyped-decorator]
     @hypothesis.seed(0)
     @hypothesis.given(strategy)
     def draw(item: Any) -> None:
@@ -56,7 +56,7 @@ def simplest(strategy: Any, condition: Callable[[Any], bool]) -> Any:
         return hypothesis.find(
             strategy,
             condition,
-            settings=search_settings(_DRAWN_CALLS, "generate", "shrink"),
+            settings=_search_settings(_DRAWN_CALLS, "generate", "shrink"),
             random=Random(0),
         )
     return None

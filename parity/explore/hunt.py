@@ -7,16 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
-
-import hypothesis
-from hypothesis import strategies
+from random import Random
 
 from parity.apis.checkable import BadSignature, Checkable
 from parity.apis.nn.adapter import Adapter
 from parity.apis.scripted import Scripted
 from parity.apis.survey import as_drawn
-from parity.declare.inputs import search_settings
 from parity.explore.edits import calls_of, fingerprint
 from parity.explore.mutations import Draw, Mutator
 from parity.explore.paste import case_text, sample_in
@@ -35,10 +31,6 @@ from parity.values.seeding import seed_of
 
 _WAVES, _SECONDS_A_WAVE, _TRIES_A_DRAW = 4, 20, 4
 _SHRINKS_OF_A_SYMPTOM = 2  # in one job
-
-
-class _Enough(BaseException):
-    """Ends a run of Hypothesis, which takes an Exception for a failure."""
 
 
 @dataclass(frozen=True)
@@ -90,9 +82,6 @@ def _family(label: str) -> str:
     return re.sub(r"\dd|_with_indices|_", "", label.rpartition("::")[2].lower())
 
 
-_index_below = cache(lambda count: strategies.integers(0, count - 1))
-
-
 class Hunter:
     """Serves the jobs of one API in one process."""
 
@@ -111,21 +100,8 @@ class Hunter:
     ) -> list[Draw]:
         """Passes over those that were `seen`, and so gives fewer if the API has few."""
         draws: list[Draw] = []
-
-        @search_settings(_TRIES_A_DRAW * count, "generate")  # type: ignore[untyped-decorator]
-        @hypothesis.seed(seed)
-        @hypothesis.given(strategies.data())
-        def draw(data: strategies.DataObject) -> None:
-            turn = seed
-
-            def choose(items: Sequence[object]) -> object:
-                # Hypothesis fills the tail of most examples with zeros. Turning each choice by
-                # those before it makes that tail as varied as the rest.
-                nonlocal turn
-                index = data.draw(_index_below(len(items)))
-                before, turn = turn, seed_of(f"{index} {turn}") >> 8
-                return items[(index + before) % len(items)]
-
+        choose = Random(seed).choice
+        for _ in range(_TRIES_A_DRAW * count):
             if self._mutator:
                 drawn = self._mutator.draw(choose, valid, valid_share)
             else:
@@ -135,10 +111,7 @@ class Hunter:
                 seen.add(key)
                 draws.append(drawn)
             if len(draws) == count:
-                raise _Enough
-
-        with suppress(_Enough):
-            draw()
+                break
         return draws
 
     def _judged(self, rig: Rig, samples: Sequence[Sample], first_seed: int) -> list[_Verdict]:

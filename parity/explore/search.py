@@ -18,7 +18,6 @@ from random import Random
 from typing import TextIO
 
 import torch
-from hypothesis.configuration import set_hypothesis_home_dir
 
 from parity.apis.catalogue import catalogue, test_name
 from parity.compiler.build import build
@@ -207,7 +206,6 @@ def explore(
     if extension.errors or not extension.library:
         problem = extension.shared_error or next(iter(extension.errors.values()))
         raise ParityError(f"An adapter does not build: {problem.splitlines()[0]}")
-    set_hypothesis_home_dir(cache.root / "hypothesis")
 
     new_worker = partial(Worker, extension.library, toolchain.torch_lib, device, 1)
     own_rig = functools.cache(lambda: Rig(Spare(), new_worker()))

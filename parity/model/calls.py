@@ -27,7 +27,7 @@ class Sample:
         return replace(self, call=given) if part == "call" else replace(self, construction=given)
 
 
-# Picks one of the items: Hypothesis does in a search, and a seeded generator in the suite.
+# Picks one of the items, as a seeded generator does.
 Choose = Callable[[Sequence[Any]], Any]
 
 

@@ -35,7 +35,7 @@ from parity.system.forks import Death, Spent
 from parity.system.machine import cores
 from parity.system.toolchain import Toolchain
 
-_WORTH_MORE_WORKERS, _MOST_WORKERS = 100, 4  # cases with generated adapters; processes
+_WORTH_MORE_WORKERS, _MOST_WORKERS = 100, 4  # bundled cases; processes
 # What an original may raise to end its test. They cannot be pickled, so they travel by number.
 _ENDINGS = pytest.skip.Exception, pytest.xfail.Exception, pytest.fail.Exception
 _OF_NO_API = "self_check", "workaround"
@@ -193,7 +193,7 @@ class Checker:
             count = 0
         # The Python side bounds a long run. Only our own cases are known to bear any order.
         elif (
-            sources["derived"] >= _WORTH_MORE_WORKERS
+            sources["derived"] + sources["dicts"] >= _WORTH_MORE_WORKERS
             and not sources["user"]
             and not hasattr(self._config, "workerinput")
         ):

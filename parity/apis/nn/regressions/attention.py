@@ -195,3 +195,10 @@ Decoder(layer)(x, x)
 suite.object("TransformerDecoderLayer", 4, 1, 2, dropout=0.0, activation=nn.GELU())(
     "clone", ("forward", x, x)
 )
+
+# attention-nan-scores
+functional(x4, x4, x4, in_proj_bias=tensor([nan] + [1.0] * 11), need_weights=False)
+
+# attention-broadcast-bias
+x = tensor([[[nan, 0.0, 0.0, 0.0]]])
+functional(x, x, x, in_proj_bias=ones(1))
