@@ -75,7 +75,8 @@ class _Verdict:
 
     @property
     def new(self) -> list[Difference]:
-        return [difference for difference in self.tally.differences if not difference.cause]
+        """A draw for which Python has no memory says nothing of libtorch."""
+        return [d for d in self.tally.differences if not d.cause and d.side != "Python"]
 
 
 def _family(label: str) -> str:
