@@ -76,7 +76,11 @@ class _Verdict:
     @property
     def new(self) -> list[Difference]:
         """A draw for which Python has no memory says nothing of libtorch."""
-        return [d for d in self.tally.differences if not d.cause and d.side != "Python"]
+        return [
+            d
+            for d in self.tally.differences
+            if not d.cause and not (d.is_fatal and d.side == "Python")
+        ]
 
 
 def _family(label: str) -> str:
