@@ -319,3 +319,35 @@ def test_a_cast_that_is_undefined_in_the_original_is_dropped():
         return python(x.nan_to_num(-128))
 
     assert checked(python, port, x, vary="values").status == "agree"
+
+
+def quantizer(limit, dim, rounded=torch.round, scaled=lambda x, top, limit: x / (top / limit)):
+    def quantize(x):
+        top = x.abs().amax(dim, True).clamp_min(1e-20)
+        return rounded(scaled(x, top, limit)).to(torch.int16)
+
+    return quantize
+
+
+def half_away(x):
+    return (x + 0.5 * x.sign()).trunc()
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("limit", [127, 7, 8])
+def test_a_quantizers_tie_rule_is_found(limit, dim):
+    # Its largest value is one at which plain halves give no tie.
+    blocks = torch.rand(8, 16, generator=torch.Generator().manual_seed(1))
+    blocks[0], blocks[:, 0] = 1.3, 1.3
+    python = quantizer(limit, dim)
+    result = checked(python, quantizer(limit, dim, half_away), blocks, vary="values")
+    assert result.status == "differ"
+    assert f"halves beside -{limit}" in result.differences[0].variation
+
+
+@pytest.mark.parametrize("limit", [127, 7])
+def test_a_quantizer_may_multiply_by_the_inverse_of_its_scale(limit):
+    blocks = torch.randn(8, 32, generator=torch.Generator().manual_seed(0))
+    port = quantizer(limit, 1, scaled=lambda x, top, limit: x * (limit / top))
+    result = checked(quantizer(limit, 1), port, blocks, vary=["values", "size"])
+    assert result.status == "agree", result.differences

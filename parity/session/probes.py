@@ -14,6 +14,7 @@ import psutil
 
 from parity.judge.doubt import plainly
 from parity.judge.memory import compare_places
+from parity.judge.random_rounding import RandomRounding
 from parity.model.calls import Call
 from parity.model.case import Case, Probe, Trial
 from parity.model.errors import ParityError, WorkerLost
@@ -27,8 +28,9 @@ from parity.system.forks import in_fork
 from parity.values.snapshot import Snapshot
 from parity.values.wire import Arguments
 from parity.vary.batches import is_taken_for_a_batch
+from parity.vary.boundaries import RUNS
 from parity.vary.kinks import neighbours
-from parity.vary.leniency import Nearby, real_mismatches, stays_in_range
+from parity.vary.leniency import Reruns, real_mismatches, stays_in_range
 from parity.vary.variation import Variation, tensors_of
 from parity.vary.work import Work
 
@@ -142,8 +144,13 @@ class Prober:
         taken = [seen for seen in found if seen and not seen.raised]
         return taken if len(taken) == len(found) else []
 
+    def _rounded(self, trial: Trial) -> Iterator[Observation]:
+        replay = Replayer(self._case, trial, self._backend.device)
+        for seed in range(RUNS):
+            yield from dict(replay([0], RandomRounding(seed).around, backward=False)).values()
+
     def run(
-        self, trial: Trial, variation: Variation, compares_places: bool, nearby: Nearby = list
+        self, trial: Trial, variation: Variation, compares_places: bool, reruns: Reruns
     ) -> Probed:
         probed = Probed(trial)
         try:
@@ -161,7 +168,7 @@ class Prober:
             had_backward = not (outcome.python.raised or self.cpp.backward_error)
             refusal = cpp.absent or cpp.error or (had_backward and cpp.backward_error)
             probed.refusal = probed.refusal or first_line(refusal or "")[:200]
-            outcome.mismatches = real_mismatches(outcome, variation, nearby)
+            outcome.mismatches = real_mismatches(outcome, variation, reruns)
             if compares_places and not outcome.mismatches:
                 labels = Arguments(trial, outcome.step).labels
                 for found, harms in compare_places(outcome.python, cpp, labels, outcome.index > 0):
@@ -172,8 +179,9 @@ class Prober:
 
     def vary(self, call: Call, variation: Variation, compares_places: bool) -> Probed:
         trial = self._trial_of(call, Probe(variation.cotangents))
-        return self.run(trial, variation, compares_places, cache(partial(self._nearby, call)))
+        reruns = Reruns(cache(partial(self._nearby, call)), partial(self._rounded, trial))
+        return self.run(trial, variation, compares_places, reruns)
 
     def again(self, times: int, compares_places: bool = False, twice: bool = False) -> Probed:
         trial = replace(self._trial, steps=(self.step,) * times, probe=Probe(is_second_order=twice))
-        return self.run(trial, Variation(""), compares_places)
+        return self.run(trial, Variation(""), compares_places, Reruns())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,11 +13,19 @@ from parity.model.mismatch import Mismatch, OneSided, Raised, Unequal
 from parity.model.observation import Observation, Outcome
 from parity.values.snapshot import Array, Snapshot
 from parity.values.tensors import leaves_in
+from parity.vary.boundaries import is_reached_by_rounding
 from parity.vary.kinks import is_beyond_any_kink
 from parity.vary.variation import Variation
 
 _UNDERFLOW = 1e-30
-Nearby = Callable[[], Sequence[Observation]]  # Python's, at the neighbours of the call
+
+
+@dataclass(frozen=True)
+class Reruns:
+    """More of Python's observations of a derived call, made only when they are asked for."""
+
+    nearby: Callable[[], Sequence[Observation]] = list  # at the neighbours of the call
+    rounded: Callable[[], Iterable[Observation]] = list  # under random rounding
 
 
 def _parts(value: object) -> list[Array]:
@@ -50,7 +59,7 @@ def _is_negligible(python: object, cpp: object, is_gradient: bool) -> bool:
 
 
 def _counts(
-    mismatch: Mismatch, outcome: Outcome, variation: Variation, has_tie: bool, nearby: Nearby
+    mismatch: Mismatch, outcome: Outcome, variation: Variation, has_tie: bool, reruns: Reruns
 ) -> bool:
     assert outcome.cpp
     if isinstance(mismatch.fact, Raised):  # Python refuses the backward pass, or C++ says no
@@ -66,7 +75,7 @@ def _counts(
         if has_tie or variation.is_coarse:
             return False
         if variation.has_kinks and not is_beyond_any_kink(
-            python, cpp, [seen.at(mismatch.path) for seen in nearby()]
+            python, cpp, [seen.at(mismatch.path) for seen in reruns.nearby()]
         ):
             return False
         if isinstance(mismatch.fact, OneSided):
@@ -74,6 +83,9 @@ def _counts(
     is_integer = isinstance(python, Snapshot) and not python.dtype.is_floating_point
     if mismatch.is_tie or (variation.is_coarse and (is_integer or _is_other_length(mismatch))):
         return False
+    if isinstance(python, Snapshot) and is_integer:
+        runs = (seen.at(mismatch.path) for seen in reruns.rounded())
+        return not is_reached_by_rounding(python, cpp, runs)
     return not _is_negligible(python, cpp, mismatch.is_of_gradient)
 
 
@@ -87,6 +99,6 @@ def _is_other_length(mismatch: Mismatch) -> bool:
     )
 
 
-def real_mismatches(outcome: Outcome, variation: Variation, nearby: Nearby) -> list[Mismatch]:
+def real_mismatches(outcome: Outcome, variation: Variation, reruns: Reruns) -> list[Mismatch]:
     has_tie = any(mismatch.is_tie for mismatch in outcome.mismatches)
-    return [m for m in outcome.mismatches if _counts(m, outcome, variation, has_tie, nearby)]
+    return [m for m in outcome.mismatches if _counts(m, outcome, variation, has_tie, reruns)]

@@ -25,6 +25,7 @@ from parity.vary.variation import (
 
 _DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 _FACTORS = (1e2, 1e4, 1e-3, 1e-8)
+_QUANTIZED_LIMITS = (127, 7, 8)
 _SIGNED, _NO_INDEX = (torch.int8, torch.int16, torch.int32, torch.int64), 30_000
 
 
@@ -46,6 +47,15 @@ def _tied(tensor: Tensor) -> Tensor:
     return (tensor / step).round() * step
 
 
+def _halves_beside(limit: int, tensor: Tensor) -> Tensor:
+    """A quantizer with that limit gets a scale of 1 in every block, so its ties are exact.
+
+    Larger halves would give other quantizers inexact ties, which right programs round either way.
+    """
+    pattern = tensor.new_tensor([-limit, 0.5, -2.5, 1.5, -0.5, 2.5, -1.5])
+    return pattern[torch.arange(tensor.numel()) % len(pattern)].reshape(tensor.shape)
+
+
 def _first_everywhere(tensor: Tensor) -> Tensor:
     return tensor.flatten()[:1].expand(tensor.numel()).reshape(tensor.shape).clone()
 
@@ -63,6 +73,9 @@ def _of_floats(number: int, name: str) -> Iterator[Variation]:
     yield varied("zeros in {}", partial(_with, 0, lambda *_: slice(0, None, 3)), has_kinks=True)
     yield varied("{} all zeros", torch.zeros_like, has_kinks=True)
     yield varied("ties in {}", _tied, has_kinks=True)
+    for limit in _QUANTIZED_LIMITS:
+        halves = partial(_halves_beside, limit)
+        yield varied(f"halves beside -{limit} in {{}}", halves, has_kinks=True)
     yield varied("{} all equal", _first_everywhere, has_kinks=True)
     yield varied("a NaN in {}", partial(_with, math.nan, _one), has_nan=True)
     for value in (math.inf, -math.inf):
