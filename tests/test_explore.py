@@ -9,7 +9,9 @@ import pytest
 import torch
 
 from parity.apis.catalogue import find_checkable
+from parity.apis.nn.adapter import Adapter
 from parity.explore.edits import fingerprint, tensors_of
+from parity.explore.hunt import Hunter
 from parity.explore.paste import IMPORTS, case_text, sample_in
 from parity.explore.preconditions import is_defined
 from parity.explore.search import labels_of
@@ -145,3 +147,9 @@ def test_a_printed_tensor_keeps_its_values_layout_and_identity():
     assert read.call.args[0] is read.call.args[1]
     for ours, theirs in zip(tensors_of(given), tensors_of(read), strict=True):
         assert (Snapshot.of(ours), ours.stride()) == (Snapshot.of(theirs), theirs.stride())
+
+
+def test_an_api_that_is_searched_alone_has_the_adapter_of_its_default():
+    layer, relu = map(find_checkable, ["torch::nn::TransformerEncoderLayer", "F::relu"])
+    fresh = Adapter(layer.api)
+    assert relu.entry in Hunter(fresh, lambda *_: None).case.helpers

@@ -162,6 +162,8 @@ class Mutator:
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
         self._options = list(options_in(adapter.pairing))
+        for option in self._options:  # a draw may spell out a default such as F.relu
+            adapter.nested(option.binder.defaults.get(option.name))
         groups = [self._usable(samples) for samples in base_samples(adapter)]
         self._groups = [group for group in groups if group]
 

@@ -85,7 +85,8 @@ class Adapter(Checkable):
         types = (text for binder in self.pairing.binders for text in binder.cpp_types.values())
         return any(map(_TAKES_OBJECTS.search, types))
 
-    def _nested(self, value: Any) -> Any:
+    def nested(self, value: Any) -> Any:
+        """A function or module that is given as an option, whose entry joins the helpers."""
         if not callable(value) or isinstance(value, torch.Tensor):
             return value
         is_instance = isinstance(value, nn.Module)
@@ -97,15 +98,15 @@ class Adapter(Checkable):
         inner = Adapter(api)
         binder = inner.pairing.binders[0]
         options = options_of(value) if is_instance else given.kwargs
-        options = {name: inner._nested(option) for name, option in options.items()}
+        options = {name: inner.nested(option) for name, option in options.items()}
         step = Step(kwargs=options, cpp_values=binder.cpp_values(options, None))
         self.helpers |= {inner.entry: None, **inner.helpers}
         parameters = tuple(p.name for p in inner.pairing.cpp.methods[""].values)
         return Nested(api.target, is_instance, step, inner.entry, parameters)
 
     def _bind(self, binder: Binder, call: Call) -> Step:
-        args = tuple(map(self._nested, call.args))
-        kwargs = {name: self._nested(value) for name, value in call.kwargs.items()}
+        args = tuple(map(self.nested, call.args))
+        kwargs = {name: self.nested(value) for name, value in call.kwargs.items()}
         step = bind(binder.python, self.api.python_name, Call(args, kwargs))
         for name, value in step.named_arguments().items():
             if name in spelling.ON_THE_CPU and isinstance(value, torch.Tensor):
