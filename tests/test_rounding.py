@@ -338,3 +338,18 @@ def test_a_sharp_softmax_may_be_computed_from_its_logsumexp(factor, status):
         return (x - x.logsumexp(-1, True)).exp().detach() * factor
 
     assert function(lambda x: x.softmax(-1).detach(), port, scores).status == status
+
+
+@pytest.mark.parametrize(("scale", "status"), [(0.5, "agree"), (0.6, "differ")])
+def test_attention_may_be_written_out_in_16_bits(scale, status):
+    """With equal values, the scores' gradient cancels. Python computes it in float32."""
+    query, key = randn(2, 6, 5, 4, dtype=torch.bfloat16)
+    equal = randn(6, 1, 4, dtype=torch.bfloat16, seed=1).repeat(1, 5, 1)
+    other = randn(6, 5, 4, dtype=torch.bfloat16, seed=2)
+
+    def port(query, key, value):
+        return (query @ key.mT * scale).softmax(-1) @ value
+
+    inputs = [(query, key, equal), (query, key, other)]
+    result = judged("function", F.scaled_dot_product_attention, port, inputs=inputs)
+    assert result.status == status

@@ -114,6 +114,17 @@ class RandomRounding(Watcher):
         self._weights = WeakIdKeyDictionary() if index == CONSTRUCTION else None
         return self
 
+    def __enter__(self) -> RandomRounding:
+        """Unfused attention widens 16 bits to 32, which a port that writes it out does not."""
+        self._was_narrow = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)  # on every device
+        super().__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(self._was_narrow)
+        super().__exit__(*error)
+
     def _noise(self, like: Tensor) -> Tensor:
         """Uniform within a half of zero. Overlapping strides make a large one for nothing."""
         shape, strides = like.shape, None
