@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from parity.values.snapshot import Snapshot
 
-RUNS = 24  # each of which pushes such an integer over with a chance of a third or more
+RUNS = 24  # since one run pushes such an integer over only by chance
 
 
 def is_reached_by_rounding(python: Snapshot, cpp: object, runs: Iterable[object]) -> bool:

@@ -83,7 +83,7 @@ def _counts(
     is_integer = isinstance(python, Snapshot) and not python.dtype.is_floating_point
     if mismatch.is_tie or (variation.is_coarse and (is_integer or _is_other_length(mismatch))):
         return False
-    if isinstance(python, Snapshot) and is_integer:
+    if isinstance(python, Snapshot) and is_integer and not python.dtype.is_complex:
         runs = (seen.at(mismatch.path) for seen in reruns.rounded())
         return not is_reached_by_rounding(python, cpp, runs)
     return not _is_negligible(python, cpp, mismatch.is_of_gradient)
