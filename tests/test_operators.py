@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from torch.utils.cpp_extension import include_paths
 
-RIGHT = """archived shared
+RIGHT = """archived shared complex
 unvaried varied cube for_inference by_name half scripted expression scripted_original frozen"""
 OF_LAYOUT = {
     "data_ptr": "values differ",
@@ -15,6 +15,7 @@ OF_LAYOUT = {
     "scratch": "shares memory with the result of the call before",
 }
 WRONG = {
+    "complex": "values differ",
     "dangling": "values differ",
     "undefined": "requires a gradient but gives none",
     "no_autograd": "requires a gradient but gives none",

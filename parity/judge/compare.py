@@ -47,7 +47,7 @@ def is_vector(value: Any) -> bool:
     )
 
 
-def _widened(elements: Array) -> Array:
+def widened(elements: Array) -> Array:
     return elements.astype(np.complex128 if elements.dtype.kind == "c" else np.float64)
 
 
@@ -80,8 +80,8 @@ def errors_between(python: Array, cpp: Array) -> Array:
 
 @np.errstate(all="ignore")
 def _beyond(python: Array, cpp: Array, tolerances: tuple[float, float]) -> Array:
-    errors = errors_between(_widened(python), _widened(cpp))
-    beyond: Array = (errors > tolerances[1] + tolerances[0] * abs(_widened(python))) | (
+    errors = errors_between(widened(python), widened(cpp))
+    beyond: Array = (errors > tolerances[1] + tolerances[0] * abs(widened(python))) | (
         errors == np.inf
     )
     return beyond
@@ -93,7 +93,7 @@ def values_in(parts: Iterable[tuple[Array, Array, Array]], shape: tuple[int, ...
     for python, cpp, is_wrong in parts:
         if len(places := np.flatnonzero(is_wrong)):
             count += len(places)
-            errors = errors_between(_widened(python[places]), _widened(cpp[places]))
+            errors = errors_between(widened(python[places]), widened(cpp[places]))
             if errors.max() > largest:
                 largest, at = errors.max(), int(places[errors.argmax()])
                 is_double = python.dtype in (np.float64, np.complex128)

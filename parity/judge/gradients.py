@@ -3,10 +3,12 @@
 import re
 from dataclasses import replace
 
+import torch
+
 from parity.model.mismatch import Mismatch, OneSided
 from parity.model.observation import Observation, Outcome
 from parity.values.snapshot import Snapshot
-from parity.values.tensors import leaves_in
+from parity.values.tensors import is_inexact, leaves_in
 
 _NEAR = 0.05  # as a share of a value
 _NO_DERIVATIVE = re.compile("derivative for .* is not implemented|no autograd formula")
@@ -57,9 +59,10 @@ def excuse_no_gradients(outcome: Outcome) -> None:
 
 
 def _are_near(python: Snapshot, cpp: Snapshot) -> bool:
-    if python.header != cpp.header or not python.dtype.is_floating_point:
+    if python.header != cpp.header or not is_inexact(python.dtype):
         return python == cpp
-    ours, theirs = (side.tensor().double().nan_to_num() for side in (python, cpp))
+    wide = torch.promote_types(python.dtype, torch.float64)
+    ours, theirs = (side.tensor().to(wide).nan_to_num() for side in (python, cpp))
     return bool((ours - theirs).norm() <= _NEAR * ours.norm())
 
 

@@ -20,7 +20,7 @@ from parity.model.case import Case, Trial
 from parity.model.mismatch import Inexact, Mismatch, Unequal
 from parity.model.observation import CONSTRUCTION, Outcome
 from parity.values.snapshot import Snapshot
-from parity.values.tensors import leaves_in
+from parity.values.tensors import is_inexact, leaves_in
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,12 @@ Claims = Mapping[int, list[_Claim]]  # by the indices of their steps
 def has_float32_inputs(outcome: Outcome) -> bool:
     given = outcome.step.named_arguments() if outcome.step else {}
     return any(
-        tensor.is_floating_point() and tensor.dtype != torch.float64
+        is_inexact(tensor.dtype) and tensor.dtype.to_real() != torch.float64
         for tensor in leaves_in(given, torch.Tensor)
-    ) or any(array.dtype in (np.float16, np.float32) for array in leaves_in(given, np.ndarray))
+    ) or any(
+        array.dtype in (np.float16, np.float32, np.complex64)
+        for array in leaves_in(given, np.ndarray)
+    )
 
 
 def _claim(outcome: Outcome, mismatch: Mismatch, typical: float, is_drawn: bool) -> _Claim:

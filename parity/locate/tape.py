@@ -19,7 +19,7 @@ from parity.locate.sites import LayerCall, Layers, Site, site_of
 from parity.sides.giving import modules_in
 from parity.sides.pairing import named_tensors
 from parity.values.seeding import generator_states, rewound
-from parity.values.tensors import leaves_in, map_leaves, tensors_in
+from parity.values.tensors import is_inexact, leaves_in, map_leaves, tensors_in
 
 # They only copy, pick or convert values.
 _MOVES = re.compile(
@@ -173,7 +173,7 @@ class Tape(TorchFunctionMode):
         if operation:
             node.inputs = list(dict.fromkeys(leaves_in((operation.args, operation.kwargs), Node)))
             node.eps = max((given.eps for given in node.inputs if not given.is_weight), default=0)
-        if tensor.is_floating_point() or tensor.is_complex():
+        if is_inexact(tensor.dtype):
             node.eps = max(node.eps, torch.finfo(tensor.dtype).eps)
         else:
             node.eps = 0

@@ -12,7 +12,7 @@ from parity.model.case import Checks, Excuse, Step, Trial
 from parity.model.observation import Observation, Outcome
 from parity.report.wording import first_line
 from parity.values.snapshot import Snapshot
-from parity.values.tensors import leaves_in
+from parity.values.tensors import is_inexact, leaves_in
 from parity.values.wire import Arguments
 
 # A budget that could hide a fault of this share of a value proves little.
@@ -87,7 +87,7 @@ class Evidence:
                 self._has_floats |= isinstance(leaf, float)
                 values, self._count = [leaf] * (leaf == leaf), self._count + 1
             else:
-                self._has_floats |= leaf.dtype.is_floating_point or leaf.dtype.is_complex
+                self._has_floats |= is_inexact(leaf.dtype)
                 values = []
                 for part in leaf.parts() if len(self._values) < 2 else ():
                     numbers, self._count = part[~np.isnan(part)], self._count + len(part)

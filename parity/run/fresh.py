@@ -9,12 +9,12 @@ import torch
 
 from parity.model.case import Trial
 from parity.values.placement import on_cpu, stays_on_cpu
-from parity.values.tensors import map_leaves, tensors_in
+from parity.values.tensors import is_inexact, map_leaves, tensors_in
 
 
 def _moved(tensor: torch.Tensor, is_first: bool, generator: torch.Generator) -> torch.Tensor:
     """Each stays valid: zeros, signs and the range are kept, and later integers may be lengths."""
-    if tensor.is_floating_point():
+    if is_inexact(tensor.dtype):
         shrink = 1 - 0.3 * torch.rand(tensor.shape, generator=generator).to(tensor)
         moved = tensor.detach() * shrink
     elif is_first and tensor.dim():

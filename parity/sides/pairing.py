@@ -16,6 +16,7 @@ from parity.model.case import Port, Renamed
 from parity.model.errors import CaseError
 from parity.model.mismatch import Mismatch, Remark
 from parity.values.snapshot import dtype_name, dtype_of_code
+from parity.values.tensors import is_inexact
 
 STATISTICS = ("running_mean", "running_var")
 _SHOWN_NAMES = 3
@@ -175,8 +176,11 @@ def _list_unpaired(
 
 def needs_noise(name: str, tensor: torch.Tensor) -> bool:
     is_learned = isinstance(tensor, nn.Parameter) or name.endswith(STATISTICS)
-    has_values = tensor.is_floating_point() and tensor.numel() > 0
-    return is_learned and has_values and bool(torch.eq(*torch.aminmax(tensor.detach())))
+    if not (is_learned and is_inexact(tensor.dtype) and tensor.numel()):
+        return False
+    plain = tensor.detach()
+    parts = (plain.real, plain.imag) if plain.is_complex() else (plain,)
+    return all(torch.eq(*torch.aminmax(part)) for part in parts)
 
 
 def _note_frozen(

@@ -26,7 +26,7 @@ from parity.values.dressing import normalized
 from parity.values.placement import run_on
 from parity.values.seeding import generator_states
 from parity.values.snapshot import Snapshot
-from parity.values.tensors import map_leaves, tensors_in
+from parity.values.tensors import is_inexact, map_leaves, tensors_in
 from parity.values.wire import Arguments
 
 _WEIGHT_NOISE = 0.1
@@ -164,7 +164,7 @@ class PythonSide:
             generator = torch.Generator().manual_seed(self._trial.seed)
             for parameter in self.module.parameters():
                 # An expanded tensor, which an option may have brought, cannot be written to.
-                if parameter.is_floating_point() and 0 not in parameter.stride():
+                if is_inexact(parameter.dtype) and 0 not in parameter.stride():
                     parameter.data.add_(weight_noise(parameter, generator))
         return built
 

@@ -57,8 +57,13 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     return leaves_in(value, torch.Tensor)
 
 
+def is_inexact(dtype: torch.dtype) -> bool:
+    """As in numpy: floating or complex. torch's `is_floating_point` leaves the latter out."""
+    return dtype.is_floating_point or dtype.is_complex
+
+
 def differentiable_in(value: Any) -> tuple[torch.Tensor, ...]:
-    return tuple(t for t in tensors_in(value) if t.is_floating_point() or t.is_complex())
+    return tuple(t for t in tensors_in(value) if is_inexact(t.dtype))
 
 
 def with_fields(record: Any, values: Mapping[str, Any]) -> Any:

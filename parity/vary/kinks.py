@@ -11,14 +11,14 @@ from torch import Tensor
 from parity.judge.compare import errors_between
 from parity.model.calls import Call
 from parity.values.snapshot import Snapshot
-from parity.vary.variation import is_real_valued, with_tensors
+from parity.vary.variation import has_inexact_values, with_tensors
 
 _NUDGE = 1e-4  # of a tensor's largest value, or of 1
 _MARGIN = 100  # since the jumps at many kinks may nearly cancel in a weight's gradient
 
 
 def _nudged(step: float, number: int, tensor: Tensor) -> Tensor:
-    if not is_real_valued(tensor):
+    if not has_inexact_values(tensor):
         return tensor
     noise = 1 + torch.rand(tensor.shape, generator=torch.Generator().manual_seed(number))
     return tensor + step * float(tensor.abs().max().clamp_min(1)) * noise.to(tensor)

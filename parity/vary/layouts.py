@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from parity.model.calls import Call
+from parity.values.tensors import is_inexact
 from parity.vary.variation import MOST_TENSORS, Variation, changing, tensors_of
 
 _OF_GRADIENTS = ("transposed", "sliced", "expanded", "channels-last", "unaligned")
@@ -17,7 +18,7 @@ _ALIGNED = 64  # elements
 def _filler(tensor: Tensor) -> Tensor:
     """For the gaps. It is as valid as the tensor's own values, and differs from them."""
     rolled = tensor.flatten().roll(1).view(tensor.shape)
-    return rolled * 0.75 if tensor.is_floating_point() else rolled
+    return rolled * 0.75 if is_inexact(tensor.dtype) else rolled
 
 
 def _transposed(tensor: Tensor) -> Tensor:
@@ -86,7 +87,7 @@ def layouts(call: Call, names: Sequence[str], has_gradients: bool) -> Iterator[V
         numbers = [n for n, tensor in enumerate(tensors) if _differs(tensor, change(tensor))]
         # Equal rows would not be what the tensor of an index or an offset is meant to hold.
         if change is _expanded:
-            numbers = [n for n in numbers if tensors[n].is_floating_point()]
+            numbers = [n for n in numbers if is_inexact(tensors[n].dtype)]
         for number in numbers:
             make = changing(number, change)
             yield Variation(f"{names[number]} {text}", make, has_kinks=change is _expanded)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from parity.judge.compare import errors_between
+from parity.judge.compare import errors_between, widened
 from parity.model.mismatch import Mismatch, OneSided, Raised, Unequal
 from parity.model.observation import Observation, Outcome
 from parity.values.snapshot import Array, Snapshot
-from parity.values.tensors import leaves_in
+from parity.values.tensors import is_inexact, leaves_in
 from parity.vary.boundaries import is_reached_by_rounding
 from parity.vary.kinks import is_beyond_any_kink
 from parity.vary.variation import Variation
@@ -49,12 +49,13 @@ def _is_negligible(python: object, cpp: object, is_gradient: bool) -> bool:
     """Beside the largest element. A value that saturates loses its digits in any program."""
     if not (isinstance(python, Snapshot) and isinstance(cpp, Snapshot)):
         return False
-    if python.header != cpp.header or not python.dtype.is_floating_point:
+    if python.header != cpp.header or not is_inexact(python.dtype):
         return False
-    ours, info = python.elements().astype(np.float64), torch.finfo(python.dtype)
+    ours, theirs = (widened(side.elements()) for side in (python, cpp))
+    info = torch.finfo(python.dtype)
     largest = abs(ours).max(initial=float(is_gradient), where=np.isfinite(ours))
-    bound = largest * info.eps * (1 if python.dtype.itemsize == 2 else 8)
-    error = errors_between(ours, cpp.elements().astype(np.float64)).max(initial=0)
+    bound = largest * info.eps * (1 if info.bits == 16 else 8)
+    error = errors_between(ours, theirs).max(initial=0)
     return bool(error <= max(bound, _UNDERFLOW, info.tiny))
 
 
@@ -80,10 +81,10 @@ def _counts(
             return False
         if isinstance(mismatch.fact, OneSided):
             return True
-    is_integer = isinstance(python, Snapshot) and not python.dtype.is_floating_point
+    is_integer = isinstance(python, Snapshot) and not is_inexact(python.dtype)
     if mismatch.is_tie or (variation.is_coarse and (is_integer or _is_other_length(mismatch))):
         return False
-    if isinstance(python, Snapshot) and is_integer and not python.dtype.is_complex:
+    if isinstance(python, Snapshot) and is_integer:
         runs = (seen.at(mismatch.path) for seen in reruns.rounded())
         return not is_reached_by_rounding(python, cpp, runs)
     return not _is_negligible(python, cpp, mismatch.is_of_gradient)

@@ -81,7 +81,7 @@ def _tensor(tensor: Tensor) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, Tensor):
         return _tensor(value)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         return f"{_tensor(torch.from_numpy(value.copy('K')))}.numpy()"
     if names := field_names(value):
         fields = ", ".join(f"{name}={_value(getattr(value, name))}" for name in names)

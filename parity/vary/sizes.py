@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from parity.model.calls import Call
-from parity.values.tensors import map_leaves
+from parity.values.tensors import is_inexact, map_leaves
 from parity.vary.variation import Variation, leaves_of, tensors_of, with_leaf, with_tensors
 
 # Small ones, and those around the widths of vector registers and of blocks.
@@ -56,12 +56,12 @@ def stretched(tensor: Tensor, dim: int, size: int) -> Tensor:
     """Its slices repeat, each with a factor of its own, or every value would have ties."""
     old = tensor.shape[dim]
     result = tensor.index_select(dim, torch.arange(size) % old)
-    if size > old and tensor.is_floating_point():
+    if size > old and is_inexact(tensor.dtype):
         factors = 1 - 0.5 * torch.rand(size, generator=torch.Generator().manual_seed(dim))
         factors[:old] = 1
         scaled = (result.transpose(dim, -1) * factors.to(tensor.dtype)).transpose(dim, -1)
         # A whole number among floats is a count or an index.
-        result = torch.where(result == result.round(), result, scaled).contiguous()
+        result = torch.where(result == result.real.round(), result, scaled).contiguous()
     return result.sort(dim).values if _is_sorted(tensor, dim) else result
 
 

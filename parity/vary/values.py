@@ -17,13 +17,14 @@ from parity.vary.variation import (
     MOST_TENSORS,
     Variation,
     changing,
-    is_real_valued,
+    has_inexact_values,
     leaves_of,
     tensors_of,
     with_leaf,
 )
 
 _DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_COMPLEX_DTYPES = (torch.complex128, torch.complex64)  # few operators take complex32
 _FACTORS = (1e2, 1e4, 1e-3, 1e-8)
 _QUANTIZED_LIMITS = (127, 7, 8)
 _SIGNED, _NO_INDEX = (torch.int8, torch.int16, torch.int32, torch.int64), 30_000
@@ -60,7 +61,7 @@ def _first_everywhere(tensor: Tensor) -> Tensor:
     return tensor.flatten()[:1].expand(tensor.numel()).reshape(tensor.shape).clone()
 
 
-def _of_floats(number: int, name: str) -> Iterator[Variation]:
+def _of_floats(number: int, name: str, is_complex: bool) -> Iterator[Variation]:
     def varied(text: str, change: Callable[[Tensor], Tensor], **kinds: Any) -> Variation:
         return Variation(text.format(name), changing(number, change), **kinds)
 
@@ -72,6 +73,8 @@ def _of_floats(number: int, name: str) -> Iterator[Variation]:
     yield varied("{} negated", torch.neg)
     yield varied("zeros in {}", partial(_with, 0, lambda *_: slice(0, None, 3)), has_kinks=True)
     yield varied("{} all zeros", torch.zeros_like, has_kinks=True)
+    if is_complex:  # it has no order, and right programs part on its infinities
+        return
     yield varied("ties in {}", _tied, has_kinks=True)
     for limit in _QUANTIZED_LIMITS:
         halves = partial(_halves_beside, limit)
@@ -101,9 +104,9 @@ def values(call: Call, names: Sequence[str], accepts: Accepts) -> Iterator[Varia
     if _has_only_integer_data(call, accepts):
         yield Variation(f"{names[0]} negated", changing(0, torch.neg))
     for number, tensor in enumerate(tensors_of(call)[:MOST_TENSORS]):
-        if is_real_valued(tensor):
-            yield from _of_floats(number, names[number])
-        elif tensor.numel() > 1 and not tensor.is_complex():
+        if has_inexact_values(tensor):
+            yield from _of_floats(number, names[number], tensor.is_complex())
+        elif tensor.numel() > 1:
             # Whatever its first value is, that one is valid.
             make = changing(number, _first_everywhere)
             yield Variation(f"{names[number]} all equal", make, has_kinks=True)
@@ -113,12 +116,18 @@ def values(call: Call, names: Sequence[str], accepts: Accepts) -> Iterator[Varia
 
 
 def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:
+    if dtype.is_complex:
+        return tensor.to(dtype) if tensor.is_complex() else tensor
     return tensor.to(dtype) if tensor.is_floating_point() else tensor
 
 
 def dtypes(call: Call) -> Iterator[Variation]:
-    present = {tensor.dtype for tensor in tensors_of(call) if tensor.is_floating_point()}
-    for dtype in _DTYPES if present else ():
-        if {dtype} != present:
-            cast, is_coarse = changing(None, partial(_cast, dtype)), dtype.itemsize == 2
-            yield Variation(dtype_name(dtype), cast, is_coarse=is_coarse)
+    """Beside real data, a complex tensor is a table, such as rotary factors, and keeps its type."""
+    given = {tensor.dtype for tensor in tensors_of(call)}
+    for family in (_DTYPES, _COMPLEX_DTYPES):
+        if present := given.intersection(family):
+            for dtype in family:
+                if {dtype} != present:
+                    cast, is_coarse = changing(None, partial(_cast, dtype)), dtype.itemsize == 2
+                    yield Variation(dtype_name(dtype), cast, is_coarse=is_coarse)
+            return

@@ -14,7 +14,7 @@ from torch import Tensor
 from parity.model.calls import Call
 from parity.model.case import Step
 from parity.values.placement import on_cpu, stays_on_cpu
-from parity.values.tensors import map_leaves, named_parts
+from parity.values.tensors import is_inexact, map_leaves, named_parts
 
 MOST_TENSORS = 6  # of a call, that are varied one by one
 
@@ -35,7 +35,7 @@ class Variation:
 
 def _is_buffer(value: Any) -> bool:
     return isinstance(value, Tensor) or (
-        isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+        isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
     )
 
 
@@ -106,5 +106,5 @@ def changing(number: int | None, change: Callable[[Tensor], Tensor]) -> Callable
     return lambda call: with_tensors(call, lambda n, t: change(t) if number in (n, None) else t)
 
 
-def is_real_valued(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and tensor.numel() > 0
+def has_inexact_values(tensor: Tensor) -> bool:
+    return is_inexact(tensor.dtype) and tensor.numel() > 0

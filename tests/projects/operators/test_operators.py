@@ -44,6 +44,9 @@ for flaw, name in enumerate(
     ("right_cube", "wrong_undefined", "wrong_second", "wrong_incoming", "wrong_spoiling")
 ):
     function(name, lambda x, _: x**3, "ops::cube", x, flaw, vary="layout")
+for name, cpp in (("right", "z.expm1()"), ("wrong", "z.exp() - 1")):
+    cpp = f"[](Tensor z) {{ return {cpp}; }}"
+    function(f"{name}_complex", torch.expm1, cpp, torch.complex(x, x.flip(0)), vary=True)
 function("right_half", lambda x, out, n: x / 2, "ops::halve", x.half(), x.half() * 0, 24)
 
 
