@@ -15,6 +15,7 @@ from parity.model.errors import WorkerLost
 from parity.model.observation import Observation
 from parity.model.result import Result
 from parity.session.check import check
+from parity.sides.built import BuiltPorts
 from parity.sides.pairing import named_tensors
 from parity.sides.python import PythonSide
 from parity.sides.side import Backend
@@ -134,6 +135,16 @@ def judged(kind, python, port, name="case", cpp="unused", **keywords):
     backend = Backend("cpu", lambda case, trial: Mimic(port, case, trial))
     with isolated(0, torch.float32):
         return check(declared.load(), backend, lambda *_: None, Result(name, name, "cpu", "error"))
+
+
+def checked(python, port, *arguments, **keywords):
+    """The result of a function whose port is a callable, as a user may give one."""
+    suite = parity.Suite()
+    suite.function("case", python=python, cpp=port, inputs=[arguments], **keywords)
+    [case] = [declared.load() for declared in suite]
+    backend = BuiltPorts([case], 1, 0, may_fork=False).backend("cpu")
+    with isolated(0, torch.float32):
+        return check(case, backend, lambda *_: None, Result("case", "case", "cpu", "error"))
 
 
 def function(python, port, *arguments, **keywords):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from mimic import judged
-from test_vary import checked, w, x
+from mimic import checked, judged
 from torch import nn
 
+x, w = torch.randn(2, 4, 8, generator=torch.Generator().manual_seed(0))
 z = torch.complex(x, w)
 
 

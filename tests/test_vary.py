@@ -6,25 +6,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from mimic import checked
 from torch.autograd.function import once_differentiable
 
-import parity
 from parity.model.errors import CaseError
-from parity.model.result import Result
-from parity.session.check import check
-from parity.sides.built import BuiltPorts
-from parity.values.seeding import isolated
 
 x, w = torch.randn(2, 4, 8, generator=torch.Generator().manual_seed(0))
-
-
-def checked(python, port, *arguments, **keywords):
-    suite = parity.Suite()
-    suite.function("case", python=python, cpp=port, inputs=[arguments], **keywords)
-    [case] = [declared.load() for declared in suite]
-    backend = BuiltPorts([case], 1, 0, may_fork=False).backend("cpu")
-    with isolated(0, torch.float32):
-        return check(case, backend, lambda *_: None, Result("case", "case", "cpu", "error"))
 
 
 def raw(tensor):

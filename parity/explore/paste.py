@@ -19,7 +19,7 @@ from parity.apis.regressions import Regressions
 from parity.explore.shrink import ramp
 from parity.model.calls import Call, Sample
 from parity.model.case import Nested
-from parity.values.tensors import field_names, tensors_in
+from parity.values.tensors import field_names, is_inexact, tensors_in
 
 IMPORTS = """from functools import partial
 
@@ -63,7 +63,7 @@ def tensor_text(tensor: torch.Tensor) -> str:
     for name, value in (("ones", 1), ("zeros", 0)):
         if (tensor == value).all():
             return f"torch.{name}({shape}{dtype})"
-    if (tensor.is_floating_point() or tensor.is_complex()) and tensor.equal(ramp(tensor)):
+    if is_inexact(tensor.dtype) and tensor.equal(ramp(tensor)):
         return f"torch.linspace(-1, 2, {tensor.numel()}{dtype})" + f".view({shape})" * (
             len(shape) != 1
         )

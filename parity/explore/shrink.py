@@ -12,6 +12,7 @@ import torch
 
 from parity.explore.edits import calls_of, resized, tensors_of, with_dtype, with_size, with_tensors
 from parity.model.calls import Call, Sample
+from parity.values.tensors import is_inexact
 
 _MOST_TRIES = 300
 Edit = Callable[[], Sample]
@@ -89,7 +90,7 @@ def _size_edits(sample: Sample) -> Iterator[Edit]:
 def _value_edits(sample: Sample) -> Iterator[Edit]:
     for tensor in tensors_of(sample):
         changes: list[Callable[[torch.Tensor], torch.Tensor]] = [torch.zeros_like]
-        if tensor.is_floating_point() or tensor.is_complex():
+        if is_inexact(tensor.dtype):
             changes = [torch.ones_like, ramp, lambda t: t.double().round(decimals=1).to(t.dtype)]
         if not tensor.is_contiguous():
             yield partial(with_tensors, sample, [tensor], torch.Tensor.contiguous)

@@ -9,6 +9,7 @@ import torch
 from parity.judge.doubt import Doubts, Replay
 from parity.model.observation import CONSTRUCTION
 from parity.values.snapshot import Snapshot
+from parity.values.tensors import is_inexact
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def _is_uninitialised(python: Any, cpp: Any, filled: Any) -> bool:
     if not isinstance(filled, Snapshot) or filled.header != python.header:
         return False
     now, before = filled.tensor(), python.tensor()
-    if now.is_floating_point() or now.is_complex() or now.dtype == torch.bool:
+    if is_inexact(now.dtype) or now.dtype == torch.bool:
         return bool((now.isnan() & ~before.isnan()).any())
     is_marked = now == torch.iinfo(now.dtype).max
     # The first run may have found the mark too, in memory that an earlier check left behind.

@@ -15,7 +15,7 @@ import torch
 from parity.model.errors import AbsentInCpp, CaseError
 from parity.values.placement import on_cpu
 from parity.values.snapshot import DTYPE_CODES, MAX_BYTES, Snapshot, dtype_code
-from parity.values.tensors import field_names, leaves_in
+from parity.values.tensors import field_names, is_numeric_array, leaves_in
 
 MAX_DEPTH, MAX_ITEMS = 64, 1_000_000
 _INTEGERS = range(-(1 << 63), 1 << 64)
@@ -111,7 +111,7 @@ class _Walk:
             value = _from_bytes(value, like)
             if isinstance(value, str):
                 return value
-        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        if is_numeric_array(value):
             value = on_cpu(torch.from_numpy(value.copy("K")))
         if isinstance(like, Block) and isinstance(value, torch.Tensor | list | tuple | range):
             value = value if (block := _as_block(value, like)) is None else block

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 
 _LEAVES = {torch.Tensor, int, float, bool, str, type(None)}  # the commonest, settled at once
@@ -60,6 +61,10 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
 def is_inexact(dtype: torch.dtype) -> bool:
     """As in numpy: floating or complex. torch's `is_floating_point` leaves the latter out."""
     return dtype.is_floating_point or dtype.is_complex
+
+
+def is_numeric_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
 
 
 def differentiable_in(value: Any) -> tuple[torch.Tensor, ...]:

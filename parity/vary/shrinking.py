@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from parity.model.calls import Call
 from parity.values.placement import stays_on_cpu
-from parity.values.tensors import field_names
+from parity.values.tensors import field_names, is_inexact, is_numeric_array
 from parity.vary.sizes import Accepts, groups_of
 from parity.vary.variation import changing
 
@@ -67,7 +66,7 @@ def _tensor(tensor: Tensor) -> str:
         return f"torch.empty({list(plain.shape)}, dtype={plain.dtype})"
     if stored.numel() <= _MOST_LISTED:
         text = f"torch.tensor({_literal(stored.tolist(), plain.dtype)}{options})"
-    elif plain.is_floating_point() or plain.is_complex():
+    elif is_inexact(plain.dtype):
         text = f"torch.randn({list(stored.shape)}{options})"
     else:
         bounds = f"{int(stored.min())}, {int(stored.max()) + 1}"
@@ -81,7 +80,7 @@ def _tensor(tensor: Tensor) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, Tensor):
         return _tensor(value)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+    if is_numeric_array(value):
         return f"{_tensor(torch.from_numpy(value.copy('K')))}.numpy()"
     if names := field_names(value):
         fields = ", ".join(f"{name}={_value(getattr(value, name))}" for name in names)

@@ -124,10 +124,9 @@ def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:
 def dtypes(call: Call) -> Iterator[Variation]:
     """Beside real data, a complex tensor is a table, such as rotary factors, and keeps its type."""
     given = {tensor.dtype for tensor in tensors_of(call)}
-    for family in (_DTYPES, _COMPLEX_DTYPES):
-        if present := given.intersection(family):
-            for dtype in family:
-                if {dtype} != present:
-                    cast, is_coarse = changing(None, partial(_cast, dtype)), dtype.itemsize == 2
-                    yield Variation(dtype_name(dtype), cast, is_coarse=is_coarse)
-            return
+    family = _DTYPES if given.intersection(_DTYPES) else _COMPLEX_DTYPES
+    present = given.intersection(family)
+    for dtype in family if present else ():
+        if {dtype} != present:
+            cast, is_coarse = changing(None, partial(_cast, dtype)), dtype.itemsize == 2
+            yield Variation(dtype_name(dtype), cast, is_coarse=is_coarse)

@@ -14,7 +14,7 @@ from torch import Tensor
 from parity.model.calls import Call
 from parity.model.case import Step
 from parity.values.placement import on_cpu, stays_on_cpu
-from parity.values.tensors import is_inexact, map_leaves, named_parts
+from parity.values.tensors import is_inexact, is_numeric_array, map_leaves, named_parts
 
 MOST_TENSORS = 6  # of a call, that are varied one by one
 
@@ -34,9 +34,7 @@ class Variation:
 
 
 def _is_buffer(value: Any) -> bool:
-    return isinstance(value, Tensor) or (
-        isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
-    )
+    return isinstance(value, Tensor) or is_numeric_array(value)
 
 
 def _as_tensor(buffer: Any) -> Tensor:

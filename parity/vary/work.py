@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from parity.judge.operators import Watcher
-from parity.values.tensors import tensors_in
+from parity.values.tensors import is_inexact, tensors_in
 
 _OF_ANY_OPERATOR = 500  # elements that take as long
 
@@ -18,9 +18,7 @@ def _is_undefined_cast(func: Any, args: Any, result: Any) -> bool:
     if func not in (torch.ops.aten._to_copy.default, torch.ops.aten.copy_.default):
         return False
     source = args[func is torch.ops.aten.copy_.default]
-    is_narrowed = not (
-        result.is_floating_point() or result.is_complex() or result.dtype == torch.bool
-    )
+    is_narrowed = not (is_inexact(result.dtype) or result.dtype == torch.bool)
     if not (is_narrowed and torch.is_tensor(source) and source.is_floating_point()):
         return False
     limits, whole = torch.iinfo(result.dtype), source.trunc()
