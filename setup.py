@@ -8,8 +8,9 @@ setup(
     include_package_data=False,
     package_data={
         "parity": ["py.typed"],
-        "parity.codegen": ["templates/*"],
-        "parity.compiler": ["*.cmake"],
+        "parity.build.codegen": ["templates/*"],
+        "parity.build.compiler": ["*.cmake"],
+        "parity.commands": ["templates/*"],
         "parity.cpp": [
             "core/*",
             "plain/*",
@@ -18,9 +19,9 @@ setup(
             "stand_in/*",
             "include/parity/*.h",
         ],
-        "parity.record": ["templates/*"],
+        "parity.ports.record": ["templates/*"],
         "parity.report": ["page/*"],
-        "parity.repro": ["templates/*"],
-        "parity.suite": ["*.toml"],
+        "parity.libtorch.repro": ["templates/*"],
+        "parity.libtorch.suite": ["*.toml"],
     },
 )

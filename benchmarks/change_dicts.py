@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from parity.system.heap import long_lived
+from parity.core.system.heap import long_lived
 
 with long_lived():
     from torch.testing._internal import common_nn

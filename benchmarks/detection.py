@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.faults import HEADER_FAULTS, MODULE_FAULTS, HeaderFault
-from parity.system.toolchain import Toolchain
+from parity.core.system.toolchain import Toolchain
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,7 +39,7 @@ def caught(tests: list[str], folder: Path, **environment: str) -> list[bool]:
         "benchmarks.plant_faults",
         "--parity-device=cpu",
     ]
-    command += [f"parity/suite/test_derived.py::{test}" for test in tests]
+    command += [f"parity/libtorch/suite/test_derived.py::{test}" for test in tests]
     environment = {**os.environ, **environment, "PARITY_CACHE_DIR": str(folder / "cache")}
     subprocess.run(
         [*command, f"--parity-json={results}"], cwd=ROOT, env=environment, stdout=subprocess.DEVNULL

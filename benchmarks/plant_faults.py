@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults import MODULE_FAULTS
-from parity.apis.nn import adapter
-from parity.codegen.adapters import adapter_entry
-from parity.model.case import Entry
-from parity.surface.api import CppApi
-from parity.system.toolchain import Toolchain
+from parity.core.model.case import Entry
+from parity.core.system.toolchain import Toolchain
+from parity.libtorch.apis.nn import adapter
+from parity.libtorch.codegen.adapters import adapter_entry
+from parity.libtorch.surface.api import CppApi
 
 _SUBCLASS = """
   using Base = torch::nn::{module}Impl;

@@ -15,11 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 from pathlib import Path
 
-from parity.judge.known import bundled_known
-from parity.repro.example import find_example
-from parity.repro.folder import write_reproducer
-from parity.system.machine import parallel_compiles
-from parity.system.toolchain import Toolchain
+from parity.core.system.machine import parallel_compiles
+from parity.core.system.toolchain import Toolchain
+from parity.libtorch.known import bundled_known
+from parity.libtorch.repro.example import find_example
+from parity.libtorch.repro.folder import write_reproducer
 
 CMAKE = str(Path(sys.executable).with_name("cmake"))
 # Above float32's last digit, so that printing or rounding alone never counts.

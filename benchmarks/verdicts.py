@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from parity.model.result import Result
+from parity.core.model.result import Result
 from parity.report.results_file import read_results
 
 SETS = sorted((Path(__file__).parent / "unseen").glob("*/test_ports.py"))

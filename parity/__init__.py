@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from parity.declare.suite import Suite, call, device, on_cpu, wrap_functional
-    from parity.traps.audit import audit
+    from parity.libtorch.traps.audit import audit
+    from parity.ports.suite import Suite, call, device, on_cpu, wrap_functional
 
 __all__ = ["Suite", "audit", "call", "device", "on_cpu", "wrap_functional"]
 
@@ -13,6 +13,6 @@ __all__ = ["Suite", "audit", "call", "device", "on_cpu", "wrap_functional"]
 def __getattr__(name: str) -> Any:
     # Lazy, so that the pytest plugin and `--help` do not import torch.
     if name in __all__:
-        home = "traps.audit" if name == "audit" else "declare.suite"
+        home = "libtorch.traps.audit" if name == "audit" else "ports.suite"
         return getattr(import_module(f"parity.{home}"), name)
     raise AttributeError(f"module 'parity' has no attribute {name!r}")

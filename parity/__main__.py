@@ -1,5 +1,5 @@
 import sys
 
-from parity.cli import main
+from parity.commands.cli import main
 
 sys.exit(main())

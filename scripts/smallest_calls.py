@@ -4,9 +4,9 @@ import json
 import re
 import sys
 
-from parity.judge.known import BUNDLED, bundled_known
-from parity.repro.example import find_example
-from parity.system.files import read_text, replace_text
+from parity.core.system.files import read_text, replace_text
+from parity.libtorch.known import BUNDLED, bundled_known
+from parity.libtorch.repro.example import find_example
 
 for entry in bundled_known():
     name = entry.cause.id

@@ -10,18 +10,18 @@ from safetensors.torch import load_file
 from torch.overrides import TorchFunctionMode
 
 import parity
+from parity.core.model.errors import WorkerLost
+from parity.core.model.observation import Observation
+from parity.core.model.result import Result
+from parity.core.values.seeding import isolated
+from parity.core.values.snapshot import Snapshot, dtype_code
+from parity.core.values.tensors import tensors_in
+from parity.engine.examination import check
+from parity.engine.sides.built import BuiltPorts
+from parity.engine.sides.pairing import named_tensors
+from parity.engine.sides.python import PythonSide
+from parity.engine.sides.side import Backend
 from parity.judge.draws import Draws
-from parity.model.errors import WorkerLost
-from parity.model.observation import Observation
-from parity.model.result import Result
-from parity.session.check import check
-from parity.sides.built import BuiltPorts
-from parity.sides.pairing import named_tensors
-from parity.sides.python import PythonSide
-from parity.sides.side import Backend
-from parity.values.seeding import isolated
-from parity.values.snapshot import Snapshot, dtype_code
-from parity.values.tensors import tensors_in
 
 
 def is_plumbing(file):

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 import parity
+from parity.core.system.forks import in_fork
+from parity.core.values.snapshot import Snapshot
+from parity.engine.sides.accelerator import exact_kernels, release_memory
 from parity.judge.budget import jitter_between
-from parity.sides.accelerator import exact_kernels, release_memory
-from parity.system.forks import in_fork
-from parity.values.snapshot import Snapshot
 
 BACKENDS = torch.backends
 ROOT = Path(__file__).parents[1]
@@ -68,7 +68,7 @@ def test_collecting_the_suite_asks_nothing_of_a_gpu():
     program = """
 import os, pytest, torch
 torch.cuda.is_available = torch.cuda._lazy_init = lambda: os._exit(9)
-from parity.apis.upstream_samples import _infos, optimizer_options
+from parity.libtorch.apis.upstream_samples import _infos, optimizer_options
 _infos(), optimizer_options(torch.optim.SGD)
 os._exit(pytest.main(["parity", "--collect-only", "--parity-device=cpu"]))"""
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)

@@ -9,17 +9,17 @@ import torch.nn.functional as F
 from expecttest import assert_expected_inline
 from torch import nn
 
-from parity.apis.nn.adapter import user_case
-from parity.codegen.adapters import adapter_entry
-from parity.model.calls import call
-from parity.model.case import Checks, Inexpressible
-from parity.model.errors import AbsentInCpp, CaseError
-from parity.model.observation import Outcome
-from parity.run.coverage import OptionCoverage
-from parity.run.replay import python_alone
-from parity.surface.headers import Frontend
-from parity.system.toolchain import Toolchain
-from parity.values.seeding import isolated
+from parity.core.model.calls import call
+from parity.core.model.case import Checks, Inexpressible
+from parity.core.model.errors import AbsentInCpp, CaseError
+from parity.core.model.observation import Outcome
+from parity.core.system.toolchain import Toolchain
+from parity.core.values.seeding import isolated
+from parity.engine.coverage import OptionCoverage
+from parity.engine.replay import python_alone
+from parity.libtorch.apis.nn.adapter import user_case
+from parity.libtorch.codegen.adapters import adapter_entry
+from parity.libtorch.surface.headers import Frontend
 
 x = torch.linspace(-1, 1, 16).view(1, 2, 2, 4)
 

@@ -15,15 +15,15 @@ import psutil
 import pytest
 from tiny_build import TinyBuild
 
-from parity.apis.catalogue import catalogue
-from parity.codegen.unit import render_unit
-from parity.compiler.cache import Cache
-from parity.compiler.plan import runtime_job
-from parity.compiler.progress import Progress
-from parity.model.case import Project
-from parity.model.errors import AbsentInCpp, ToolchainError
-from parity.system import machine
-from parity.system.toolchain import Toolchain
+from parity.build.codegen.unit import render_unit
+from parity.build.compiler.cache import Cache
+from parity.build.compiler.plan import runtime_job
+from parity.build.compiler.progress import Progress
+from parity.core.model.case import Project
+from parity.core.model.errors import AbsentInCpp, ToolchainError
+from parity.core.system import machine
+from parity.core.system.toolchain import Toolchain
+from parity.libtorch.apis.catalogue import catalogue
 
 
 @pytest.fixture

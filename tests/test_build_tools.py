@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from tiny_build import TinyBuild
 
-from parity.compiler import cache
-from parity.model.case import Project
+from parity.build.compiler import cache
+from parity.core.model.case import Project
 
 LINKERS = ["bfd", "gold", "lld", "mold"]
 

@@ -191,7 +191,7 @@ def test_two_xdist_workers_build_once_and_always_run_the_self_checks(runner, fau
     )
     assert run.status == 0, run.output
     assert run.output.count("linking took") == 1
-    assert run.output.count("PASSED parity/suite/test_self_check.py") == 4
+    assert run.output.count("PASSED parity/libtorch/suite/test_self_check.py") == 4
     assert {name: case["status"] for name, case in run.cases.items()} == {
         "hardtanh": "differ",
         "hardtanh_": "absent",

@@ -9,12 +9,12 @@ import pytest
 from cmake_tools import configure
 from tiny_build import TinyBuild
 
-from parity.compiler.cmake_target import with_target
-from parity.compiler.own_files import stale_archives
-from parity.compiler.progress import Progress
-from parity.model.case import Project
-from parity.model.errors import TargetError
-from parity.system.toolchain import Toolchain
+from parity.build.compiler.cmake_target import with_target
+from parity.build.compiler.own_files import stale_archives
+from parity.build.compiler.progress import Progress
+from parity.core.model.case import Project
+from parity.core.model.errors import TargetError
+from parity.core.system.toolchain import Toolchain
 
 PROJECT = """cmake_minimum_required(VERSION 3.22)
 project(shop LANGUAGES C CXX)

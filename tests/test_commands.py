@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from parity.cli import main
-from parity.compiler.cache import Cache
+from parity.build.compiler.cache import Cache
+from parity.commands.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def test_doctor(monkeypatch, capsys, compiler, status, finding):
 
 
 def test_help_imports_no_torch():
-    program = "import sys; from parity.cli import main\ntry: main(['explore', '--help'])\nfinally: print('torch' in sys.modules)"
+    program = "import sys; from parity.commands.cli import main\ntry: main(['explore', '--help'])\nfinally: print('torch' in sys.modules)"
     assert subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True
     ).stdout.endswith("False\n")

@@ -5,15 +5,15 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from parity.core.model.case import Case, Checks, Step, Trial
+from parity.core.model.observation import Observation, Outcome
+from parity.core.values.seeding import isolated
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.wire import Packed
+from parity.engine.replay import Replayer
 from parity.judge.compare import TOLERANCES, compare_construction, compare_step
 from parity.judge.uninitialised import excuse_uninitialised
-from parity.model.case import Case, Checks, Step, Trial
-from parity.model.observation import Observation, Outcome
 from parity.report.wording import detail
-from parity.run.replay import Replayer
-from parity.values.seeding import isolated
-from parity.values.snapshot import Snapshot
-from parity.values.wire import Packed
 
 
 def snapshot(values, dtype=torch.float32):

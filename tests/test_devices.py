@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from parity.compiler.cache import Cache
-from parity.compiler.progress import Progress
-from parity.compiler.stand_in import build_stand_in
-from parity.system.toolchain import Toolchain
+from parity.build.compiler.cache import Cache
+from parity.build.compiler.progress import Progress
+from parity.build.compiler.stand_in import build_stand_in
+from parity.core.system.toolchain import Toolchain
 
 RIGHT = ["ramp", "number_and_indices", "first", "draws", "from_nothing", "lengths", "held"]
 
@@ -113,7 +113,7 @@ def test_a_plug_in_device_needs_no_help_from_its_maker(runner, placed, only_stan
         shutil.copyfile(library.name, tmp_path / "library.so")
     (tmp_path / "plug.py").write_text(
         "def load():\n"
-        "    from parity.sides.stand_in import register_plug_in\n"
+        "    from parity.engine.sides.stand_in import register_plug_in\n"
         f"    register_plug_in({str(tmp_path / 'library.so')!r}, 'plug')\n"
     )
     (info := tmp_path / "plug-0.dist-info").mkdir()

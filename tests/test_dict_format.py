@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from expecttest import assert_expected_inline
 
 import parity
-from parity.codegen.unit import render_unit
-from parity.model.errors import CaseError
+from parity.build.codegen.unit import render_unit
+from parity.core.model.errors import CaseError
 
 RELU = {"fullname": "a", "constructor": parity.wrap_functional(F.relu), "input_size": (2,)}
 CALL = {"cpp_function_call": "F::relu(i0)"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from parity.cli import main
-from parity.model.result import Cause, Difference, Result, Run
+from parity.commands.cli import main
+from parity.core.model.result import Cause, Difference, Result, Run
 from parity.report.changes import changes_between
 from parity.report.results_file import write_results
 

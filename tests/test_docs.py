@@ -4,9 +4,9 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from parity.apis.catalogue import catalogue
-from parity.model.case import Checks
-from parity.model.errors import AbsentInCpp
+from parity.core.model.case import Checks
+from parity.core.model.errors import AbsentInCpp
+from parity.libtorch.apis.catalogue import catalogue
 
 
 def missing_options_table():

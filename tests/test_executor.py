@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from mimic import function, judged
 from torch import nn
 
-from parity.model.errors import CaseError
+from parity.core.model.errors import CaseError
 
 x = torch.randn(4, 6, generator=torch.Generator().manual_seed(0))
 

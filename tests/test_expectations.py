@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from parity.apis.catalogue import catalogue
-from parity.judge.expectations import Expectation
-from parity.judge.known import BUNDLED, NEWEST_TORCH, assumed_torch, bundled_known, read_known
-from parity.model.case import Declaration
-from parity.model.errors import FileFormatError
-from parity.model.result import Difference, Result, Run
+from parity.core.model.case import Declaration
+from parity.core.model.errors import FileFormatError
+from parity.core.model.result import Difference, Result, Run
+from parity.libtorch.apis.catalogue import catalogue
+from parity.libtorch.expectations import Expectation
+from parity.libtorch.known import BUNDLED, NEWEST_TORCH, assumed_torch, bundled_known, read_known
 from parity.report.terminal import assumption
 
 ENTRY = """format = 1

@@ -8,24 +8,24 @@ from random import Random
 import pytest
 import torch
 
-from parity.apis.catalogue import find_checkable
-from parity.apis.nn.adapter import Adapter
-from parity.explore.edits import fingerprint, tensors_of
-from parity.explore.hunt import Hunter
-from parity.explore.paste import IMPORTS, case_text, sample_in
-from parity.explore.preconditions import is_defined
-from parity.explore.search import labels_of
-from parity.explore.shrink import shrink
-from parity.model.calls import Sample, call
-from parity.model.errors import ParityError
-from parity.values.snapshot import Snapshot
+from parity.core.model.calls import Sample, call
+from parity.core.model.errors import ParityError
+from parity.core.values.snapshot import Snapshot
+from parity.libtorch.apis.catalogue import find_checkable
+from parity.libtorch.apis.nn.adapter import Adapter
+from parity.libtorch.explore.edits import fingerprint, tensors_of
+from parity.libtorch.explore.hunt import Hunter
+from parity.libtorch.explore.paste import IMPORTS, case_text, sample_in
+from parity.libtorch.explore.preconditions import is_defined
+from parity.libtorch.explore.search import labels_of
+from parity.libtorch.explore.shrink import shrink
 
 APIS = ["F::hardtanh", "F::relu", "F::dropout2d", "nn.NLLLoss", "StepLR"]
 # With nothing known, libtorch's own differences stand in for planted ones.
 UNAIDED = """
 import sys
-from parity import cli
-from parity.explore import search
+from parity.commands import cli
+from parity.libtorch.explore import search
 search.bundled_known = list
 sys.exit(cli.main())
 """

@@ -7,10 +7,10 @@ from contextlib import closing
 
 import psutil
 
-from parity.pytest_run.workers import PythonWorkers
-from parity.system.forks import Death, Forks, Spent, earlier, in_fork
-from parity.system.spare import Spare
-from parity.system.watchdog import watchdog
+from parity.commands.pytest_run.workers import PythonWorkers
+from parity.core.system.forks import Death, Forks, Spent, earlier, in_fork
+from parity.core.system.spare import Spare
+from parity.core.system.watchdog import watchdog
 
 
 def test_a_crash_costs_its_own_task():

@@ -11,7 +11,7 @@ from decoder import IDS, Llama, Port
 from mimic import function, judged
 from torch import nn
 
-from parity.model.errors import CaseError
+from parity.core.model.errors import CaseError
 from parity.report.terminal import describe
 
 x = torch.randn(8, 16, generator=torch.Generator().manual_seed(0))

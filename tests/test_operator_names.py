@@ -1,7 +1,7 @@
 import pytest
 
-from parity.codegen.operators import operator_named
-from parity.model.case import Project
+from parity.build.codegen.operators import operator_named
+from parity.core.model.case import Project
 
 REGISTERED = 'TORCH_LIBRARY(mine, m) { m.def("swish", swish); m.def(#n "_ok", n); }'
 

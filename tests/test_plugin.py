@@ -8,7 +8,7 @@ import pytest
 
 
 def test_an_unrelated_run_imports_no_torch(runner, tmp_path):
-    test = "import sys\ndef test(): assert 'parity.plugin' in sys.modules and 'torch' not in sys.modules"
+    test = "import sys\ndef test(): assert 'parity.commands.plugin' in sys.modules and 'torch' not in sys.modules"
     (tmp_path / "test_other.py").write_text(test)
     assert runner.run(tmp_path).status == 0
 

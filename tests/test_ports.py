@@ -5,9 +5,9 @@ import re
 import pytest
 from expecttest import assert_expected_inline
 
-from parity.codegen.ports import function_entry, object_entry
-from parity.model.case import Project
-from parity.model.errors import CaseError
+from parity.build.codegen.ports import function_entry, object_entry
+from parity.core.model.case import Project
+from parity.core.model.errors import CaseError
 from parity.report.results_file import result_from
 
 

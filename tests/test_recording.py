@@ -11,8 +11,8 @@ import torch
 from cmake_tools import Replay
 from safetensors import safe_open
 
-from parity.model.errors import ParityError
-from parity.record.folder import MANIFEST, Staging
+from parity.core.model.errors import ParityError
+from parity.ports.record.folder import MANIFEST, Staging
 
 
 def contents(folder):

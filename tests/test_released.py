@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from parity.cli import main
-from parity.judge.known import read_known
+from parity.commands.cli import main
+from parity.libtorch.known import read_known
+from parity.libtorch.tracker_file import read_tracker, render_tracker
 from parity.report.results_file import read_results, write_results
-from parity.report.tracker_file import read_tracker, render_tracker
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from parity.model.result import Cause, Difference, Layer, Result, Run
+from parity.core.model.result import Cause, Difference, Layer, Result, Run
+from parity.libtorch.traps.entries import entries
 from parity.report.html import render_page
 from parity.report.results_file import result_from
-from parity.traps.entries import entries
 
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!-- ${data} & é"
 FLAGS = [

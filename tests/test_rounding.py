@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from mimic import function, judged
 from torch import nn
 
+from parity.core.model.observation import CONSTRUCTION
 from parity.judge.random_rounding import RandomRounding
-from parity.model.observation import CONSTRUCTION
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 

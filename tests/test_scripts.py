@@ -8,11 +8,11 @@ import torch
 from torch.optim import SGD
 from torch.optim.lr_scheduler import StepLR
 
-from parity.apis.catalogue import catalogue
-from parity.apis.optim.optimizer_calls import Training
-from parity.apis.optim.schedulers import Schedule
-from parity.apis.scripted import Scripted
-from parity.model.errors import AbsentInCpp
+from parity.core.model.errors import AbsentInCpp
+from parity.libtorch.apis.catalogue import catalogue
+from parity.libtorch.apis.optim.optimizer_calls import Training
+from parity.libtorch.apis.optim.schedulers import Schedule
+from parity.libtorch.apis.scripted import Scripted
 
 
 def test_a_wrong_period_shows_though_the_rates_are_right():

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from expecttest import assert_expected_inline
 
-from parity.cli import main
-from parity.model.errors import FileFormatError
-from parity.model.result import Cause, Difference, Layer, Result, Run
+from parity.commands.cli import main
+from parity.core.model.errors import FileFormatError
+from parity.core.model.result import Cause, Difference, Layer, Result, Run
+from parity.libtorch.tracker_file import Row, read_tracker, render_tracker
 from parity.report.results_file import read_results, result_from, write_results
-from parity.report.tracker_file import Row, read_tracker, render_tracker
 
 TRACKER = Path("parity-tracker.md")
 COMMITTED = Path(__file__).parents[1] / TRACKER

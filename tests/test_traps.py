@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import nn
 
 import parity
-from parity.apis.workarounds import workarounds
-from parity.cli import main
-from parity.judge.known import BUNDLED, read_known
-from parity.traps.entries import NO_WORKAROUND, entries
+from parity.commands.cli import main
+from parity.libtorch.apis.workarounds import workarounds
+from parity.libtorch.known import BUNDLED, read_known
+from parity.libtorch.traps.entries import NO_WORKAROUND, entries
 
 KNOWN = read_known(BUNDLED, None)
 IMAGE, SEQUENCE = torch.randn(2, 3, 8, 8), torch.randn(5, 2, 8)

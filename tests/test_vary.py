@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from mimic import checked
 from torch.autograd.function import once_differentiable
 
-from parity.model.errors import CaseError
+from parity.core.model.errors import CaseError
 
 x, w = torch.randn(2, 4, 8, generator=torch.Generator().manual_seed(0))
 

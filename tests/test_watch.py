@@ -13,9 +13,9 @@ import psutil
 import pytest
 from cmake_tools import configure
 
-from parity.watch.files import Watched
-from parity.watch.messages import Report
-from parity.watch.verdicts import Verdicts
+from parity.commands.watch.files import Watched
+from parity.commands.watch.messages import Report
+from parity.commands.watch.verdicts import Verdicts
 
 FILES = {
     "scale.h": '#include "factor.h"\nint scale(int n);\n',

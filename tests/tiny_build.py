@@ -8,11 +8,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from parity.compiler.build import build
-from parity.compiler.cache import Cache
-from parity.compiler.progress import Progress
-from parity.model.case import Entry, Project
-from parity.system.toolchain import Toolchain
+from parity.build.compiler.build import build
+from parity.build.compiler.cache import Cache
+from parity.build.compiler.progress import Progress
+from parity.core.model.case import Entry, Project
+from parity.core.system.toolchain import Toolchain
 
 
 class TinyBuild:

@@ -17,19 +17,19 @@ from typing import Any
 import torch
 
 from benchmarks.catalogue.rig import Rig, rig
-from parity.apis.catalogue import find_checkable
-from parity.apis.nn.adapter import Adapter
-from parity.model.calls import Call, Sample
-from parity.model.case import Case, Trial
-from parity.model.observation import Outcome
-from parity.model.result import Difference
+from parity.core.model.calls import Call, Sample
+from parity.core.model.case import Case, Trial
+from parity.core.model.observation import Outcome
+from parity.core.model.result import Difference
+from parity.core.values.tensors import map_leaves
+from parity.engine.replay import Replayer
+from parity.libtorch.apis.catalogue import find_checkable
+from parity.libtorch.apis.nn.adapter import Adapter
+from parity.libtorch.traps.audit import run_a_copy
+from parity.libtorch.traps.findings import Finding
+from parity.libtorch.traps.prediction import of_call
+from parity.libtorch.traps.watching import Seen, watching
 from parity.report.wording import show
-from parity.run.replay import Replayer
-from parity.traps.audit import run_a_copy
-from parity.traps.findings import Finding
-from parity.traps.prediction import of_call
-from parity.traps.watching import Seen, watching
-from parity.values.tensors import map_leaves
 
 _WORDS = {
     (True, True): "found",

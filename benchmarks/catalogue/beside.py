@@ -19,15 +19,15 @@ from typing import Any
 import torch
 
 from benchmarks.catalogue.rig import Rig, rig
-from parity.apis.catalogue import find_checkable
-from parity.apis.nn.adapter import Adapter
-from parity.model.case import Step, Trial
-from parity.model.errors import CaseError
-from parity.model.observation import CONSTRUCTION, Answer, Observation
-from parity.sides.cpp import CppSide
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import map_leaves
-from parity.values.wire import Arguments
+from parity.core.model.case import Step, Trial
+from parity.core.model.errors import CaseError
+from parity.core.model.observation import CONSTRUCTION, Answer, Observation
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import map_leaves
+from parity.core.values.wire import Arguments
+from parity.engine.sides.cpp import CppSide
+from parity.libtorch.apis.catalogue import find_checkable
+from parity.libtorch.apis.nn.adapter import Adapter
 
 Answers = dict[tuple[int, int], Answer]  # by the numbers of the trial and the step
 

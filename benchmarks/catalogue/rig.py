@@ -9,23 +9,23 @@ from contextlib import closing, contextmanager
 
 import torch
 
-from parity.apis.survey import survey
-from parity.compiler.build import build
-from parity.compiler.cache import Cache
-from parity.compiler.progress import Progress
-from parity.judge.expectations import Expectation
-from parity.judge.known import bundled_known
-from parity.model.case import Case, Declaration, Project, Trial
-from parity.model.errors import AbsentInCpp
-from parity.model.observation import Outcome
-from parity.model.result import Difference
+from parity.build.compiler.build import build
+from parity.build.compiler.cache import Cache
+from parity.build.compiler.progress import Progress
+from parity.core.model.case import Case, Declaration, Project, Trial
+from parity.core.model.errors import AbsentInCpp
+from parity.core.model.observation import Outcome
+from parity.core.model.result import Difference
+from parity.core.system.toolchain import Toolchain
+from parity.core.values.seeding import isolated, seed_of
+from parity.engine.executor import run_trials
+from parity.engine.sides.cpp import CppSide
+from parity.engine.sides.side import Backend
+from parity.engine.sides.worker import Worker
+from parity.libtorch.apis.survey import survey
+from parity.libtorch.expectations import Expectation
+from parity.libtorch.known import bundled_known
 from parity.report.differences import differences_in
-from parity.run.executor import run_trials
-from parity.sides.cpp import CppSide
-from parity.sides.side import Backend
-from parity.sides.worker import Worker
-from parity.system.toolchain import Toolchain
-from parity.values.seeding import isolated, seed_of
 
 Judged = tuple[Trial, Outcome, list[Difference]]
 _SECONDS = 600

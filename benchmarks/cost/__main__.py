@@ -16,7 +16,7 @@ import torch
 
 from benchmarks.cost.model import IDS, llama
 from benchmarks.speed import measure
-from parity.sides.worker import threads_per_side
+from parity.engine.sides.worker import threads_per_side
 
 SIZES = ["1024x4", "1024x8", "1024x16", "2048x20"]
 CASES = {

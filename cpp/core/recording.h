@@ -1,4 +1,4 @@
-// Keeps the values that C++ shows in a step, for parity/locate/stream.py.
+// Keeps the values that C++ shows in a step, for parity/ports/locate/stream.py.
 #pragma once
 
 #include <parity/value.h>

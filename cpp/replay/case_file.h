@@ -1,4 +1,4 @@
-// The file of one recorded case, which parity/record/case_file.py writes.
+// The file of one recorded case, which parity/ports/record/case_file.py writes.
 #pragma once
 
 #include <fstream>

@@ -30,7 +30,7 @@ class TemporaryFile {
   std::string path_ = std::filesystem::temp_directory_path() / text_of("parity-", getpid(), ".safetensors");
 };
 
-// With the settings of parity/sides/accelerator.py that change how kernels round.
+// With the settings of parity/engine/sides/accelerator.py that change how kernels round.
 void open_device([[maybe_unused]] const std::string& device) {
 #ifndef PARITY_NO_TORCH
   const Value error = refusal_of([&] { at::empty({1}, at::Device(device)); });

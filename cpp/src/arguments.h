@@ -1,4 +1,4 @@
-// The tensors that a request brings. parity/values/wire.py packs them.
+// The tensors that a request brings. parity/core/values/wire.py packs them.
 #pragma once
 
 #include <parity/value.h>

@@ -1,4 +1,4 @@
-// The backward pass of a step. parity/sides/backward.py does the same in Python.
+// The backward pass of a step. parity/engine/sides/backward.py does the same in Python.
 #pragma once
 
 #include <parity/value.h>

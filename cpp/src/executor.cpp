@@ -1,4 +1,4 @@
-// The C++ side of a step, with libtorch. parity/sides/python.py does the same in Python.
+// The C++ side of a step, with libtorch. parity/engine/sides/python.py does the same in Python.
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 
@@ -62,7 +62,7 @@ Value run_command(std::string_view command, const Value& weights) {
   return observation;
 }
 
-// As `place_of` in parity/sides/places.py.
+// As `place_of` in parity/engine/sides/places.py.
 Value places_of(const std::vector<at::Tensor>& tensors) {
   Value places = Value::list();
   for (const at::Tensor& tensor : tensors) {

@@ -1,4 +1,4 @@
-// What torch asks of an accelerator, and the functions that parity/sides/stand_in.py calls.
+// What torch asks of an accelerator, and the functions that parity/engine/sides/stand_in.py calls.
 #include "device.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from parity.core.model.case import Checks
+from parity.core.model.mismatch import Path
+from parity.core.model.observation import Outcome
+from parity.core.values.snapshot import Snapshot
 from parity.judge.budget import Allowance, Budget, precision_of
 from parity.judge.compare import TOLERANCES, is_vector, tolerances_of
 from parity.judge.doubt import Replay
 from parity.judge.random_rounding import RandomRounding
 from parity.judge.rounding import ROUNDS, has_float32_inputs, is_repeated
-from parity.model.case import Checks
-from parity.model.mismatch import Path
-from parity.model.observation import Outcome
-from parity.values.snapshot import Snapshot
 
 Allowances = Mapping[tuple[int, Path], Allowance]  # by the index of a step, and a value's path
 _GRADIENTS = ("input_grad", "param_grad")

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from parity.core.model.mismatch import Values
+from parity.core.values.crossing import Single
+from parity.core.values.snapshot import Array, Snapshot
 from parity.judge.compare import errors_between, is_vector, values_in
-from parity.model.mismatch import Values
-from parity.values.crossing import Single
-from parity.values.snapshot import Array, Snapshot
 
 # The least noise of a value, in eps of its size and by its bytes: where runs have measured the
 # noise, and where it comes from arithmetic that they cannot see, as in numpy or plain Python.

@@ -9,14 +9,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from parity.model.case import Checks
-from parity.model.devices import mixes_devices
-from parity.model.errors import SideName
-from parity.model.mismatch import Inexact, Mismatch, OneSided, Path, Raised, Remark, Unequal, Values
-from parity.model.observation import Observation
-from parity.model.result import Aspect
-from parity.values.crossing import Single, Struct
-from parity.values.snapshot import Array, Snapshot
+from parity.core.model.case import Checks
+from parity.core.model.devices import mixes_devices
+from parity.core.model.errors import SideName
+from parity.core.model.mismatch import (
+    Inexact,
+    Mismatch,
+    OneSided,
+    Path,
+    Raised,
+    Remark,
+    Unequal,
+    Values,
+)
+from parity.core.model.observation import Observation
+from parity.core.model.result import Aspect
+from parity.core.values.crossing import Single, Struct
+from parity.core.values.snapshot import Array, Snapshot
 
 # What stands in for the one of `rtol` and `atol` that a user leaves out: assert_close's own.
 TOLERANCES = {

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
-from parity.model.observation import Observation, Outcome
+from parity.core.model.observation import Observation, Outcome
 
 # Outcomes by their indices in the trial.
 Doubts = Mapping[int, Outcome]

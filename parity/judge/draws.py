@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
+from parity.core.model.observation import CONSTRUCTION
+from parity.core.values.seeding import generator_states
+from parity.core.values.tensors import tensors_in
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.operators import Watcher, operator
-from parity.model.observation import CONSTRUCTION
-from parity.values.seeding import generator_states
-from parity.values.tensors import tensors_in
 
 # The shape and strides of each tensor that a step filled. None if the generators ended elsewhere.
 Layouts = Sequence[Any] | None

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from parity.model.observation import Observation
-from parity.values.crossing import Block, Single
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import leaves_in, map_leaves
-from parity.values.wire import Arguments
+from parity.core.model.observation import Observation
+from parity.core.values.crossing import Block, Single
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import leaves_in, map_leaves
+from parity.core.values.wire import Arguments
 
 _MOST_OUTPUTS = 8  # a longer list is one result
 

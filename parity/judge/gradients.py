@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import torch
 
-from parity.model.mismatch import Mismatch, OneSided
-from parity.model.observation import Observation, Outcome
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import is_inexact, leaves_in
+from parity.core.model.mismatch import Mismatch, OneSided
+from parity.core.model.observation import Observation, Outcome
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import is_inexact, leaves_in
 
 _NEAR = 0.05  # as a share of a value
 _NO_DERIVATIVE = re.compile("derivative for .* is not implemented|no autograd formula")

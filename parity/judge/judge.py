@@ -8,6 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import median_low
 from typing import Any
 
+from parity.core.model.case import Case, Step, Trial
+from parity.core.model.errors import WorkerLost
+from parity.core.model.mismatch import Inexact, Mismatch, Remark
+from parity.core.model.observation import Answer, Observation, Outcome
+from parity.core.system.watchdog import watchdog
+from parity.core.values.dressing import dressed, normalized
 from parity.judge.compare import compare_construction, compare_step, misplaced_tensors
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.draws import Layouts, excuse_draws
@@ -16,12 +22,6 @@ from parity.judge.memory import overruns
 from parity.judge.rounding import excuse_rounding
 from parity.judge.ties import hint_at_ties
 from parity.judge.uninitialised import excuse_uninitialised
-from parity.model.case import Case, Step, Trial
-from parity.model.errors import WorkerLost
-from parity.model.mismatch import Inexact, Mismatch, Remark
-from parity.model.observation import Answer, Observation, Outcome
-from parity.system.watchdog import watchdog
-from parity.values.dressing import dressed, normalized
 
 _FEWEST_RESULTS = 8
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from parity.model.mismatch import Mismatch, Remark
-from parity.model.observation import Observation, Place
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import named_parts
+from parity.core.model.mismatch import Mismatch, Remark
+from parity.core.model.observation import Observation, Place
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import named_parts
 
 
 def overruns(cpp: Observation) -> Iterator[Mismatch]:

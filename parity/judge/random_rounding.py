@@ -19,10 +19,10 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from parity.core.model.observation import CONSTRUCTION
+from parity.core.values.seeding import generator_states, rewound
+from parity.core.values.tensors import map_leaves, tensors_in
 from parity.judge.operators import Operator, Watcher, operator
-from parity.model.observation import CONSTRUCTION
-from parity.values.seeding import generator_states, rewound
-from parity.values.tensors import map_leaves, tensors_in
 
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
 _WIDEST = {**_WIDER, torch.float32: torch.float64}

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from parity.core.model.case import Case, Trial
+from parity.core.model.mismatch import Inexact, Mismatch, Unequal
+from parity.core.model.observation import CONSTRUCTION, Outcome
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import is_inexact, leaves_in
 from parity.judge.budget import Budget, Usage, jitter_between, precision_of
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.random_rounding import RandomRounding
-from parity.model.case import Case, Trial
-from parity.model.mismatch import Inexact, Mismatch, Unequal
-from parity.model.observation import CONSTRUCTION, Outcome
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import is_inexact, leaves_in
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
+from parity.core.model.mismatch import Mismatch
+from parity.core.model.observation import Outcome
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import tensors_in
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.operators import Watcher, operator
-from parity.model.mismatch import Mismatch
-from parity.model.observation import Outcome
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import tensors_in
 
 _CHOOSING = {"argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "mode"}
 _HINT = "the indices pick equal values in {}, so both may be valid answers to a tie"

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
+from parity.core.model.observation import CONSTRUCTION
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import is_inexact
 from parity.judge.doubt import Doubts, Replay
-from parity.model.observation import CONSTRUCTION
-from parity.values.snapshot import Snapshot
-from parity.values.tensors import is_inexact
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from parity.model.result import FAILURES, Difference, Result, Run
+from parity.core.model.result import FAILURES, Difference, Result, Run
 from parity.report.symptoms import symptom
 
 _SHOWN = 3  # differences of one case

@@ -10,20 +10,38 @@ from typing import Any
 
 import numpy as np
 
-from parity.locate.relations import relation
-from parity.model.case import Case, Step, Trial
-from parity.model.errors import WorkerLost
-from parity.model.mismatch import Mismatch, Raised
-from parity.model.observation import Observation, Outcome
-from parity.model.result import Cause, Diagnosis, Difference
-from parity.report.wording import detail, symptom_of
-from parity.values.snapshot import Array, Snapshot, dtype_name
-from parity.values.tensors import differentiable_in, leaves_in
+from parity.core.model.case import Case, Step, Trial
+from parity.core.model.errors import WorkerLost
+from parity.core.model.mismatch import (
+    LocalError,
+    Mismatch,
+    OneSided,
+    Raised,
+    Remark,
+    Unequal,
+    Values,
+)
+from parity.core.model.observation import Observation, Outcome
+from parity.core.model.result import Cause, Diagnosis, Difference, Fact
+from parity.core.values.snapshot import Array, Snapshot, dtype_name
+from parity.core.values.tensors import differentiable_in, leaves_in
+from parity.ports.locate.relations import relation
+from parity.report.wording import detail, first_line, symptom_of, values_of
 
 # Finds the known cause of a difference, given the arguments of its call.
 Explain = Callable[[Difference, Mapping[str, Any]], Cause | None]
 
 _HINTED_BYTES = 1 << 26
+_LONGEST_ERROR = 300
+_FACTS: dict[type, Fact] = {
+    Values: "values",
+    Unequal: "unequal",
+    OneSided: "one_sided",
+    Raised: "raised",
+    WorkerLost: "lost",
+    LocalError: "local_error",
+    Remark: "remark",
+}
 
 
 def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
@@ -90,10 +108,20 @@ def place_of(trial: Trial, outcome: Outcome) -> str:
     return f"calls[{outcome.index}]" if trial.is_trace and outcome.step else ""
 
 
+def _error_of(mismatch: Mismatch) -> str:
+    match mismatch.fact:
+        case Raised(_, message):
+            return first_line(message)[:_LONGEST_ERROR]
+        case WorkerLost() as lost:
+            return lost.how
+    return ""
+
+
 def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
     fact, budgets, blame = mismatch.fact, mismatch.budgets, mismatch.blame
     gap = " " * bool(place and mismatch.aspect == "state")
     side = fact.side if isinstance(fact, Raised | WorkerLost) else ""
+    python_value, cpp_value = values_of(mismatch)
     return Difference(
         mismatch.aspect,
         blame.layer if blame and (blame.layer or blame.reason) else place + gap + mismatch.where,
@@ -106,6 +134,10 @@ def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
         python_line=(blame and blame.python_line) or None,
         cpp_line=(fact.line if isinstance(fact, WorkerLost) else blame and blame.cpp_line) or None,
         diagnosis=Diagnosis(blame.change.text, False) if blame and blame.change else None,
+        fact=_FACTS[type(fact)],
+        python_value=python_value,
+        cpp_value=cpp_value,
+        error=_error_of(mismatch),
     )
 
 

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from string import Template
 
-from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
-from parity.model.result import Run, latest_results
-from parity.traps.entries import entries
+from parity.core.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
+from parity.core.model.result import Run, latest_results
+from parity.libtorch.traps.entries import entries
 
 _PAGE = Path(__file__).with_name("page")
 

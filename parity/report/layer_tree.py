@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from parity.model.result import Layer
+from parity.core.model.result import Layer
 
 _WHOLE_UP_TO, _LONGEST_RUN = 12, 3  # lines
 _WORDS = {

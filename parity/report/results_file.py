@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from parity.model.errors import FileFormatError
-from parity.model.result import Result, Run
-from parity.system.files import read_text, replace_text
+from parity.core.model.errors import FileFormatError
+from parity.core.model.result import Result, Run
+from parity.core.system.files import read_text, replace_text
 
 FORMAT = 1
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-from parity.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
-from parity.model.result import GONE, Cause, Difference, Result, Run
+from parity.core.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
+from parity.core.model.result import GONE, Cause, Difference, Result, Run
+from parity.libtorch.traps.entries import entries
 from parity.report.layer_tree import layer_tree
-from parity.traps.entries import entries
 
 _SHOWN_CALLS, _SHOWN_ALIKE, _LONGEST_LINE = 5, 4, 120
 _SHOWN_POINTS = 7

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from parity.model.case import Nested, Trial
-from parity.model.devices import mixes_devices
-from parity.model.errors import WorkerLost
-from parity.model.mismatch import (
+from parity.core.model.case import Nested, Trial
+from parity.core.model.devices import mixes_devices
+from parity.core.model.errors import WorkerLost
+from parity.core.model.mismatch import (
     Inexact,
     LocalError,
     Mismatch,
@@ -21,10 +21,10 @@ from parity.model.mismatch import (
     Unequal,
     Values,
 )
+from parity.core.values.crossing import NamedItems
+from parity.core.values.snapshot import Snapshot, dtype_name
+from parity.core.values.tensors import field_names
 from parity.report.symptoms import symptom
-from parity.values.crossing import NamedItems
-from parity.values.snapshot import Snapshot, dtype_name
-from parity.values.tensors import field_names
 
 _SHOWN_ITEMS, _LONGEST_VALUE, _LONGEST_MESSAGE = 12, 200, 300
 _SHOWN_TENSORS = 4  # of a mapping
@@ -64,9 +64,25 @@ def _value(value: Any) -> str:
     return _cut(str(value) if isinstance(value, Snapshot) else repr(value), _LONGEST_VALUE)
 
 
-def _values(fact: Values) -> str:
+def values_of(mismatch: Mismatch) -> tuple[str, str]:
+    """Python's value and C++'s. Of a tensor whose values differ, it is the worst element."""
+    match mismatch.fact:
+        case Values() as fact:
+            return _worst_elements(fact)
+        case Unequal(python, cpp):
+            return _value(python), _value(cpp)
+        case OneSided(side, has):
+            return (has, "") if side == "Python" else ("", has)
+    return "", ""
+
+
+def _worst_elements(fact: Values) -> tuple[str, str]:
     digits = "" if isinstance(fact.python, int) else ".12g" if fact.is_double else ".7g"
-    worst = f"Python {fact.python:{digits}}, C++ {fact.cpp:{digits}}"
+    return f"{fact.python:{digits}}", f"{fact.cpp:{digits}}"
+
+
+def _values(fact: Values) -> str:
+    worst = "Python {}, C++ {}".format(*_worst_elements(fact))
     if not fact.shape:
         return worst
     index = [int(position) for position in np.unravel_index(fact.worst, fact.shape)]

@@ -1,4 +1,4 @@
-// The base of a script's driver. Its calls are generated from their definitions in parity/apis/.
+// The base of a script's driver. Its calls are generated from their definitions in parity/libtorch/apis/.
 #pragma once
 
 #include <parity/module.h>

@@ -1,4 +1,4 @@
-// What is observed of an optimizer. parity/apis/optim/observer.py does the same in Python.
+// What is observed of an optimizer. parity/libtorch/apis/optim/observer.py does the same in Python.
 #pragma once
 
 #include <parity/driver.h>

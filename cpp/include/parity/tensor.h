@@ -18,7 +18,7 @@ using Tensor = std::shared_ptr<struct PlainTensor>;
 using Tensor = at::Tensor;
 #endif
 
-// c10::ScalarType's numbers, as in parity/values/snapshot.py.
+// c10::ScalarType's numbers, as in parity/core/values/snapshot.py.
 enum class Dtype : int {
   Uint8, Int8, Int16, Int32, Int64, Float16, Float32, Float64,
   Bool = 11, BFloat16 = 15, Uint16 = 27, Uint32, Uint64, Any = -1

@@ -1,4 +1,4 @@
-// What a training loop holds besides its weights. parity/sides/training.py reads Python's.
+// What a training loop holds besides its weights. parity/engine/sides/training.py reads Python's.
 #pragma once
 
 #include <parity/call.h>

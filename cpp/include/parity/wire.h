@@ -1,4 +1,4 @@
-// Values as MessagePack. parity/values/wire.py is the other end.
+// Values as MessagePack. parity/core/values/wire.py is the other end.
 #pragma once
 
 #include <parity/value.h>

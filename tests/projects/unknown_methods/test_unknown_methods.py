@@ -6,9 +6,9 @@ from pathlib import Path
 
 import torch
 
-from parity.apis.catalogue import find_checkable
-from parity.model.calls import Sample, as_script, call
-from parity.model.case import Checks, Declaration, Declarations
+from parity.core.model.calls import Sample, as_script, call
+from parity.core.model.case import Checks, Declaration, Declarations
+from parity.libtorch.apis.catalogue import find_checkable
 
 
 def script(make, *calls):

@@ -1,0 +1,1 @@
+"""C++ text, the compiler and the cache."""

@@ -1,0 +1,1 @@
+"""Data, values and the wire; processes and files."""

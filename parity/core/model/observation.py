@@ -1,0 +1,125 @@
+"""What one side saw in one step, and what came of comparing it with the other's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from parity.core.model.case import Excuse, Step
+from parity.core.model.errors import WorkerLost
+from parity.core.model.mismatch import Mismatch, Path
+from parity.core.model.result import Layer
+
+if TYPE_CHECKING:
+    from parity.core.values.snapshot import Snapshot
+
+CONSTRUCTION = -1  # its index among the steps of a trial
+# A tensor's address, the bytes of one element, its sizes and its strides.
+Place = tuple[int, int, Sequence[int], Sequence[int]]
+
+
+@dataclass(slots=True)
+class Observation:
+    """Every tensor in it is a snapshot."""
+
+    output: Any = None
+    error: str | None = None
+    backward_error: str | None = None
+    # One for each tensor passed.
+    arguments: Sequence[Snapshot] = ()
+    input_grad: Sequence[Snapshot | None] = ()
+    # A port's other arguments after the call, by their positions in C++, if they can change.
+    written: Mapping[int, Any] = field(default_factory=dict)
+    param_grad: Mapping[str, Snapshot | None] = field(default_factory=dict)
+    parameters: Mapping[str, Snapshot] = field(default_factory=dict)
+    buffers: Mapping[str, Snapshot] = field(default_factory=dict)
+    generators: Sequence[Snapshot] = ()  # their states after the call, if it drew from them
+    # Only from C++: the shape and strides of each tensor that it filled with random numbers.
+    draws: Sequence[Any] = field(default=(), compare=False)
+    # Only from C++: it has no way to say the call, or the harness failed.
+    absent: str | None = None
+    fault: str | None = None
+    # Only from C++, on request: the tensors that its operators saw, as in cpp/src/recorder.h.
+    operators: Sequence[tuple[str, Snapshot, Sequence[float], Any]] = ()
+    is_differentiable: bool = field(default=False, compare=False)  # by its output's own claim
+    # In a probe: where the results, the arguments and the results of the call before lie.
+    places: Sequence[Sequence[Place | None]] = field(default=(), compare=False)
+    # Only from C++ that took raw buffers: an argument, and the bytes written before and after it.
+    overruns: Sequence[tuple[str, int, int]] = field(default=(), compare=False)
+    took_pointers: bool = field(default=False, compare=False)  # which have no length
+    # Only in a probe: the backward pass has changed the gradient that it was given.
+    spoils_gradient: bool = field(default=False, compare=False)
+    # Only from an exported model, as in cpp/include/parity/call.h.
+    runtime: str = field(default="", compare=False)
+    is_flat: bool = field(default=False, compare=False)
+    # The output as the call returned it, alone in a tuple, if `output` has been adapted since.
+    returned: tuple[Any] | None = field(default=None, compare=False)
+    # Only from C++: the arguments whose contents have been taken for its output.
+    output_parameters: Sequence[Path] = field(default=(), compare=False)
+    # Only from Python: whether it raised a TypeError; for the user, the output in its own types.
+    is_ill_typed: bool = field(default=False, compare=False)
+    original: Any = field(default=None, compare=False)
+
+    @property
+    def raised(self) -> bool:
+        return self.error is not None or self.backward_error is not None
+
+    @property
+    def raw_output(self) -> Any:
+        return self.returned[0] if self.returned else self.output
+
+    def adapt(self, output: Any) -> None:
+        self.returned, self.output = (self.raw_output,), output
+
+    @property
+    def drew(self) -> bool:
+        return bool(self.generators)
+
+    def at(self, path: Path) -> Any:
+        """None if it has no such value."""
+        try:
+            value = getattr(self, path[0])
+            for key in path[1:]:
+                value = value[key]
+        except (LookupError, TypeError):
+            return None
+        return value
+
+
+Answer = Observation | WorkerLost
+
+
+@dataclass(slots=True)
+class Outcome:
+    step: Step | None  # None for the construction
+    python: Observation
+    cpp: Observation | None = None  # None if a side was lost
+    index: int = CONSTRUCTION
+    lost: WorkerLost | None = None
+    mismatches: list[Mismatch] = field(default_factory=list)
+    excuses: tuple[Excuse, ...] = ()  # that were used
+    # How large a fault rounding could have hidden, as a share of the values, by their aspect.
+    hidden: Mapping[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()  # why an agreement would prove little
+    layers: tuple[Layer, ...] = ()
+    weight_bytes: int = 0  # of what a construction has made
+    curves: tuple[Sequence[float | None], ...] = ()  # of a trace's numbers, in Python and in C++
+
+    @property
+    def is_conclusive(self) -> bool:
+        return "random_draws" not in self.excuses
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether the two objects can still be in the same state."""
+        cpp = self.cpp
+        return bool(
+            cpp and cpp.absent is None and (cpp.error is None) == (self.python.error is None)
+        )
+
+    def excuse(self, name: Excuse, excused: Sequence[Mismatch]) -> None:
+        if gone := set(map(id, excused)):
+            self.mismatches = [item for item in self.mismatches if id(item) not in gone]
+            self.excuses += (name,) * (name not in self.excuses)

@@ -1,1 +1,0 @@
-"""`Suite` and the dict format. Loose input stops here."""

@@ -1,0 +1,1 @@
+"""The sides, and the one executor that runs a case on them."""

@@ -1,0 +1,204 @@
+"""The side of a port that is already built, and that Python can call: it needs no compiler."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import cloudpickle
+import torch
+
+from parity.core.model.case import Case, Trial
+from parity.core.model.errors import CaseError, WorkerLost, how_it_ended
+from parity.core.model.observation import Answer, Observation
+from parity.core.system.forks import Death
+from parity.core.system.spare import Server
+from parity.core.values.seeding import isolated
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import tensors_in
+from parity.core.values.wire import Arguments
+from parity.engine.sides.accelerator import running_on
+from parity.engine.sides.opcheck import opcheck_findings
+from parity.engine.sides.python import PythonSide
+from parity.engine.sides.side import Backend
+from parity.judge.doubt import Around, plainly
+from parity.judge.draws import Draws
+from parity.judge.operators import Watcher, operator
+
+_M_PERTURB, _POISON = -6, 0x100  # as in cpp/core/step.cpp
+
+
+class _Recorder(Watcher):
+    """Sees what a function of an extension does with operators, but not inside an operator."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        super().__init__()
+        self._sizes = set(sizes)
+        self.records: dict[bytes, tuple[str, Snapshot, Sequence[float], None]] = {}
+
+    def _note(self, name: str, values: Any, numbers: Sequence[float]) -> None:
+        for tensor in tensors_in(values):
+            if tensor.numel() in self._sizes:
+                snapshot = Snapshot.of(tensor)
+                self.records.setdefault(snapshot.data, (name, snapshot, numbers, None))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._note("", args, ())
+        result = func(*args, **(kwargs or {}))
+        self._note(operator(func).name, result, [n for n in args if type(n) in (int, float)])
+        return result
+
+
+@contextmanager
+def _poisoned(is_wanted: bool) -> Iterator[None]:
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if is_wanted else None
+    try:
+        yield mallopt and mallopt(_M_PERTURB, _POISON)
+    finally:
+        if mallopt:
+            mallopt(_M_PERTURB, 0)
+
+
+class Host:
+    """Runs in the port's own process. Each request stands alone, as that may be a new one."""
+
+    def __init__(self, cases: Iterable[Case], threads: int) -> None:
+        # A fork has its parent's objects at the same addresses.
+        self._cases, self._threads = {id(case.port): case for case in cases}, threads
+        self._earlier_results: list[torch.Tensor] = []
+
+    def __call__(self, request: bytes) -> bytes:
+        method, key, trial, device, *rest = pickle.loads(request)
+        case = self._cases[key]
+        assert case.port and case.port.built
+        trial = replace(trial, python=case.port.built)
+        os.chdir(case.port.folder)
+        torch.set_num_threads(self._threads)
+        case = replace(case, checks=replace(case.checks, normalize=None, invariants=()))
+        with isolated(0, trial.default_dtype), running_on(device):
+            try:
+                answer = getattr(self, method)(case, trial, device, *rest)
+            except CaseError as error:
+                answer = error
+        return pickle.dumps(answer)
+
+    def _run(self, case: Case, trial: Trial, device: str, around: Around, backward: bool) -> Answer:
+        side = PythonSide(case, trial, device, around)
+        side.earlier_results = self._earlier_results
+        arguments = side.arguments(0)
+        step = arguments.step
+        given = zip(range(step.cpp_values["given"]), step.cpp_values["arguments"], strict=False)
+        # A tensor that is not among the labelled ones stands for an array.
+        changing = (
+            position
+            for position, value in given
+            if isinstance(value, list | dict)
+            or (torch.is_tensor(value) and arguments.index(value) >= len(arguments.labels))
+        )
+        like = Observation(written=dict.fromkeys(changing), generators=[Snapshot(b"")])
+        with _poisoned(bool(trial.probe)):
+            seen = side.step(0, arguments, like, backward)
+        self._earlier_results = side.earlier_results if trial.probe else []
+        return seen
+
+    def step(self, case: Case, trial: Trial, device: str) -> Answer:
+        seen = self._run(case, trial, device, plainly, True)
+        if isinstance(seen, Observation) and seen.drew:
+            draws = Draws(device)
+            self._run(case, trial, device, lambda _: draws, False)
+            seen.draws = draws.layouts
+        return seen
+
+    def record(
+        self, case: Case, trial: Trial, device: str, sizes: Sequence[int], backward: bool
+    ) -> Answer:
+        recorder = _Recorder(sizes)
+        seen = self._run(case, trial, device, lambda _: recorder, backward)
+        if isinstance(seen, Observation):
+            seen.operators = list(recorder.records.values())
+        return seen
+
+    def review(self, _: Case, trial: Trial, device: str) -> Sequence[str]:
+        return opcheck_findings(trial.python, trial.steps[0], device)
+
+
+Ask = Callable[[bytes], bytes | Death]
+
+
+class BuiltSide:
+    def __init__(self, ask: Ask, device: str, case: Case, trial: Trial) -> None:
+        self._ask, self._device, self._case, self._trial = ask, device, case, trial
+
+    def request(self, method: str, index: int, *rest: Any) -> Any:
+        # The host has the callable, and the original need not be pickled.
+        alone = replace(self._trial.from_step(index), python=print, altered=None)
+        answer = self._ask(
+            cloudpickle.dumps((method, id(self._case.port), alone, self._device, *rest))
+        )
+        if isinstance(answer, Death):
+            how = "did not finish a call in time (--parity-timeout)"
+            return WorkerLost(
+                how if answer.timed_out else how_it_ended(answer.status), "C++", answer.timed_out
+            )
+        seen = pickle.loads(answer)
+        if isinstance(seen, CaseError):
+            raise seen
+        return WorkerLost(seen.how) if isinstance(seen, WorkerLost) else seen
+
+    def construct(self) -> Answer:
+        raise AssertionError("only a function can be built already")
+
+    def step(self, index: int, arguments: Arguments) -> Answer:
+        seen: Answer = self.request("step", index)
+        return seen
+
+    def recorded_step(
+        self, index: int, arguments: Arguments, sizes: Sequence[int], backward: bool
+    ) -> Answer:
+        seen: Answer = self.request("record", index, sizes, backward)
+        return seen
+
+    def lines_of(self, stack: Any) -> Iterator[str]:
+        return iter(())
+
+    def close(self) -> None:
+        pass
+
+
+class BuiltPorts:
+    """Made before this process uses a device. Without `may_fork`, the ports run in it."""
+
+    def __init__(self, cases: Iterable[Case], threads: int, seconds: float, may_fork: bool) -> None:
+        self._host = Host(cases, threads)
+        # opcheck spends seconds on imports, so its process lasts from case to case.
+        self._servers = [Server(self._host, seconds) for _ in range(2 * may_fork)]
+
+    def backend(self, device: str) -> Backend:
+        asks: list[Ask] = [server.ask for server in self._servers] or [self._host] * 2
+
+        def renew(restart: bool) -> None:
+            if restart and self._servers:
+                self._servers[0].restart()
+
+        def review(case: Case, trial: Trial) -> Sequence[str]:
+            found = BuiltSide(asks[1], device, case, trial).request("review", 0)
+            return (
+                [f"opcheck: the operator {found.how}"] if isinstance(found, WorkerLost) else found
+            )
+
+        renew(True)
+        return Backend(
+            device,
+            lambda case, trial: BuiltSide(asks[0], device, case, trial),
+            renew=renew,
+            review=review,
+        )
+
+    def close(self) -> None:
+        for server in self._servers:
+            server.close()

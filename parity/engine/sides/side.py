@@ -1,0 +1,79 @@
+"""What the executor asks of a side, and what only some sides can do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import torch
+
+from parity.core.model.case import Case, Trial
+from parity.core.model.observation import Answer, Observation
+from parity.core.system.forks import in_fork
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.wire import Arguments
+
+
+class Side(Protocol):
+    """Runs one trial."""
+
+    def construct(self) -> Answer: ...
+
+    def step(self, index: int, arguments: Arguments) -> Answer: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class HoldsWeights(Protocol):
+    """After its construction, it can list, read and load a module's tensors by name."""
+
+    def describe(self) -> Mapping[str, Any] | None:
+        """As cpp/src/module_state.cpp does. None if the object is no module."""
+
+    def read(self, *, buffers_only: bool = False) -> Mapping[str, Snapshot]: ...
+
+    def read_training(self) -> Mapping[str, Mapping[str, Any]]:
+        """As cpp/include/parity/training.h does. Empty unless the module is a member."""
+
+    def load(self, weights: Mapping[str, torch.Tensor]) -> None: ...
+
+
+@runtime_checkable
+class TakesWeights(Protocol):
+    """Before its construction, which then finds them in parity::weights() or weights_file()."""
+
+    def give(self, weights: Mapping[str, torch.Tensor | str]) -> None:
+        """A string is the name of an earlier tensor that this one is tied to."""
+
+    def give_file(self, path: str) -> None: ...
+
+
+@runtime_checkable
+class Records(Protocol):
+    def recorded_step(
+        self, index: int, arguments: Arguments, sizes: Sequence[int], backward: bool
+    ) -> Answer:
+        """With each tensor of these sizes that an operator saw."""
+
+    def lines_of(self, stack: Any) -> Iterator[str]:
+        """Each `file:line` of the user's own in the stack of such a tensor, innermost first."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Makes the side that Python is compared with."""
+
+    device: str
+    side: Callable[[Case, Trial], Side]
+    # Runs Python where a crash costs nothing, for at most so many seconds.
+    in_fork: Callable[[Callable[[], Any], float], Any] = in_fork
+    # Gives the side the time of a whole case again. If told so, it starts a new process too.
+    renew: Callable[[bool], None] = lambda restart: None
+    # What others have to say about the port, given one of its trials.
+    review: Callable[[Case, Trial], Sequence[str]] = lambda case, trial: ()
+
+
+def observed(answer: Answer | None) -> Observation | None:
+    return answer if isinstance(answer, Observation) else None

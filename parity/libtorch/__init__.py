@@ -1,0 +1,1 @@
+"""Checks PyTorch's own C++ frontend."""

@@ -1,0 +1,1 @@
+"""Writes the C++ that calls PyTorch's own APIs."""

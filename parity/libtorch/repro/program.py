@@ -1,0 +1,104 @@
+"""One program in two languages, built a statement at a time."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from parity.core.model.case import Trial
+from parity.core.values.snapshot import dtype_name
+from parity.libtorch.explore.paste import Writer, tensor_text
+
+_TAKEN = ("module", "output", "original", "parameters", "inputs", "file")
+_MOST_INLINE = 24  # elements of a tensor
+_CPP_DTYPES = {
+    torch.bfloat16: "kBFloat16",
+    torch.uint8: "kUInt8",
+    torch.complex64: "kComplexFloat",
+    torch.complex128: "kComplexDouble",
+}
+
+
+def cpp_dtype(dtype: torch.dtype) -> str:
+    return f"torch::{_CPP_DTYPES.get(dtype, f'k{dtype_name(dtype).capitalize()}')}"
+
+
+def cpp_scalar(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    if isinstance(value, torch.dtype):
+        return cpp_dtype(value)
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    return "std::nullopt" if value is None else repr(value)
+
+
+def braces(values: Any) -> str:
+    return f"{{{', '.join(map(cpp_scalar, values))}}}"
+
+
+def _cpp_tensor(tensor: torch.Tensor) -> str | None:
+    """None if it is too large or too odd to write out."""
+    shape, dtype = braces(tensor.shape), cpp_dtype(tensor.dtype)
+    if not tensor.is_contiguous():
+        return None
+    for name, value in (("ones", 1), ("zeros", 0)):
+        if (tensor == value).all():
+            return f"torch::{name}({shape}, {dtype})"
+    if tensor.numel() > _MOST_INLINE or tensor.is_complex():
+        return None
+    values = (
+        braces(tensor.flatten().tolist())
+        .replace("NAN", "double{NAN}")
+        .replace("INFINITY", "double{INFINITY}")
+    )
+    return f"torch::tensor({values}, {dtype})" + f".reshape({shape})" * (tensor.dim() != 1)
+
+
+@dataclass
+class Program:
+    trial: Trial
+    python: list[str] = field(default_factory=list)
+    cpp: list[str] = field(default_factory=list)
+    saved: dict[str, torch.Tensor] = field(default_factory=dict)
+    names: dict[int, str] = field(default_factory=dict)  # of the variables, by their tensors' ids
+    shows_sequences: bool = False
+
+    def add(self, python: str, cpp: str) -> None:
+        self.python += python.splitlines()
+        self.cpp += cpp.splitlines()
+
+    def show(self, label: str, python: str, cpp: str, indent: str = "") -> None:
+        self.add(
+            f"{indent * 2}show({label!r}, {python})", f"{indent}show({cpp_scalar(label)}, {cpp});"
+        )
+
+    def seed(self, seed: int) -> None:
+        self.add(f"torch.manual_seed({seed})", f"torch::manual_seed({seed});")
+
+    def constant(self, name: str, tensor: torch.Tensor) -> tuple[str, str]:
+        """Its text in both languages. A large one is read from the file of inputs."""
+        if cpp := _cpp_tensor(tensor):
+            return tensor_text(tensor), cpp
+        self.saved[name] = tensor.clone() if tensor.is_contiguous() else tensor
+        return f"inputs[{name!r}]", f"inputs.at({cpp_scalar(name)}).toTensor()"
+
+    def declare(self, wanted: str, tensor: torch.Tensor, suffix: str = "") -> str:
+        if id(tensor) not in self.names:
+            name = wanted.strip("_")
+            if name in self.names.values() or name in _TAKEN:
+                name = f"{wanted.strip('_')}{len(self.names)}"
+            python, cpp = self.constant(name, tensor.detach().to(self.trial.dtype_of(tensor)))
+            self.names[id(tensor)] = name
+            self.add(f"{name} = {python}{suffix}", f"auto {name} = {cpp}{suffix};")
+        return self.names[id(tensor)]
+
+    @property
+    def writer(self) -> Writer:
+        return Writer(self.names)

@@ -1,0 +1,4 @@
+from parity.core.system.heap import long_lived
+
+with long_lived():
+    import torch  # noqa: F401

@@ -1,0 +1,1 @@
+"""Checks a user's own code: `Suite`, its checks, locating and recordings."""

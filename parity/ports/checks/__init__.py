@@ -1,0 +1,1 @@
+"""The checks that follow a port's own calls."""

@@ -1,0 +1,255 @@
+"""Lays each cause on a layer and on a line of each side, in the outcomes of the calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from parity.core.model.mismatch import Blame, LocalError, Mismatch, Raised
+from parity.core.model.observation import Outcome
+from parity.core.model.result import Layer, Standing
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import tensors_in
+from parity.judge.doubt import Doubts
+from parity.judge.operators import Watcher
+from parity.ports.locate.candidates import MODE_REMEDY
+from parity.ports.locate.causes import Cause, Recording, values_around
+from parity.ports.locate.changes import Change
+from parity.ports.locate.follow import Fault, Follower
+from parity.ports.locate.relations import relation
+from parity.ports.locate.search import replayed
+from parity.ports.locate.sites import LayerCall
+from parity.ports.locate.stream import Seen
+from parity.ports.locate.tape import Node
+
+
+def is_of_result(mismatch: Mismatch) -> bool:
+    """An output, a tensor that the call has written to, or an exception of C++ alone."""
+    is_refused = isinstance(mismatch.fact, Raised) and mismatch.fact.side == "C++"
+    is_written = mismatch.path[:1] == ("arguments",)
+    return mismatch.aspect == "output" or is_written or (is_refused and not mismatch.where)
+
+
+def _around(nodes: Sequence[Node | None]) -> LayerCall | None:
+    """The innermost call of a submodule that holds them all."""
+    layers = [node.operation.layer if node and node.operation else None for node in nodes]
+    lineages = zip(*(layer.lineage() if layer else [] for layer in layers), strict=False)
+    shared = [calls[0] for calls in lineages if len(set(calls)) == 1]
+    return shared[-1] if shared else None
+
+
+@dataclass(frozen=True)
+class _Place:
+    node: Node  # whose line it is
+    layer: LayerCall | None
+    seen: Seen | None
+    last: Node | None = None  # if the fault may be anywhere from `node` to this one
+
+
+class _Intermediates(Watcher):
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: list[Tensor] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self.values += [tensor.clone() for tensor in tensors_in(result)]
+        return result
+
+
+def _explained_by(change: Change, fault: Fault, cause: Cause) -> set[Seen]:
+    """The values of C++ that the stretch has with this change, inside its fused operators too."""
+    with suppress(Exception), sdpa_kernel(SDPBackend.MATH), _Intermediates() as inner:
+        replayed(fault, cause.earlier, change)
+    stream, bound = cause.follower.streams[fault.node.step], 2 * max(fault.allowed, fault.node.eps)
+    # Few elements match by chance, unless they do so exactly.
+    return {
+        found.seen
+        for value in inner.values
+        if (found := stream.nearest(value)) and found.seen and found.seen.operator
+        if found.error <= (bound if value.numel() >= 16 else min(bound, 1e-6)) and value.any()
+    }
+
+
+def _changed_place(fault: Fault, cause: Cause, around: Sequence[Seen]) -> _Place | None:
+    """C++'s line is that of its first value which only the changed Python has."""
+    change = cause.change
+    assert change
+    if not any(node.operation and node.operation.site in change.sites for node in fault.stretch):
+        fault = cause.follower.with_layers_before(fault)
+    own = [n for n in fault.stretch if n.operation and n.operation.site in change.sites]
+    if not own:
+        return None
+    if fault.node is not cause.faults[0].node and len(cause.faults) > 1 and fault.reader:
+        return _Place(own[0], _around(own[:1]), None)  # only the first one's lines are shown
+    unchanged = replace(change, rewrite=lambda call, *given: call(*given))
+    new = _explained_by(change, fault, cause) - _explained_by(unchanged, fault, cause)
+    seen = min(new or around[-1:], key=lambda each: each.position, default=None)
+    return _Place(own[0], _around(own[:1]), seen)
+
+
+def _place(fault: Fault, cause: Cause) -> _Place:
+    follower = cause.follower
+    if not fault.node.operation and fault.reader in follower.matches:
+        fault = follower.as_seen_by(fault)
+    around, last = values_around(fault, follower), fault.node
+    if fault.comes_later:  # so it lies between this operation and the next
+        seen = fault.found.seen if fault.found else None
+        return _Place(fault.reader or last, _around([last, fault.reader]), seen)
+    if cause.change and (place := _changed_place(fault, cause, around)):
+        return place
+    computed = [node for node in fault.stretch if node.operation and not node.moves] or [last]
+    # What was computed ahead of the last value that agrees is a table, which C++ may lack.
+    agreed = max(
+        (
+            n.number
+            for n in fault.inputs
+            if n.operation and n not in fault.stretch and not n.is_weight
+        ),
+        default=-1,
+    )
+    computed = [node for node in computed if node.number > agreed] or computed
+    matched = {match.seen for match in follower.matches.values()}
+    for node in computed[:-1]:
+        guess = follower.guesses.get(node)
+        if guess and guess.seen in around and guess.seen not in matched:
+            computed, around = computed[: computed.index(node) + 1], [guess.seen]
+            break
+    made = [seen for seen in around if seen.operator and seen not in matched] or around[-1:]
+    return _Place(computed[0], _around(computed), next(iter(made), None), computed[-1])
+
+
+def _line(node: Node | None) -> str:
+    return node.operation.site.line if node and node.operation else ""
+
+
+def _reason(
+    place: _Place,
+    cause: Cause,
+    calls: Sequence[LayerCall],
+    others: int,
+    is_first: bool,
+    callers: Iterator[str],
+) -> str:
+    parts, has_parts = [], any(call.parent is place.layer for call in calls)
+    if layer := place.layer:
+        count = sum(call.name == layer.name for call in calls)
+        which = f", in its call {layer.repeat + 1} of {count}" * (count > 1)
+        order = "the first layer that differs" if is_first else "it differs too"
+        parts.append(f"{order} ({layer.type}{which})")
+        if has_parts and _around([place.node]) is layer:
+            parts.append("the fault is in its own code")
+    if others:
+        alike = "the same cause" if cause.change else "a fault in the same place"
+        parts.append(f"{others} more layer{'s have' if others > 1 else ' has'} {alike}")
+    if place.last and (end := _line(place.last)) != _line(place.node):
+        parts.append(f"it lies between this line and {end.rpartition('/')[2]}")
+    # The line may lie in a helper that is right, and is given the wrong thing.
+    if (has_parts or not cause.change) and (caller := next(callers, "")):
+        parts.append(f"C++'s line is called from {caller.rpartition('/')[2]}")
+    return "; ".join(parts)
+
+
+def standing_of(
+    call: LayerCall, follower: Follower, blamed: dict[LayerCall, float | None]
+) -> Layer:
+    match = next(filter(None, map(follower.matches.get, call.outputs)), None)
+    standing: Standing = (
+        "not_seen" if not match else "other_layout" if match.is_permuted else "agrees"
+    )
+    error = match.error if match else None
+    if call in blamed:
+        standing, error = "first" if call is next(iter(blamed)) else "differs", blamed[call]
+    elif any(call in layer.lineage() for layer in blamed):
+        standing, error = "differs", None
+    return Layer(call.name, call.type, standing, error, call.finished)
+
+
+def _error(fault: Fault) -> float | None:
+    return fault.found.error if fault.found and fault.found.error < float("inf") else None
+
+
+def _spoiled(outcome: Outcome, fault: Fault, recording: Recording) -> list[int]:
+    """The places of the wrong results that are computed from it."""
+    later = {fault.node}
+    for node in recording.tape.nodes[fault.node.number :]:
+        later.update([node] * (not later.isdisjoint(node.inputs)))
+    values = [Snapshot.of(n.recorded, may_spool=True) for n in recording.results if n in later]
+    mismatches = enumerate(outcome.mismatches)
+    return [n for n, m in mismatches if m.path and outcome.python.at(m.path) in values]
+
+
+def _blame_outcome(
+    outcome: Outcome,
+    causes: Sequence[Cause],
+    recording: Recording,
+    lines_of: Callable[[Any], Iterator[str]],
+    is_trace: bool,
+) -> dict[LayerCall, float | None]:
+    """Returns the error in each layer that it blames."""
+    blamed: dict[LayerCall, float | None] = {}
+    unblamed = [n for n, mismatch in enumerate(outcome.mismatches) if is_of_result(mismatch)]
+    for number, cause in enumerate(causes):
+        fault, places = cause.faults[0], [_place(fault, cause) for fault in cause.faults]
+        for each, at in zip(cause.faults, places, strict=True):
+            blamed.setdefault(at.layer, _error(each)) if at.layer else None
+        place, step = places[0], fault.node.step
+        others = len({at.layer.name for at in places if at.layer}) - bool(place.layer)
+        names = [f"calls[{step}]"] * is_trace + [place.layer.name if place.layer else ""]
+        lines = lines_of(place.seen.stack) if place.seen else iter(())
+        cpp_line = next(lines, "")
+        callers = (line for line in lines if line != cpp_line)
+        blame = Blame(
+            ".".join(filter(None, names)),
+            _reason(place, cause, recording.tape.layers[step], others, not number, callers),
+            _line(place.node),
+            cpp_line,
+            cause.change,
+            bool(fault.found) and not cause.follower.is_random(fault.node),
+        )
+        hints = [relation(fault.own, fault.found.value)] if fault.found and not cause.change else []
+        if outcome.cpp and outcome.cpp.drew and not outcome.python.drew and not cause.change:
+            hints.append(
+                f"only C++ draws random numbers, as dropout does in train mode: {MODE_REMEDY}"
+            )
+        spoiled = [n for n in _spoiled(outcome, fault, recording) if n in unblamed]
+        spoiled = spoiled or unblamed * (not number)
+        unblamed = [n for n in unblamed if n not in spoiled]
+        if (position := next(iter(spoiled), None)) is not None:
+            wrong = outcome.mismatches[position]
+            hinted = (*wrong.hints, *filter(None, hints))
+            outcome.mismatches[position] = replace(wrong, blame=blame, hints=hinted)
+        elif error := _error(fault):
+            local = Mismatch("output", "", LocalError(error, fault.allowed), blame=blame)
+            outcome.mismatches.append(replace(local, hints=tuple(filter(None, hints))))
+    return blamed
+
+
+def blame(
+    doubts: Doubts,
+    recording: Recording,
+    follower: Follower,
+    causes: Sequence[Cause],
+    lines_of: Callable[[Any], Iterator[str]],
+    is_trace: bool,
+) -> None:
+    """A trace has one difference, which may have begun in an earlier call."""
+    wrong = [n for n in sorted(doubts) if any(map(is_of_result, doubts[n].mismatches))]
+    steps = sorted({fault.node.step for cause in causes for fault in cause.faults})
+    for step in steps[:1] if is_trace else steps:
+        index = next((n for n in wrong or sorted(doubts) if n >= step), None) if is_trace else step
+        if index is None or index not in doubts:
+            continue
+        own = [
+            replace(cause, faults=faults)
+            for cause in causes
+            if (faults := [f for f in cause.faults if is_trace or f.node.step == step])
+        ]
+        blamed = _blame_outcome(doubts[index], own, recording, lines_of, is_trace)
+        calls = recording.tape.layers[step]
+        doubts[index].layers = tuple(standing_of(call, follower, blamed) for call in calls)

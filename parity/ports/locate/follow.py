@@ -1,0 +1,321 @@
+"""Runs Python's tape on the values that C++ really had, and finds where C++ leaves it.
+
+A value that C++ has to within rounding is replaced by C++'s, so rounding never adds up. One that
+C++ seems to lack proves nothing, since a right port lacks many. It becomes a fault only when a
+later value of C++ is explained by another one in its place.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from parity.judge.random_rounding import RandomRounding
+from parity.ports.locate.stream import Found, Stream, distance, found_as
+from parity.ports.locate.tape import Caller, Node, Tape, compute
+
+EPS_OF_16_BITS = torch.finfo(torch.float16).eps
+_NEAR = 0.7  # as a share of a value: any farther, and another is as likely its counterpart
+_FEWEST_ELEMENTS = 16  # with fewer, 16-bit tensors match by chance
+_SHADOWS = 3  # runs of a stretch with random rounding
+_LOOK_BACK, _MOST_TRIED = 40, 24  # operations; values of C++ in the place of one input
+Swaps = Mapping[Node, Found]
+
+
+@dataclass(eq=False)
+class Fault:
+    node: Node
+    found: Found | None  # what C++ has in its place, if that is known
+    own: Tensor  # what Python makes of C++'s inputs
+    allowed: float  # the error that rounding could explain
+    stretch: list[Node]  # the operations since the last values that agree, which end in `node`
+    inputs: dict[Node, Tensor]  # of those
+    reader: Node | None  # whose value showed it; None for a result of the call
+    comes_later: bool  # C++ has the right value, but goes on with another
+
+
+class Follower:
+    def __init__(
+        self, tape: Tape, streams: Mapping[int, Stream], caller: Caller, tolerance: float
+    ) -> None:
+        self.streams, self._tape, self._caller, self._tolerance = streams, tape, caller, tolerance
+        self.faults: list[Fault] = []
+        self.matches: dict[Node, Found] = {}
+        self.guesses: dict[Node, Found] = {}  # near, but beyond rounding
+        self.is_whole = tape.is_whole
+        self.trusted: Collection[Node] = ()  # that no other value of C++ is taken for
+        self._values: dict[Node, Tensor] = {}  # that are not the recorded ones
+        self.stale: set[Node] = set()  # that could not be computed from C++'s values
+        self._own: dict[Node, Tensor] = {}  # before a match replaced it
+        self._shadows: dict[Node, list[Tensor]] = {}
+        for stream in streams.values():
+            stream.release()
+
+    def value(self, node: Node) -> Tensor:
+        return self._values.get(node, node.recorded)
+
+    def _is_start(self, node: Node) -> bool:
+        return not node.operation or node.is_weight or node in self.matches
+
+    def _back_from(self, node: Node, stops: Callable[[Node], bool], most: int = 0) -> list[Node]:
+        """It and what it was computed from, in order, short of where `stops` says so."""
+        found, known = [node], {node}
+        for later in found:
+            for given in later.inputs if not most or len(found) < most else ():
+                if given not in known and given.operation and not stops(given):
+                    found.append(given)
+                    known.add(given)
+        return sorted(found, key=lambda each: each.number)
+
+    def _stretch_to(self, node: Node) -> list[Node]:
+        """A rearranged value matches whatever its order, so it does not end the stretch."""
+        return self._back_from(node, lambda each: self._is_start(each) and not each.moves)
+
+    def with_layers_before(self, fault: Fault) -> Fault:
+        """C++ has their results, but may have taken one for another."""
+        before = [n for n in fault.inputs if n.operation and any(g.is_weight for g in n.inputs)]
+        stretch = sorted({*fault.stretch, *before}, key=lambda each: each.number)
+        inputs = {given: self.value(given) for each in before for given in each.inputs}
+        return replace(fault, stretch=stretch, inputs=inputs | fault.inputs)
+
+    def _shadows_of(self, node: Node) -> list[Tensor]:
+        """Its value with other rounding errors since the last matches."""
+        for each in self._back_from(node, lambda n: self._is_start(n) or n in self._shadows):
+            shadows = []
+            for run in range(_SHADOWS):
+
+                def given(other: Node, run: int = run) -> Tensor:
+                    is_exact = self._is_start(other)
+                    return self.value(other) if is_exact else self._shadows[other][run]
+
+                with RandomRounding(each.number * _SHADOWS + run):
+                    moved = compute(each, given, self._caller)
+                # A port may stay in 16 bits where Python widens.
+                if moved.is_floating_point() and torch.finfo(moved.dtype).eps < each.eps:
+                    generator = torch.Generator().manual_seed(each.number * _SHADOWS + run)
+                    drawn = torch.rand(moved.shape, generator=generator).to(moved) - 0.5
+                    moved = moved if each.moves else moved * (1 + each.eps * drawn)
+                shadows.append(moved)
+            self._shadows[each] = shadows
+        return self._shadows[node]
+
+    def _floor(self, node: Node) -> float:
+        """What one operation may lose."""
+        return max(node.eps * (0.6 if node.eps >= EPS_OF_16_BITS else 4), self._tolerance)
+
+    def _allowed(self, node: Node, own: Tensor, error: float) -> float:
+        """The error that rounding explains. It is measured only if `error` needs that."""
+        floor = self._floor(node)
+        if not (floor < error < min(3e4 * node.eps, _NEAR) and node.operation):
+            return floor
+        try:
+            noise = [distance(own, shadow) for shadow in self._shadows_of(node)]
+        except Exception:  # an operation refuses a moved input
+            self.is_whole = False
+            return floor
+        margin = 1.5 if node.eps >= EPS_OF_16_BITS else 4
+        spread = math.sqrt(sum(each**2 for each in noise) / len(noise))
+        return max(floor, spread * (margin + 4 / math.sqrt(own.numel())))
+
+    def _nearest(self, node: Node, value: Tensor) -> Found | None:
+        is_small = value.numel() < _FEWEST_ELEMENTS and node.eps >= EPS_OF_16_BITS
+        if is_small or node.is_weight:
+            return None
+        return self.streams[node.step].nearest(
+            value, is_new=bool(node.operation) and not node.moves
+        )
+
+    def _match(self, node: Node, found: Found) -> None:
+        self.matches[node] = found
+        if found.seen:
+            self.streams[node.step].take(found.seen)
+
+    def _with(self, swaps: Swaps, region: Iterable[Node]) -> dict[Node, Tensor]:
+        values = {node: found.value for node, found in swaps.items()}
+        for node in region:
+            if node not in swaps and any(given in values for given in node.inputs):
+                values[node] = compute(node, lambda n: values.get(n, self.value(n)), self._caller)
+        return values
+
+    def _agrees(self, node: Node) -> bool:
+        return node in self.matches and not node.moves
+
+    def _swaps(self, node: Node, region: list[Node], is_lost: bool) -> Iterator[Swaps]:
+        """What else C++ may have given this operation, the likeliest first."""
+        stream, inputs = self.streams[node.step], {n for each in region for n in each.inputs}
+        inputs = {each for each in inputs if not each.is_weight and each.eps}
+        earlier = sorted(inputs, key=lambda each: -each.number)
+        guessed = [each for each in earlier if each in self.guesses]
+        last = {n for each in self._back_from(node, guessed.__contains__) for n in each.inputs}
+        if len(together := {each: self.guesses[each] for each in guessed if each in last}) > 1:
+            yield together
+        yield from ({each: self.guesses[each]} for each in guessed)
+        matched = {each: self.matches[each] for each in earlier if each in self.matches}
+        for each, match in matched.items():
+            if match.error and each in self._own:  # C++ may lack it, and have a near one by chance
+                yield {each: Found(self._own[each], 0)}
+            for seen in stream.neighbours(match.value, 0.2) if each.step == node.step else ():
+                if match.seen and seen.position > match.seen.position and not each.moves:
+                    yield {each: found_as(match.value, seen.snapshot.tensor(), seen)}
+        # C++'s input may be nothing like Python's. A layer with a matrix can tell it among many.
+        read = [each for each in node.inputs if each in inputs and not each.name]
+        has_matrix = any(each.is_weight and each.recorded.dim() > 1 for each in node.inputs)
+        if is_lost and len(read) == 1 and (has_matrix or len(node.inputs) == 1):
+            own = [match.seen for each, match in matched.items() if each.step == node.step]
+            start = max((seen.position for seen in own if seen), default=-1)
+            value = self.value(read[0])
+            later = [seen for seen in stream.of_size(value.numel()) if seen.position > start]
+            # Only a matrix notices if the values are in another order.
+            later = [seen for seen in later if has_matrix or seen.snapshot.shape == value.shape]
+            others = (found_as(value, seen.snapshot.tensor(), seen) for seen in later)
+            # Further on, the same operation may come again, on an input of its own.
+            most = 1 if not has_matrix else 2 if self._agrees(read[0]) else _MOST_TRIED
+            for other in islice((each for each in others if each.error > self._floor(node)), most):
+                yield {read[0]: other}
+
+    def _explain(self, node: Node, error: float, is_lost: bool) -> tuple[Tensor, Found] | None:
+        """Its value from other inputs, if C++ has that much more nearly."""
+        region = self._back_from(node, lambda n: self._is_start(n) and not n.moves, _LOOK_BACK)
+        for swaps in self._swaps(node, region, is_lost):
+            if any(each in self.trusted for each in swaps):
+                continue
+            try:
+                values = self._with(swaps, region)
+            except Exception:  # it refuses those values
+                continue
+            value = values.get(node)
+            if value is None or not (found := self._nearest(node, value)):
+                continue
+            # It has to be a new and later value, or a near copy would confirm itself.
+            given = [swap.seen for each, swap in swaps.items() if each.step == node.step]
+            is_new = all(
+                found.seen and seen.position < found.seen.position for seen in given if seen
+            ) and not any(
+                swap.value.numel() == value.numel()
+                and distance(value, swap.value.reshape(value.shape)) <= 2 * found.error
+                for swap in swaps.values()
+            )
+            is_flat = bool((value == value.flatten()[0]).all()) and value.numel() > 1
+            if is_new and not is_flat and found.error <= min(error / 3, 2 * self._floor(node)):
+                for each, swap in swaps.items():
+                    self._replace(each, swap, node)
+                for each in values.keys() - swaps.keys():
+                    self._values[each] = values[each]
+                    self.guesses.pop(each, None)
+                self._shadows.clear()
+                return value, found
+        return None
+
+    def _replace(self, node: Node, found: Found | None, reader: Node | None) -> None:
+        """C++ has `found` for it, which is a fault unless rounding explains that."""
+        own = self._own.get(node, self.value(node))
+        error = distance(own, found.value) if found else math.inf
+        had_it = self.matches.pop(node, None) is not None and not node.moves
+        stretch = self._stretch_to(node)
+        if error > (allowed := self._allowed(node, own, error)) and self.stale.isdisjoint(stretch):
+            inputs = {given: self.value(given) for each in stretch for given in each.inputs}
+            found = found and Found(found.value, error, found.seen, found.is_permuted)
+            self.faults.append(Fault(node, found, own, allowed, stretch, inputs, reader, had_it))
+        if found and (found.seen or not reader):
+            self._match(node, found)
+        self._values[node] = found.value if found else own
+        self.guesses.pop(node, None)
+
+    def _computed(self, node: Node, is_changed: Callable[[Node], bool]) -> Tensor:
+        if is_changed(node) or any(given in self._values for given in node.inputs):
+            with suppress(Exception):
+                value = self._values[node] = compute(node, self.value, self._caller)
+                # Python's control flow was recorded for the other shape.
+                self.is_whole &= value.shape == node.recorded.shape
+                return value
+            self.is_whole = False
+            self.stale.add(node)
+        return node.recorded
+
+    def take(self, node: Node, is_changed: Callable[[Node], bool], is_wrong: bool) -> None:
+        """Each node in turn. `is_wrong` says that the call is known to differ."""
+        own = self._computed(node, is_changed)
+        found = self._nearest(node, own)
+        error = found.error if found else math.inf
+        # An operation may change nothing, or repeat what C++ has computed once.
+        if (
+            error > self._floor(node)
+            and not (node.moves or node.is_weight)
+            and own.numel() >= _FEWEST_ELEMENTS
+        ):
+            again = self.streams[node.step].nearest(own)
+            found, error = (again, 0) if again and not again.error else (found, error)
+        agrees = error <= self._allowed(node, own, error)
+        explained = None
+        if found and node.operation and node.eps and not node.moves:
+            # A sum dilutes the fault of a small term, but is the same in any right program.
+            is_diluted = node.operation.site.name == "add" and node.eps >= EPS_OF_16_BITS
+            if error > (0 if is_diluted else self._floor(node)):
+                explained = self._explain(node, error, is_wrong and not agrees)
+        if explained:
+            (own, found), agrees = explained, True
+        if found and agrees:
+            self._match(node, found)
+            if found.error:
+                self._own[node], self._values[node] = own, found.value
+        elif found and error < _NEAR and not (node.moves and self._is_guessed(node)):
+            self.guesses[node] = found
+
+    def _is_guessed(self, node: Node) -> bool:
+        moved = self._back_from(node, lambda each: not each.moves, _LOOK_BACK)
+        return any(given in self.guesses for each in moved for given in each.inputs)
+
+    def rejoins(self, fault: Fault) -> bool:
+        """Whether C++ only takes another way, and soon has what Python's own value leads to."""
+        values, later = {fault.node: fault.own}, self._tape.nodes[fault.node.number + 1 :]
+        agreeing = self.matches.keys() - {other.node for other in self.faults}
+        with suppress(Exception):  # an operation refuses them
+            for node in later:
+                if len(values) > _LOOK_BACK / 4 or node.step != fault.node.step:
+                    break
+                if any(given in values for given in node.inputs):
+                    values[node] = compute(
+                        node, lambda n: values.get(n, self.value(n)), self._caller
+                    )
+                    is_apart = distance(values[node], self.value(node)) > 3 * self._floor(node)
+                    if node.eps and is_apart and not node.moves and node not in agreeing:
+                        found = self.streams[node.step].nearest(values[node])
+                        if (
+                            found
+                            and found.error <= 2 * self._floor(node)
+                            and values[node].numel() > 3
+                        ):
+                            return True
+        return False
+
+    def is_random(self, node: Node) -> bool:
+        earlier = self._back_from(node, lambda _: False)
+        return any(each.operation and each.operation.drew for each in earlier)
+
+    def as_seen_by(self, fault: Fault) -> Fault:
+        """The same fault, at the value that showed it."""
+        reader = fault.reader
+        assert reader
+        stretch = self._stretch_to(reader)
+        inputs = {given: self.value(given) for each in stretch for given in each.inputs}
+        inputs |= self._with({fault.node: Found(fault.own, 0)}, stretch)
+        own, match = inputs.get(reader, self.value(reader)), self.matches[reader]
+        found = Found(match.value, distance(own, match.value), match.seen)
+        return Fault(reader, found, own, 2 * self._floor(reader), stretch, inputs, None, False)
+
+    def take_result(self, node: Node, theirs: Tensor | None) -> None:
+        """`theirs` is what C++ returned for it, if that has its shape."""
+        if theirs is None or theirs.shape != self.value(node).shape:
+            self._replace(node, None, None)
+        elif (found := found_as(self.value(node), theirs, None)).error:
+            # If following has led away from C++'s result, some value was taken for another.
+            if node.recorded.shape == theirs.shape:
+                self.is_whole &= found.error <= 2 * distance(node.recorded, theirs) + node.eps
+            near = self.streams[node.step].nearest(theirs)
+            self._replace(node, Found(found.value, found.error, near.seen if near else None), None)

@@ -1,0 +1,223 @@
+"""Runs the steps of a port again, recorded on both sides, to find where it goes wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from parity.core.model.case import Case, Trial
+from parity.core.model.errors import CaseError, WorkerLost
+from parity.core.model.mismatch import Mismatch
+from parity.core.model.observation import CONSTRUCTION, Observation, Outcome
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import leaves_in
+from parity.engine.replay import python_side
+from parity.engine.sides.giving import giving_weights
+from parity.engine.sides.link import WeightLink
+from parity.engine.sides.original import Original
+from parity.engine.sides.python import PythonSide
+from parity.engine.sides.side import Backend, HoldsWeights, Records, Side
+from parity.engine.sides.training import read_training
+from parity.judge.doubt import Doubts, plainly
+from parity.judge.forms import match_forms
+from parity.ports.locate.backward import blame_backward
+from parity.ports.locate.blame import blame, is_of_result, standing_of
+from parity.ports.locate.causes import Recording, causes_in
+from parity.ports.locate.changes import Changed
+from parity.ports.locate.outliers import report_layers
+from parity.ports.locate.stream import Stream
+from parity.ports.locate.tape import Node, Tape
+from parity.ports.locate.training import partings
+
+_MOST_CALLS = 5  # of a function, or of a module in one mode
+_MOST_OF_A_TRACE, _MOST_PARTINGS = 64, 3
+_SECONDS_OF_SEARCH = 20
+_WIDE = 5e-4  # a budget, as a share of a value, that only 16 bits need
+
+
+def _has(is_wanted: Callable[[Mismatch], bool], outcome: Outcome) -> bool:
+    return any(map(is_wanted, outcome.mismatches))
+
+
+def _is_of_gradient(mismatch: Mismatch) -> bool:
+    return mismatch.is_of_gradient and bool(mismatch.where)
+
+
+def _results(seen: Observation, is_normalized: bool) -> list[Snapshot]:
+    output = seen.raw_output if is_normalized else seen.output
+    return [*leaves_in(output, Snapshot), *seen.arguments]
+
+
+def _paired_results(
+    nodes: Sequence[Node], ours: list[Snapshot], theirs: list[Snapshot]
+) -> Iterator[tuple[Node, torch.Tensor | None]]:
+    """The node of each result, which is the last one with its contents."""
+    for place, snapshot in enumerate(ours):
+        other = theirs[place] if len(ours) == len(theirs) else None
+        form = snapshot.shape, snapshot.dtype
+        alike = (n for n in nodes[::-1] if (n.recorded.shape, n.recorded.dtype) == form)
+        node = next((n for n in alike if Snapshot.of(n.recorded, may_spool=True) == snapshot), None)
+        if node and node.operation:
+            yield node, other.tensor() if other and other.shape == snapshot.shape else None
+
+
+def _construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
+    """Raises CaseError if the port cannot be built a second time."""
+    if not (isinstance(python, Original) and isinstance(cpp, HoldsWeights)):
+        return None
+    python.construct()
+    with giving_weights(case, python.subject, cpp):
+        built = cpp.construct()
+    if not isinstance(built, Observation) or built.raised:
+        raise CaseError("The port's object could be made only once.")
+    return WeightLink(case, python, cpp, built.runtime)
+
+
+def _record(
+    case: Case, trial: Trial, backend: Backend, cpp: Side, doubts: Doubts, steps: Sequence[int]
+) -> Recording | None:
+    assert isinstance(cpp, Records)
+    wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
+    backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
+    tape, streams, results = Tape(backend.device, backward), {}, dict[Node, torch.Tensor | None]()
+    values = partial(_results, is_normalized=bool(case.checks.normalize))
+    python: PythonSide = python_side(
+        case,
+        replace(trial, altered=None),
+        backend.device,
+        lambda index: tape.watching(index, python.subject) if index in steps else plainly(index),
+    )
+    with closing(python), closing(cpp), closing(tape):
+        _construct(case, python, cpp)
+        for index in range(steps[-1] + 1):
+            arguments, start = python.arguments(index), len(tape.nodes)
+            ours = python.step(
+                index, arguments, doubts[index].cpp if index in doubts else None, backward
+            )
+            nodes = tape.nodes[start:]
+            # A table or a cache is first seen when it is read.
+            read = {given for node in nodes for given in (node, *node.inputs)}
+            sizes = {node.recorded.numel() for node in read if backward or not node.is_weight}
+            theirs = cpp.recorded_step(index, arguments, sorted(sizes - {0}), backward)
+            if not (isinstance(ours, Observation) and isinstance(theirs, Observation)):
+                return None
+            match_forms(ours, theirs, arguments)
+            # A side that keeps a state would now show a difference which the case does not have.
+            first = None if wrong else doubts.get(index)
+            if first and first.cpp and values(theirs) != values(first.cpp):
+                return None
+            if first and values(ours) != values(first.python):
+                return None
+            streams[index] = Stream(theirs.operators)
+            own = dict(_paired_results(nodes, values(ours), values(theirs)))
+            results |= own or dict.fromkeys([n for n in tape.escaped if n.step == index][-1:])
+    warm_up = steps[0] if trial.is_trace and steps[0] else None
+    return Recording(tape, streams, results, wrong, case.checks.rtol or 0, warm_up)
+
+
+def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
+    python, cpp = python_side(case, trial, backend.device), backend.side(case, trial)
+    with closing(python), closing(cpp):
+        link = _construct(case, python, cpp)
+        for index in range(outcome.index + 1):
+            arguments = python.arguments(index)
+            if not isinstance(cpp.step(index, arguments), Observation):
+                return
+            python.step(index, arguments)
+        hints = tuple(partings(read_training(python.subject), link.read_training() if link else {}))
+    first = outcome.mismatches[0]
+    outcome.mismatches[0] = replace(first, hints=(*first.hints, *hints[:_MOST_PARTINGS]))
+
+
+def _steps(trial: Trial, doubts: Doubts) -> list[int]:
+    """Those that differ. Failing that, those whose 16-bit rounding could hide a fault."""
+    calls = [doubts[index] for index in sorted(doubts) if index != CONSTRUCTION]
+    narrow = [outcome.index for outcome in calls if outcome.hidden.get("value", 0) > _WIDE]
+    if trial.is_trace:
+        if first := next((outcome for outcome in calls if outcome.mismatches), None):
+            last = first.index if _has(is_of_result, first) else -1
+            return list(range(max(0, last + 1 - _MOST_OF_A_TRACE), last + 1))
+        count = max(narrow[0] + 1, min(narrow[-1] + 1, _MOST_CALLS)) if narrow else 0
+        return list(range(min(count, _MOST_OF_A_TRACE)))
+    steps = [outcome.index for outcome in calls if _has(is_of_result, outcome)] or sorted(
+        {*narrow, *(outcome.index for outcome in calls if _has(_is_of_gradient, outcome))}
+    )
+    modes = {trial.steps[index].mode for index in steps}
+    of_modes = ([n for n in steps if trial.steps[n].mode == mode] for mode in modes)
+    return sorted(index for own in of_modes for index in own[:_MOST_CALLS])
+
+
+def _locate(case: Case, trial: Trial, backend: Backend, doubts: Doubts, steps: list[int]) -> None:
+    cpp = backend.side(case, trial)
+    if not (
+        isinstance(cpp, Records)
+        and (recording := _record(case, trial, backend, cpp, doubts, steps))
+    ):
+        return
+    changed = trial.altered if isinstance(trial.altered, Changed) else Changed()
+    follower, causes = causes_in(recording, changed, _SECONDS_OF_SEARCH * (not trial.altered))
+    blame(doubts, recording, follower, causes, cpp.lines_of, trial.is_trace)
+    for index in () if causes or recording.wrong else doubts.keys() & steps:
+        if _has(_is_of_gradient, doubts[index]):
+            blame_backward(doubts[index], recording.tape, follower, cpp.lines_of)
+
+
+@contextmanager
+def _at_no_risk(outcomes: Iterable[Outcome]) -> Iterator[None]:
+    """The comparison stands without what is inside."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, WorkerLost) and error.timed_out:
+            raise
+        problem = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
+        for outcome in outcomes:
+            outcome.caveats += (f"the layers could not be checked one by one: {problem}",)
+
+
+def is_surveyed(case: Case, trial: Trial, outcome: Outcome) -> bool:
+    """The first call of an object whose `rtol` says that it has a lower precision than Python."""
+    is_first = case.port and trial.construction and not (outcome.index or trial.is_repeat)
+    is_unequal = outcome.cpp and outcome.cpp.output != outcome.python.output
+    return bool(
+        is_first
+        and is_unequal
+        and (case.checks.rtol or 0) > _WIDE
+        and not (trial.altered or trial.probe)
+    )
+
+
+def survey(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
+    cpp = backend.side(case, trial)
+    with _at_no_risk([outcome]):
+        if isinstance(cpp, Records) and (
+            recording := _record(case, trial, backend, cpp, {0: outcome}, [0])
+        ):
+            follower = recording.follow(Changed())
+            layers = [standing_of(call, follower, {}) for call in recording.tape.layers[0]]
+            report_layers(outcome, layers, recording.tolerance)
+
+
+@dataclass
+class Locator:
+    """Of one case, whose calls share its time."""
+
+    trials_left: int = _MOST_CALLS
+
+    def locate(self, case: Case, trial: Trial, backend: Backend, doubts: Doubts) -> None:
+        failed = [doubts[n] for n in sorted(doubts) if n != CONSTRUCTION and doubts[n].mismatches]
+        # A changed original is only being judged, and is known to fail if a call does.
+        if trial.is_sweep or trial.probe or not self.trials_left or (trial.altered and failed):
+            return
+        # What `normalize` forgives may well be a difference in some layer.
+        steps = _steps(trial, doubts) if failed or not case.checks.normalize else []
+        self.trials_left -= bool(steps)
+        with _at_no_risk(doubts.values()):
+            if steps:
+                _locate(case, trial, backend, doubts, steps)
+            if trial.is_trace and failed and failed[0].python.parameters:
+                _explain_training(case, trial, backend, failed[0])

@@ -1,1 +1,0 @@
-"""Runs a case on both sides."""

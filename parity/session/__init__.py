@@ -1,1 +1,0 @@
-"""Takes declarations through loading, building and checking."""

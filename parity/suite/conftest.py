@@ -1,4 +1,0 @@
-from parity.system.heap import long_lived
-
-with long_lived():
-    import torch  # noqa: F401
