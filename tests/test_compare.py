@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parity.core.model.case import Case, Checks, Step, Trial
+from parity.core.model.findings import Findings
 from parity.core.model.observation import Observation, Outcome
 from parity.core.values.seeding import isolated
 from parity.core.values.snapshot import Snapshot
@@ -22,7 +23,7 @@ def snapshot(values, dtype=torch.float32):
 
 def excused(trial, sides):
     [step] = trial.steps
-    outcome = Outcome(step, *sides, 0, mismatches=list(compare_step(*sides, [], Checks())))
+    outcome = Outcome(step, *sides, 0, findings=Findings(compare_step(*sides, [], Checks())))
     with isolated(0, torch.float32):
         excuse_uninitialised({0: outcome}, Replayer(Case(None, None, None), trial, "cpu"))
     return outcome

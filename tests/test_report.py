@@ -55,7 +55,7 @@ def show(tmp_path_factory):
 
         def open_page(results):
             file = tmp_path_factory.mktemp("page") / "report.html"
-            file.write_text(render_page([Run("2.13.0", tuple(results))]), "utf-8")
+            file.write_text(render_page([Run("2.13.0", tuple(results))], entries()), "utf-8")
             page = browser.new_context(offline=True).new_page()
             page.on("pageerror", problems.append)
             page.on(

@@ -30,7 +30,7 @@ bool fills(const Value& value, Dtype given, Dtype wanted) {
 
 // As a float, the first is small enough to show what is added to it. The second spoils a result
 // that reads it.
-char guard_byte() { return static_cast<char>(step.is_poisoned ? 0xfe : 0x3c); }
+char guard_byte() { return static_cast<char>(step.is_probe ? 0xfe : 0x3c); }
 
 // AddressSanitizer has guards of its own, which know the line.
 size_t guard_size(size_t bytes) {

@@ -1,5 +1,6 @@
 #include "step.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <parity/wire.h>
 #include <unistd.h>
@@ -20,6 +21,8 @@ namespace {
 constexpr size_t kSweepBytes = 1 << 24;
 // Its low byte fills freed memory. The complement fills new memory: NaN, which survives `0 * x`.
 constexpr int kPoison = 0x100;
+// For a probe. Its new memory holds large numbers, which a maximum does not pass over as it may NaN.
+constexpr int kOtherPoison = 0xb4;
 
 std::string given_file;
 
@@ -36,6 +39,31 @@ Value refusal(const char* message) {
   }
   return Value::of_string(message);
 }
+
+// The user's code may bring an OpenMP runtime of its own, beside libtorch's.
+void use_openmp_threads(int count, std::vector<std::function<void()>>& undo) {
+  for (const char* name : {"libgomp.so.1", "libomp.so", "libomp.so.5", "libiomp5.so"}) {
+    void* runtime = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (!runtime) continue;
+    const auto get = reinterpret_cast<int (*)()>(dlsym(runtime, "omp_get_max_threads"));
+    const auto set = reinterpret_cast<void (*)(int)>(dlsym(runtime, "omp_set_num_threads"));
+    if (!get || !set) continue;
+    undo.push_back([set, before = get()] { set(before); });
+    set(count);
+  }
+}
+
+#ifndef PARITY_NO_TORCH
+// Only the text of its backtrace says so, which starts "Exception raised from f at file:line".
+std::string file_of(const c10::Error& error) {
+  const std::string_view text = error.what();
+  const size_t start = text.rfind("Exception raised from "), end = text.find(" (most recent", start);
+  if (end == text.npos) return "";
+  const std::string_view place = text.substr(start, end - start);
+  const size_t file = place.find(" at ") + 4;
+  return std::string(place.substr(file, place.rfind(':') - file));
+}
+#endif
 
 std::string serve(std::string_view message) {
   std::string response;
@@ -72,11 +100,17 @@ Ongoing::Ongoing(const Value& settings) {
   if (folder && chdir(folder->text.c_str())) throw Fault{"the test's folder is gone"};
   step.lends_device_memory = settings.has("lends_device_memory");
   step.is_poisoned = settings.has("is_poisoned");
-  if (step.is_poisoned) mallopt(M_PERTURB, kPoison);
+  step.is_probe = settings.has("is_probe");
+  if (const Value* threads = settings.find("threads")) {
+    undo_.push_back(use_threads(static_cast<int>(threads->integer)));
+    use_openmp_threads(static_cast<int>(threads->integer), undo_);
+  }
+  if (step.is_poisoned) mallopt(M_PERTURB, step.is_probe ? kOtherPoison : kPoison);
 }
 
 Ongoing::~Ongoing() {
   if (std::exchange(step, Step()).is_poisoned) mallopt(M_PERTURB, 0);
+  for (; !undo_.empty(); undo_.pop_back()) undo_.back()();
 }
 
 Value refusal_of(const std::function<void()>& action) {
@@ -92,6 +126,9 @@ Value refusal_of(const std::function<void()>& action) {
 #ifndef PARITY_NO_TORCH
   } catch (const c10::OutOfMemoryError& error) {
     out_of_memory(message_of(error));
+  } catch (const c10::Error& error) {
+    if (step.is_probe) step.raised_in = file_of(error);
+    return refusal(message_of(error));
 #endif
   } catch (const std::exception& error) {
     return refusal(message_of(error));
@@ -132,6 +169,7 @@ Value call_once(EntryFunction entry, std::string_view method, const Value& value
   if (subject.is_flat && output.items.size() == 1) output = Value(output.items[0]);
   Value observation = error.is(Value::Kind::None) ? single("output", std::move(output))
                                                   : single("error", std::move(error));
+  if (!step.raised_in.empty()) observation.insert("raised_in", Value::of_string(step.raised_in));
   if (!step.written.items.empty()) observation.insert("written", std::move(step.written));
   if (!subject.runtime.empty()) observation.insert("runtime", Value::of_string(subject.runtime));
   if (subject.is_flat) observation.insert("is_flat", Value::of_bool(true));

@@ -21,7 +21,8 @@ struct Step {
   std::vector<Loan> loans;
   Value argument_names;
   std::string argument;  // that is being converted
-  bool is_poisoned = false, lends_device_memory = false, took_pointers = false;
+  std::string raised_in;  // the file of the check that has thrown, if libtorch knows it
+  bool is_probe = false, is_poisoned = false, lends_device_memory = false, took_pointers = false;
 };
 extern Step step;
 extern Subject subject;  // lives from a construction until the next one
@@ -31,12 +32,18 @@ class Ongoing {
  public:
   explicit Ongoing(const Value& settings);
   ~Ongoing();
+
+ private:
+  std::vector<std::function<void()>> undo_;
 };
 
 // `request` is [settings, [values, weights]]; the tensors in the settings serve all three.
 Value run_step(Value& request);
 // What it says, without a backtrace.
 const char* message_of(const std::exception& error);
+
+// Has libtorch, if there is one, run on so many threads, and returns what undoes that.
+std::function<void()> use_threads(int count);
 
 // Runs `action`, and returns the message of what it threw, or None.
 Value refusal_of(const std::function<void()>& action);

@@ -92,6 +92,10 @@ size_t bytes_in(const Tensor& tensor) { return tensor->bytes; }
 
 const char* message_of(const std::exception& error) { return error.what(); }
 
+std::function<void()> use_threads(int) {
+  return [] {};
+}
+
 Value run_step(Value& request) {
   const Value& settings = request.items[0];
   const Value& values = request.items[1].items[0];

@@ -10,7 +10,7 @@ struct Arguments {
   std::vector<at::Tensor> leaves;  // each is defined if its tensor's gradient is wanted
 };
 
-// Makes the tensors that `descriptions` lists, and puts them in place of their indices in `values`.
-Arguments materialize(const Value& descriptions, at::Device device, Value& values);
+// Makes the tensors that `settings` lists, and puts them in place of their indices in `values`.
+Arguments materialize(const Value& settings, at::Device device, Value& values);
 
 }  // namespace parity

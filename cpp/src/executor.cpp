@@ -1,4 +1,5 @@
 // The C++ side of a step, with libtorch. parity/engine/sides/python.py does the same in Python.
+#include <ATen/Parallel.h>
 #include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 
@@ -62,7 +63,7 @@ Value run_command(std::string_view command, const Value& weights) {
   return observation;
 }
 
-// As `place_of` in parity/engine/sides/places.py.
+// As `_place_of` in parity/engine/sides/python.py.
 Value places_of(const std::vector<at::Tensor>& tensors) {
   Value places = Value::list();
   for (const at::Tensor& tensor : tensors) {
@@ -101,6 +102,7 @@ void observe_backward(const Value& settings, const Arguments& arguments, Value& 
   Value launched = refusal_of(throw_if_a_launch_failed);
   if (error.is(Value::Kind::None)) error = std::move(launched);
   if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
+  if (!step.raised_in.empty()) observation.insert("raised_in", Value::of_string(step.raised_in));
   if (spoils) observation.insert("spoils_gradient", Value::of_bool(true));
   if (ran) observation.insert("is_differentiable", Value::of_bool(true));
 }
@@ -121,6 +123,12 @@ const char* message_of(const std::exception& error) {
   return of_torch ? of_torch->what_without_backtrace() : error.what();
 }
 
+std::function<void()> use_threads(int count) {
+  const int before = at::get_num_threads();
+  at::set_num_threads(count);
+  return [before] { at::set_num_threads(before); };
+}
+
 Value run_step(Value& request) {
   const Value& settings = request.items[0];
   const Value& values = request.items[1].items[0];
@@ -132,9 +140,9 @@ Value run_step(Value& request) {
   const auto seed = static_cast<uint64_t>(settings.at("seed").integer);
   const bool is_construction = method == Call::kConstruct, is_port = settings.has("folder");
   const CleanState clean(from_value<at::ScalarType>(settings.at("default_dtype")));
-  if (!settings.has("is_probe")) earlier_results.clear();
+  if (!step.is_probe) earlier_results.clear();
 
-  const auto arguments = materialize(settings.at("tensors"), device, request.items[1]);
+  const auto arguments = materialize(settings, device, request.items[1]);
   if (const Value* command = settings.find("command")) return run_command(command->text, weights);
   if (is_construction || settings.at("stateless").to_bool()) {
     subject = Subject();
@@ -145,7 +153,8 @@ Value run_step(Value& request) {
   if (subject.module && !train.is(Value::Kind::None)) subject.module->train(train.to_bool());
   std::optional<Changes> changes;
   if (subject.module && is_port) changes.emplace(*subject.module);
-  seed_generators(seed);
+  const Value* draws_seed = settings.find("draws_seed");
+  seed_generators(draws_seed ? static_cast<uint64_t>(draws_seed->integer) : seed);
   std::optional<Draws> draws;
   if (settings.at("watch_draws").to_bool()) draws.emplace(device);
 
@@ -163,7 +172,7 @@ Value run_step(Value& request) {
   draws.reset();
   const bool has_result = !is_construction && observation.has("output");
   const bool wants_backward = settings.at("backward").to_bool() && has_result;
-  if (has_result && settings.has("is_probe")) observe_places(arguments, observation);
+  if (has_result && step.is_probe) observe_places(arguments, observation);
   if (wants_backward) observe_backward(settings, arguments, observation);
   if (recorder) observation.insert("operators", std::move(recorder->records));
   recorder.reset();

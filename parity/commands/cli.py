@@ -163,12 +163,15 @@ def _explain(options: argparse.Namespace) -> int:
 
 def _report(options: argparse.Namespace) -> int:
     from parity.core.system.files import replace_text
+    from parity.libtorch.traps.entries import entries
     from parity.report.html import render_page
     from parity.report.results_file import read_results
 
     if options.html.suffix.lower() == ".json" or options.html.is_dir():
         raise ParityError(f"--html takes the name of a page to write, not {options.html}.")
-    replace_text(options.html, render_page([read_results(file) for file in options.results]))
+    replace_text(
+        options.html, render_page([read_results(file) for file in options.results], entries())
+    )
     print(f"Wrote {options.html}.")
     return 0
 

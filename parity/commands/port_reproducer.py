@@ -16,6 +16,7 @@ from parity.core.model.errors import ParityError
 from parity.core.model.result import Result
 from parity.core.system.toolchain import Toolchain
 from parity.libtorch.expectations import Expectation
+from parity.libtorch.traps.entries import workaround_of
 from parity.ports.record.assembly import assemble
 from parity.ports.record.folder import Staging
 from parity.ports.record.request import Wish, explained
@@ -40,7 +41,9 @@ def write_port_reproducer(declared: Declaration, folder: Path, log: TextIO) -> N
         if not result.recording.startswith("recorded"):
             raise ParityError(f"{name} is {result.recording}.")
         place = f"{declared.file.name}:{declared.line}"
-        report = describe(result, declared_at=place, rerun="ctest --test-dir build", reason="")
+        report = describe(
+            result, declared_at=place, rerun="ctest --test-dir build", workaround=workaround_of
+        )
         text = fill(
             _README, report=[textwrap.indent(report, "    ")], torch=toolchain.torch_version
         )

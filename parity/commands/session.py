@@ -20,7 +20,8 @@ from parity.build.compiler.own_files import own_files, stale_archives
 from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Case, Declaration, Entry, Project
-from parity.core.model.errors import WorkerLost
+from parity.core.model.errors import BuildError, WorkerLost
+from parity.core.model.notes import Doubt, Note, Omission
 from parity.core.model.result import Result
 from parity.core.system.forks import earlier
 from parity.core.system.libraries import newer_standard_library
@@ -30,21 +31,16 @@ from parity.core.system.toolchain import Toolchain
 from parity.core.values import spool
 from parity.core.values.seeding import isolated, seed_of
 from parity.engine.devices import works_in_a_fork
-from parity.engine.examination import check
+from parity.engine.examination import Examination, check
 from parity.engine.failures import stopped_by
 from parity.engine.sides.accelerator import running_on
 from parity.engine.sides.built import BuiltPorts
 from parity.engine.sides.cpp import backend_on
 from parity.engine.sides.side import Backend
-from parity.engine.sides.worker import Worker, threads_per_side
+from parity.engine.sides.threads import on_threads, usual_threads
+from parity.engine.sides.worker import Worker
 from parity.libtorch.expectations import Expectation
 from parity.ports.record.request import Wish, record
-
-_UNCONFIRMED = (
-    "C++ crashed once, but not again in a fresh worker: an earlier case may have damaged memory or "
-    "left a thread running"
-)
-_NOT_SANITIZED = "it is built already, so --parity-sanitize does not reach it"
 
 
 @contextmanager
@@ -77,7 +73,7 @@ class Session:
         self._toolchain = toolchain
         self._cache = cache
         self._timeout = timeout
-        self.threads = threads_per_side()
+        self.threads = usual_threads()
         self._cases: dict[Declaration, Case | Exception] = {}
         self._entries: dict[Project, dict[str, Entry]] = defaultdict(dict)
         self._extensions: dict[Project, Extension] = {}
@@ -159,19 +155,20 @@ class Session:
             )
         return self._workers[project, device]
 
-    def _confirmed(self, run: Callable[..., Result], worker: Worker, blank: Result) -> Result:
-        """A crash counts only in a worker that has run no other case."""
+    def _confirmed(
+        self, run: Callable[..., Result], worker: Worker, notes: list[Note], blank: Result
+    ) -> Result:
+        """A crash is laid on the case only in a worker that has run no other."""
         is_used = worker.is_running
         worker.allow(self._timeout)
         try:
-            result = run(blank, raises_a_crash=is_used)
+            result = run(blank, raises_a_crash=is_used, notes=notes)
         except WorkerLost as lost:
             if not (is_used and lost.is_crash_of_cpp):
                 raise
             worker.stop()
-            result = self._confirmed(run, worker, blank)
-            is_gone = result.status != "crash" and not lost.by_assert
-            return replace(result, notes=(*result.notes, *[_UNCONFIRMED] * is_gone))
+            doubts = [] if lost.by_assert else [Doubt.CRASHED_ONCE(side="C++")]
+            return self._confirmed(run, worker, [*notes, *doubts], blank)
         if result.status == "crash":  # with other luck, the same fault damages memory and goes on
             worker.stop()
         return result
@@ -185,15 +182,11 @@ class Session:
             self._built = BuiltPorts(built, self.threads, self._timeout, works_in_a_fork([device]))
 
     def _guarded(self, run: Callable[[Result], Result], case: Case, blank: Result) -> Result:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(self.threads)
         try:
-            with _in_folder(case), running_on(blank.device):
+            with on_threads(self.threads), _in_folder(case), running_on(blank.device):
                 return run(blank)
         except Exception as error:
             return stopped_by(error, blank)
-        finally:
-            torch.set_num_threads(threads)
 
     def _own_files(self, project: Project) -> list[Path]:
         if project not in self._own:
@@ -207,23 +200,32 @@ class Session:
         return case, self._extensions.get(case.project) if is_compiled else None  # type: ignore[union-attr]
 
     def _check_compiled(
-        self, case: Case, blank: Result, expectation: Expectation, wish: Wish | None
+        self,
+        case: Case,
+        blank: Result,
+        expectation: Expectation,
+        wish: Wish | None,
+        notes: list[Note],
     ) -> tuple[Result, str]:
-        worker, own = self._worker(case.project, blank.device), self._own_files(case.project)
+        worker = self._worker(case.project, blank.device)
+        case = replace(case, own_files=tuple(self._own_files(case.project)))
         if expectation.may_crash:  # which a used worker would have to run twice
             worker.stop()
+
+        def recorded(result: Result, exam: Examination) -> Result:
+            if not wish:
+                return result
+            is_expected = expectation.verdict(result).outcome == "xfail"
+            return record(wish, expectation.declared, worker, is_expected, result, exam)
+
+        for stale in stale_archives(case.project, case.own_files):
+            notes.append(Doubt.STALE_LIBRARY(library=stale, source=stale))
         backend = backend_on(worker, self._spare)
-        recording: dict[str, Any] = (
-            {"afterwards": partial(record, wish, expectation, case, worker, own)} if wish else {}
-        )
-        run = partial(_check_alone, case, backend, expectation, own_files=own, **recording)
-        result = self._guarded(partial(self._confirmed, run, worker), case, blank)
+        run = partial(_check_alone, case, backend, expectation, afterwards=recorded)
+        result = self._guarded(partial(self._confirmed, run, worker, notes), case, blank)
         asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
-        stale = tuple(stale_archives(case.project, own))
         result = replace(
             result,
-            notes=(*stale, *result.notes),
-            caveats=(*stale, *result.caveats),
             asserts={side: count for side, count in asserts.items() if count},
             restart_seconds=round(worker.restart_seconds + earlier.seconds, 2),
         )
@@ -241,16 +243,16 @@ class Session:
         if isinstance(case, Exception):
             return stopped_by(case, blank), ""
         self._fork_while_clean(blank.device)
+        notes: list[Note] = []
         if self._built and _is_built(case):
-            run = partial(_check_alone, case, self._built.backend(blank.device), expectation)
-            result, notes = (
-                self._guarded(run, case, blank),
-                [_NOT_SANITIZED] * bool(self._sanitizers),
-            )
-            return replace(result, notes=(*result.notes, *notes)), ""
+            if self._sanitizers:
+                notes.append(Omission.NOT_SANITIZED())
+            backend = self._built.backend(blank.device)
+            run = partial(_check_alone, case, backend, expectation, notes=notes)
+            return self._guarded(run, case, blank), ""
         if message := self._build_error(declaration, case):
-            return replace(blank, status="build_error", message=message), ""
-        return self._check_compiled(case, blank, expectation, wish)
+            return stopped_by(BuildError(message), blank), ""
+        return self._check_compiled(case, blank, expectation, wish, notes)
 
     def close(self) -> None:
         if self._spare:

@@ -57,7 +57,9 @@ class OptionCoverage:
                 labels = arguments.labels
                 # Arguments are paired by position, which holds only if none was taken away.
                 same_arguments = len(seen.arguments) == len(labels)
-                mismatches = compare_step(outcome.python, seen, labels * same_arguments, checks)
+                mismatches = compare_step(
+                    outcome.python, seen, labels if same_arguments else (), checks
+                )
             if any(
                 not m.path or exceeds_rounding(outcome.python.at(m.path), seen.at(m.path), m)
                 for m in mismatches

@@ -14,16 +14,21 @@ from parity.core.model.observation import Outcome
 from parity.engine.batches import in_batches
 from parity.engine.sides.side import Backend
 from parity.engine.trial import HELD_BYTES, TrialRun
-from parity.judge.judge import Magnitudes
-from parity.ports.locate.locator import Locator
+from parity.judge.judge import Experience
 
 Judged = tuple[Trial, list[Outcome]]
 
 
-def run_trials(case: Case, trials: Iterable[Trial], backend: Backend) -> Generator[Judged]:
+def run_trials(
+    case: Case, trials: Iterable[Trial], backend: Backend, experience: Experience | None = None
+) -> Generator[Judged]:
     """Raises WorkerLost after a timeout, since the time of the whole case is then spent."""
-    dtype, remaining, magnitudes = torch.get_default_dtype(), iter(trials), Magnitudes()
-    locator = Locator()
+    dtype, remaining, judged_so_far = (
+        torch.get_default_dtype(),
+        iter(trials),
+        experience or Experience(),
+    )
+    locate = case.policy.make_locator() if case.policy.make_locator else None
     waiting: deque[Trial] = deque()
     unsettled: list[TrialRun] = []
 
@@ -31,13 +36,14 @@ def run_trials(case: Case, trials: Iterable[Trial], backend: Backend) -> Generat
         # Trials are made as they are needed, after others have set their own default dtype.
         torch.set_default_dtype(dtype)
         trial = waiting.popleft() if waiting else next(remaining, None)
-        return TrialRun(case, trial, backend, magnitudes, locator) if trial else None
+        return TrialRun(case, trial, backend, judged_so_far, locate) if trial else None
 
     def settle(runs: Iterable[TrialRun]) -> Iterator[Judged]:
         for run in runs:
             outcomes = run.settle()
             waiting.extend(run.follow_ups)
-            yield from [(run.trial, outcomes)] * bool(outcomes)
+            if outcomes:
+                yield run.trial, outcomes
 
     def settle_all() -> Iterator[Judged]:
         yield from settle(unsettled)
@@ -49,8 +55,7 @@ def run_trials(case: Case, trials: Iterable[Trial], backend: Backend) -> Generat
             for outcome in run.play():
                 yield run.trial, [outcome]
                 del outcome
-            # A user's function may keep a state, which a replay between its calls would change.
-            if case.port and run.is_in_doubt:
+            if case.policy.may_keep_state and run.is_in_doubt:
                 unsettled.append(run)
                 held_bytes += run.held_bytes
             else:

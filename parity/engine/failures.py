@@ -7,29 +7,25 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from parity.core.model.errors import AbsentInCpp, ParityError, TargetError, WorkerLost, how_it_ended
+from parity.core.model.errors import ParityError, WorkerLost, how_it_ended
 from parity.core.model.mismatch import Mismatch
-from parity.core.model.result import Result, Status
+from parity.core.model.result import Result
 from parity.core.system.forks import Death
+from parity.judge.verdict import Grounds, verdict
 from parity.report.differences import difference_of
 
 _OURS = str(Path(__file__).parents[1])
 _SHOWN_FRAMES = 4
-_STATUSES: dict[type, Status] = {AbsentInCpp: "absent", TargetError: "build_error"}
 
 
 def stopped_by(error: Exception, blank: Result) -> Result:
+    result = replace(blank, status=verdict(Grounds(stopped_by=error)))
     if isinstance(error, WorkerLost):
-        status: Status = "timeout" if error.timed_out else "crash"
-        return replace(
-            blank, status=status, differences=(difference_of(Mismatch("output", "", error)),)
-        )
-    status = _STATUSES.get(type(error), "error")
+        return replace(result, differences=(difference_of(Mismatch("output", "", error)),))
     if isinstance(error, ParityError):
-        return replace(blank, status=status, message=str(error))
+        return replace(result, message=str(error))
     frames = traceback.format_tb(error.__traceback__)[-2:]
-    message = f"{type(error).__name__}: {error}\n{''.join(frames)}".rstrip()
-    return replace(blank, status=status, message=message)
+    return replace(result, message=f"{type(error).__name__}: {error}\n{''.join(frames)}".rstrip())
 
 
 def python_lost(death: Death, seconds: float) -> WorkerLost:

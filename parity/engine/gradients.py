@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from parity.core.model.case import Case, Trial
+from parity.core.model.notes import Omission
 from parity.core.model.observation import Outcome
 from parity.engine.replay import python_alone
 
@@ -35,9 +36,7 @@ def with_asked_gradients(case: Case, trial: Trial, outcome: Outcome, device: str
             )
             for s in trial.steps
         )
-        return replace(
-            trial, steps=steps, note="some inputs' gradients are refused, and were left out"
-        )
+        return replace(trial, steps=steps, note=Omission.REFUSED_GRADIENTS())
 
     unasked = {id(tensor) for tensor in trial.steps[0].differentiate if not tensor.requires_grad}
     if trial.construction or not outcome.python.raised or len(unasked) < 2:
@@ -72,9 +71,7 @@ def with_possible_gradients(
             else step
             for step in trial.steps
         )
-        return replace(
-            trial, steps=steps, note="Python refuses some gradients, which were left out"
-        )
+        return replace(trial, steps=steps, note=Omission.REFUSED_GRADIENTS())
 
     def refusals(candidate: Trial) -> int:
         return sum(seen.raised for seen in python_alone(case, candidate, device))

@@ -25,7 +25,7 @@ def python_side(
     reseed: int = 0,
     weights: Sequence[Weight] | None = None,
 ) -> PythonSide:
-    if case.port and trial.construction:
+    if case.policy.is_hand_written and trial.construction:
         return Original(case, trial, device, around, reseed, weights)
     return PythonSide(case, trial, device, around, reseed)
 

@@ -3,30 +3,48 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from parity.core.model.case import Case, Trial
+from torch.nn import Parameter
+
+from parity.core.model.case import Case, Step, Trial
 from parity.core.model.errors import CaseError
+from parity.core.model.notes import Aside, Doubt, Note, Omission
 from parity.core.model.observation import Outcome
-from parity.core.model.result import Aspect, Cause, Diagnosis, Difference, Layer, Result, Status
+from parity.core.model.result import Aspect, Cause, Difference, Layer, Result, Waiver
 from parity.core.values.tensors import tensors_in
 from parity.engine.coverage import OptionCoverage
 from parity.judge.evidence import Evidence
-from parity.ports.locate.changes import Change
-from parity.report.differences import Explain, differences_in, place_of
+from parity.judge.excuses import excuse_consequences, excuse_ill_typed, excuse_inherited
+from parity.judge.verdict import Fault, Grounds, harm_of, missing_waivers, verdict, waiver_of
+from parity.report.differences import Explain, difference_of, differences_in, place_of
+from parity.report.sentences import sentence
 from parity.report.wording import show
 
+if TYPE_CHECKING:
+    from parity.ports.locate.changes import Change
+
 _KEPT_WITH_CAUSE, _KEPT_WITHOUT = 3, 50  # differing samples in a result
-_KEPT_REASONS = 20
-_VARIED_CALLS, _SHOWN_REFUSALS = 3, 6
-_WORST_FIRST: tuple[Status, ...] = ("timeout", "crash", "differ")
+_KEPT_REASONS, _SHOWN_REFUSALS = 20, 6
+# A dict is one sample, and some of PyTorch's own are about an empty batch or a loss of zero.
+_USUAL_IN_A_DICT = Doubt.ALL_EMPTY, Doubt.CONSTANT
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a call comes from. The default is one of the case's own."""
+
+    check: Waiver | None = None
+    variation: str = ""  # how it was derived
+    pasted: str = ""  # as an item for `inputs`
 
 
 def _aspects_of(outcome: Outcome) -> list[Aspect]:
-    """Beside the output and whether it is refused."""
+    """Those that it has beside the output and whether it is refused."""
     seen = outcome.python
     has_state = bool(seen.parameters or seen.buffers)
     found: dict[Aspect, object] = {
@@ -39,6 +57,23 @@ def _aspects_of(outcome: Outcome) -> list[Aspect]:
     return [aspect for aspect, is_there in found.items() if is_there]
 
 
+def _asks_for_a_gradient(step: Step) -> bool:
+    """A parameter requires one by default, so passing it asks for nothing."""
+    tensors = tensors_in((step.args, step.kwargs))
+    return any(t.requires_grad and t.is_leaf and not isinstance(t, Parameter) for t in tensors)
+
+
+def _require_sound_original(case: Case, trial: Trial, outcome: Outcome) -> None:
+    """Some errors of Python are the fault of the case, and no refusal that C++ could share."""
+    python, step, checks = outcome.python, outcome.step, case.checks
+    if python.has_typo and case.policy.is_hand_written:
+        raise CaseError(f"The original raises {python.error or python.backward_error}")
+    if trial.is_script and step and python.is_ill_typed and not checks.skip_ill_typed:
+        raise CaseError(f"Its call of `{step.method or 'forward'}` raises {python.error}")
+    if python.error is not None and checks.python_must_run:
+        raise CaseError(f"Its Python side raises {python.error}")
+
+
 class Tally:
     def __init__(self, case: Case, explain: Explain, device: str) -> None:
         self._case, self._explain = case, explain
@@ -46,215 +81,260 @@ class Tally:
         self._coverage = OptionCoverage(case) if device == "cpu" else None
         self.evidence = Evidence()
         self.samples = self.differing = self.crashes = self._distinct = 0
+        self._faults: Counter[Fault] = Counter()
+        self._notes: dict[Note, None] = {}
         self.differences: list[Difference] = []
-        self.statuses: set[Status] = set()
-        self.notes: dict[str, None] = {}
-        self.changes: dict[object, Change] = {}  # each once
-        self.first_differing: Trial | None = None
-        self.agreeing: list[
-            tuple[Trial, Outcome]
-        ] = []  # of a port: a few calls, each of its own form
-        self.first_wrong: tuple[Trial, Outcome] | None = None  # that can run again by itself
-        self.derived: list[Trial] = []  # that differ, and are not among the case's own
-        self.weight_bytes = 0
-        self.variations: Counter[str] = Counter()
-        self.unsupported: dict[str, list[str]] = {}  # the variations, by C++'s message
-        self._forms: set[object] = set()
-        self.caveats: dict[str, None] = {}
-        self._layers: tuple[Layer, ...] = ()
+        self._excused: dict[tuple[Waiver | None, str], Difference] = {}
         self._kept: Counter[tuple[frozenset[Cause | None], bool]] = Counter()
         self._aspects: set[Aspect] = set()
         self._inexpressible: dict[str, None] = {}
+        self.variations: Counter[str] = Counter()
+        self.unsupported: dict[str, list[str]] = defaultdict(list)  # variations, by C++'s message
+        # What explains a failure starts from these.
+        self.first_differing: Trial | None = None
+        self.first_wrong: tuple[Trial, Outcome] | None = None  # that can run again by itself
+        self.derived: list[Trial] = []  # that differ, and are not among the case's own
+        self.changes: dict[object, Change] = {}  # each once
+        self.layers: tuple[Layer, ...] = ()
+        self.suspects: tuple[Cause, ...] = ()
+
+    @property
+    def harms(self) -> set[str]:
+        """Those of the faults that are not waived."""
+        return {fault.harm for fault in self._faults if fault.check not in self._case.checks.allow}
+
+    def note(self, *notes: Note) -> None:
+        self._notes.update(dict.fromkeys(notes))
 
     def add_inexpressible(self, reason: str) -> None:
-        if not self._case.port or len(self._inexpressible) < _KEPT_REASONS:
+        if not self._case.policy.may_be_large or len(self._inexpressible) < _KEPT_REASONS:
             self._inexpressible[reason] = None
 
     def add_trial(self, trial: Trial, outcomes: list[Outcome]) -> None:
+        """Takes some of the case's own calls."""
         proving_before = self.evidence.proving
         if trial.note:
-            self.notes[trial.note] = None
+            self.note(trial.note)
         ran = [outcome for outcome in outcomes if self._add(trial, outcome)]
         calls = [outcome.step for outcome in ran if outcome.step is not None]
-        # A construction that a side refuses is a sample too.
-        refused = bool(ran) and not calls and len(outcomes) == 1 and not self._case.port
+        # A construction that a side refuses is a sample too, where its options are under test.
+        is_refused = bool(ran) and not calls and len(outcomes) == 1
+        refused = int(is_refused and not self._case.policy.is_hand_written)
         self.samples += len(calls) + refused
         if not trial.is_repeat:
             self._distinct += len({id(step.cpp_values) for step in calls}) + refused
         if self.evidence.proving > proving_before and self._case.options and self._coverage:
             self._coverage.record(trial, outcomes)
 
+    def add_checked(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+        """Takes a call that a check has made, or one of the case's own that it has looked into."""
+        if outcome.has_fault and trial.probe and origin.check not in self._case.checks.allow:
+            self.derived.append(trial)
+            self.samples += 1
+        self._add_findings(trial, outcome, origin)
+
     def _add(self, trial: Trial, outcome: Outcome) -> bool:
-        """Whether the step ran on both sides."""
-        python, cpp, step, checks = outcome.python, outcome.cpp, outcome.step, self._case.checks
-        if trial.is_script and step and python.error:
-            if python.is_ill_typed and not checks.skip_ill_typed:
-                raise CaseError(f"Its call of `{step.method or 'forward'}` raises {python.error}")
-            if step is not trial.steps[-1]:
-                self.notes["a script ended early, at a call that Python refuses"] = None
+        """Returns whether the step ran on both sides."""
+        python, cpp, step, case = outcome.python, outcome.cpp, outcome.step, self._case
+        if outcome.is_retried:
+            self._keep_excused(trial, outcome, Origin())
+            return False
+        _require_sound_original(case, trial, outcome)
+        if trial.is_script and step and python.error and step is not trial.steps[-1]:
+            self.note(Aside.SCRIPT_ENDED())
         if cpp and cpp.absent is not None:
-            if self._case.port or not python.raised:
-                place = (
-                    f"{place_of(trial, outcome)}, {step.method}: "
-                    if step and trial.is_trace
-                    else ""
-                )
-                self.add_inexpressible(place + cpp.absent)
+            if case.policy.is_hand_written or not python.raised:
+                is_in_a_trace = step and trial.is_trace
+                place = f"{place_of(trial, outcome)}, {step.method}: " if step else ""
+                self.add_inexpressible(place + cpp.absent if is_in_a_trace else cpp.absent)
             return False
-        if checks.skip_ill_typed and python.is_ill_typed:
+        if case.checks.skip_ill_typed and python.is_ill_typed:
+            excuse_ill_typed(outcome)
+            self._keep_excused(trial, outcome, Origin())
             return False
-        if python.error is not None and checks.python_must_run:
-            raise CaseError(f"Its Python side raises {python.error}")
-        self.notes.update(dict.fromkeys(outcome.notes))
-        self.caveats.update(dict.fromkeys(outcome.caveats))
-        self._layers = self._layers or outcome.layers
-        if outcome.lost:
-            self.crashes += 1
-            self.statuses.add("timeout" if outcome.lost.timed_out else "crash")
-        elif not cpp:
-            return False
-        else:
+        if (
+            step
+            and not (case.project.libtorch or case.checks.gradients or trial.is_trace)
+            and _asks_for_a_gradient(step)
+        ):
+            self.note(Doubt.GRADIENT_WITHOUT_LIBTORCH())
+        if cpp and not outcome.lost:
             self.evidence.add(trial, outcome)
-            self._aspects.update(() if trial.is_sweep else _aspects_of(outcome))
-        if outcome.lost or outcome.mismatches:
-            self._add_differences(trial, outcome)
-        if self._case.port and not trial.is_trace:
-            self._keep(trial, outcome)
-        return True
+            if not trial.is_sweep:
+                self._aspects.update(_aspects_of(outcome))
+        self._add_findings(trial, outcome, Origin())
+        return bool(cpp or outcome.lost)
 
-    def _keep(self, trial: Trial, outcome: Outcome) -> None:
-        """For the calls that are derived from it."""
-        self.weight_bytes = max(self.weight_bytes, outcome.weight_bytes)
-        step, cpp = outcome.step, outcome.cpp
-        if not (step and cpp and cpp.error is None and outcome.python.error is None):
-            return
-        # An object's later calls may depend on its earlier ones.
-        stands_alone = not (trial.construction and outcome.index)
-        if outcome.mismatches:
-            self.first_wrong = self.first_wrong or ((trial, outcome) if stands_alone else None)
-        elif len(self.agreeing) < _VARIED_CALLS and (stands_alone or self.agreeing):
-            form = step.mode, *((t.dim(), t.dtype) for t in tensors_in((step.args, step.kwargs)))
-            if form not in self._forms and outcome.is_conclusive:
-                self._forms.add(form)
-                self.agreeing.append((trial, outcome))
+    def _add_findings(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+        self.note(*outcome.notes)
+        self.layers = self.layers or outcome.layers
+        if outcome.has_fault:
+            self._add_fault(trial, outcome, origin)
+        self._keep_excused(trial, outcome, origin)
 
-    def add_derived(self, trial: Trial, outcome: Outcome, variation: str, pasted: str = "") -> None:
-        """A call that is not among the user's own, and that differs."""
-        start = len(self.differences)
-        self.derived.append(trial)
-        self.add_trial(replace(trial, is_repeat=True), [outcome])
-        self.differences[start:] = [
-            replace(item, variation=variation, case=pasted) for item in self.differences[start:]
+    def _spelled(
+        self, found: Iterable[Difference], trial: Trial, outcome: Outcome, origin: Origin
+    ) -> list[Difference]:
+        call, cpp_call = self._case.spell(trial, outcome.step, partial(show, trial))
+        return [
+            replace(
+                item,
+                call=call,
+                cpp_call=cpp_call,
+                check=origin.check or "",
+                variation=origin.variation,
+                case=origin.pasted,
+            )
+            for item in found
         ]
 
-    def _variation_notes(self) -> Iterator[str]:
-        if self._case.port and self._case.port.vary and (self.variations or not self.statuses):
-            counts = ", ".join(f"{n} {what}" for what, n in sorted(self.variations.items()))
-            yield f"variations: {counts or 'none'}"
-            yield from (f"unsupported: {text}" for text in self._unsupported()[:_SHOWN_REFUSALS])
+    def _keep_excused(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+        for mismatch, excuse in outcome.findings.excused:
+            if (origin.check, excuse) not in self._excused:
+                found = replace(difference_of(mismatch, place_of(trial, outcome)), excuse=excuse)
+                [self._excused[origin.check, excuse]] = self._spelled(
+                    [found], trial, outcome, origin
+                )
 
-    def _unsupported(self) -> tuple[str, ...]:
-        alike: dict[str, tuple[str, list[str]]] = {}
-        for message, texts in self.unsupported.items():
-            alike.setdefault(re.sub(r"\d+|\(.*?\)", "", message), (message, []))[1].extend(texts)
-        return tuple(
-            f"{texts[0]}{f' and {len(texts) - 1} more' * (len(texts) > 1)}: {message}"
-            for message, texts in alike.values()
-        )
-
-    def _add_differences(self, trial: Trial, outcome: Outcome) -> None:
-        case = self._case
-        if case.port and self.differing >= _KEPT_WITHOUT and not outcome.lost:
-            self.differing += 1
-            return
+    def _differences(self, trial: Trial, outcome: Outcome) -> list[Difference]:
+        if trial.construction and self._case.policy.is_hand_written:
+            excuse_consequences(outcome)
         found = []
-        self.first_differing = self.first_differing or trial
-        for mismatch, difference in differences_in(case, trial, outcome, self._explain):
-            if mismatch.blame and (change := mismatch.blame.change):
-                self.changes.setdefault((change.sites, change.only_in, change.text), change)
+        for mismatch, difference in differences_in(self._case, trial, outcome, self._explain):
             if difference.cause and difference.cause.is_inherited:
-                self.notes[f"see torch::nn::Module: {difference.cause.id}"] = None
+                excuse_inherited(outcome, [mismatch])
+                self.note(Aside.INHERITED(cause=difference.cause.id))
             else:
                 found.append(difference)
+        return found
+
+    def _add_fault(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+        case, fault = self._case, Fault(harm_of(outcome.lost), origin.check)
+        self.crashes += outcome.lost is not None
+        has_enough = case.policy.may_be_large and self.differing >= _KEPT_WITHOUT
+        if has_enough and not outcome.lost and fault in self._faults:
+            self._faults[fault] += 1
+            self.differing += 1
+            return
+        found = self._differences(trial, outcome)
+        if outcome.has_fault:
+            self._faults[fault] += 1
         if not found:
             return
-        self.statuses.add("differ")
-        self.differing += outcome.step is not None or not case.port
+        if origin.check in case.checks.allow:
+            [waived] = self._spelled([replace(found[0], excuse="allow")], trial, outcome, origin)
+            self._excused.setdefault((origin.check, "allow"), waived)
+            return
+        self._keep_to_explain(trial, outcome)
+        self.differing += outcome.step is not None or not case.policy.is_hand_written
         causes = frozenset(difference.cause for difference in found)
         # Samples that Python refuses are counted apart: they must not crowd out the others.
         group = causes, found[0].python_raises
         self._kept[group] += 1
         most = _KEPT_WITHOUT if None in causes else _KEPT_WITH_CAUSE
-        if (outcome.lost and case.port) or self._kept[group] <= most:
-            call, cpp_call = case.spell(trial, outcome.step, partial(show, trial))
-            self.differences += [replace(item, call=call, cpp_call=cpp_call) for item in found]
+        if self._kept[group] <= most or (outcome.lost and case.policy.may_be_large):
+            self.differences += self._spelled(found, trial, outcome, origin)
 
-    def mark_as_proven(self, calls: int) -> None:
-        """With its `changes`, that many calls agree."""
-        texts = {change.text for change in self.changes.values()}
-        which = "that change" if len(texts) == 1 else f"these {len(texts)} changes"
-        count = "the call agrees" if calls == 1 else f"all {calls} calls agree"
-        self.differences = [
-            replace(item, diagnosis=Diagnosis(f"{known.text} With {which}, {count}.", True))
-            if (known := item.diagnosis) and known.text in texts
-            else item
-            for item in self.differences
-            if item.diagnosis or not item.python_line  # the others follow from these
+    def _keep_to_explain(self, trial: Trial, outcome: Outcome) -> None:
+        self.first_differing = self.first_differing or trial
+        for mismatch in outcome.mismatches:
+            if mismatch.blame and (change := mismatch.blame.change):
+                self.changes.setdefault((change.sites, change.only_in, change.text), change)
+        cpp = outcome.cpp
+        has_returned = cpp and cpp.error is None and outcome.python.error is None
+        # An object's later calls may depend on its earlier ones.
+        stands_alone = not (trial.is_trace or trial.probe or (trial.construction and outcome.index))
+        if outcome.step and has_returned and stands_alone and not self.first_wrong:
+            self.first_wrong = trial, outcome
+
+    def _refusals(self) -> list[Note]:
+        """One for each of C++'s messages, whatever its numbers are."""
+        alike: dict[str, tuple[str, list[str]]] = {}
+        for message, texts in self.unsupported.items():
+            alike.setdefault(re.sub(r"\d+|\(.*?\)", "", message), (message, []))[1].extend(texts)
+        return [
+            Aside.UNSUPPORTED(variations=tuple(texts), error=message)
+            for message, texts in alike.values()
         ]
 
-    def _status(self, is_survey: bool) -> tuple[Status, str]:
-        if worst := next((status for status in _WORST_FIRST if status in self.statuses), None):
-            return worst, ""
-        # A survey of an API lists what C++ cannot say; in any other case, that call went unchecked.
-        if self._inexpressible and not (is_survey and self.samples):
-            return "absent", "; ".join(self._inexpressible)
+    def _notes_of(self, kind: type) -> list[Note]:
+        return [note for note in self._notes if isinstance(note.topic, kind)]
+
+    def _asides(self, is_survey: bool) -> Iterator[Note]:
+        yield from self._notes_of(Aside)
+        yield from self.evidence.asides(self._case.checks, lists_refusals=not is_survey)
+        port = self._case.port
+        if port and port.vary and (self.variations or not self.harms):
+            yield Aside.VARIATIONS(counts=tuple(sorted(self.variations.items())))
+        yield from self._refusals()[:_SHOWN_REFUSALS]
+
+    def _doubts(self, is_survey: bool) -> list[Note]:
+        if self.harms:  # which have proven enough
+            return [note for note in self._notes if note.topic is Doubt.STALE_LIBRARY]
+        # A survey of an API means to make many calls that both sides refuse.
+        if (is_survey and self.evidence.proving) or not self.samples:
+            return self._notes_of(Doubt)
+        return [*self.evidence.doubts(), *self._notes_of(Doubt)]
+
+    def _grounds(self, doubts: list[Note], source: str) -> Grounds:
+        case = self._case
+        if source != "user":  # the tracker tells what the bundled suite has proven
+            doubts = []
+        elif case.checks.python_must_run:
+            doubts = [doubt for doubt in doubts if doubt.topic not in _USUAL_IN_A_DICT]
+        # A survey lists what C++ cannot say; in any other case, that call went unchecked.
+        is_absent = bool(self._inexpressible) and not (source == "derived" and self.samples)
+        if not (self._faults or is_absent):
+            self._require_a_call()
+        return Grounds(self._faults, doubts, case.checks.allow, is_absent)
+
+    def _require_a_call(self) -> None:
         if not self.samples:
             raise CaseError(
                 "No call ran on both sides. Give it at least one input that C++ can take."
             )
-        if self._case.port and (unproven := self.evidence.excuses["random_draws"]):
-            return "skipped", (
-                f"in {unproven} of {self.samples} calls the two sides drew other random numbers, "
-                "so nothing was proven there; no call is known to differ"
-            )
-        if self._case.port and not self.evidence.returned:
+        if self._case.policy.is_hand_written and not self.evidence.returned:
             refusal = self.evidence.first_refusal
             raise CaseError(f"Both sides refuse every call, so nothing was checked: {refusal}")
-        return "agree", ""
+
+    def _waived(self, grounds: Grounds) -> dict[str, int]:
+        names: Counter[Waiver | None] = Counter(map(waiver_of, grounds.doubts))
+        for fault, count in self._faults.items():
+            names[fault.check] += count
+        return {name: names[name] for name in sorted(grounds.allow) if names[name]}
 
     def result(self, blank: Result) -> Result:
         """Fills in `blank`, which names the case."""
         evidence, is_survey = self.evidence, blank.source == "derived"
-        status, message = self._status(is_survey)
-        # A survey means to make many calls that both sides refuse.
-        doubts = (
-            evidence.caveats() if status == "agree" and not (is_survey and evidence.proving) else ()
-        )
-        caveats = (*doubts, *self.caveats)
+        doubts = self._doubts(is_survey)
+        grounds = self._grounds(doubts, blank.source)
+        status = verdict(grounds)
+        caveats = tuple(map(sentence, doubts))
+        left_out = tuple(map(sentence, self._notes_of(Omission)))
+        reasons = {"absent": self._inexpressible, "unproven": caveats}.get(status, ())
+        aspects = self._aspects | {"output", "refusal"} if evidence.proving else self._aspects
         return replace(
             blank,
             status=status,
-            message=message,
+            message="; ".join(reasons),
             samples=self.samples,
             differences=tuple(self.differences),
             distinct_samples=self._distinct,
             proving_samples=evidence.proving,
             differing_samples=self.differing,
-            notes=(
-                *caveats,
-                *self.notes,
-                *evidence.notes(self._case.checks, not is_survey),
-                *self._variation_notes(),
-            ),
-            variations=dict(sorted(self.variations.items())),
-            unsupported=self._unsupported(),
+            notes=(*caveats, *left_out, *map(sentence, self._asides(is_survey))),
             caveats=caveats,
+            left_out=left_out,
+            excused=tuple(self._excused.values()),
+            waived=self._waived(grounds),
+            waivable=tuple(missing_waivers(grounds)),
+            variations=dict(sorted(self.variations.items())),
+            unsupported=tuple(sentence(n).removeprefix("unsupported: ") for n in self._refusals()),
             excuses={str(name): count for name, count in sorted(evidence.excuses.items())},
             hidden_fault={kind: float(f"{share:.3g}") for kind, share in evidence.hidden.items()},
-            layers=self._layers,
-            aspects=tuple(
-                sorted({*self._aspects, *("output", "refusal") * bool(evidence.proving)})
-            ),
+            layers=self.layers,
+            suspects=self.suspects,
+            aspects=tuple(sorted(aspects)),
             missing_options=self._case.missing_options,
             inexpressible=tuple(self._inexpressible),
             unexercised_options=self._coverage.gaps() if is_survey and self._coverage else (),

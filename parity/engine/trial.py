@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 from parity.core.model.case import Case, Trial
 from parity.core.model.devices import ASSERT_MARK, would_assert
 from parity.core.model.errors import WorkerLost
+from parity.core.model.notes import Doubt, Omission
 from parity.core.model.observation import CONSTRUCTION, Answer, Observation, Outcome
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import leaves_in
@@ -27,16 +27,17 @@ from parity.engine.sides.link import WeightLink
 from parity.engine.sides.original import Original
 from parity.engine.sides.side import Backend, HoldsWeights, observed
 from parity.judge.doubt import Doubts
+from parity.judge.excuses import excuse_late_refusal, excuse_retried
 from parity.judge.forms import match_forms
-from parity.judge.judge import Judge, Magnitudes
-from parity.ports.locate.loader import explain_loading, loaded_weights
-from parity.ports.locate.locator import Locator, is_surveyed, survey
+from parity.judge.judge import Experience, Judge
+
+# Says where the steps of a trial go wrong. It may describe and add mismatches, and excuses none.
+Locate = Callable[["TrialRun", Doubts], None]
 
 # Past this much in the outcomes that await the judge, independent calls are settled in parts.
 HELD_BYTES = 1 << 31
 _BYTES_OF_AN_OUTCOME = 1 << 16
 _SECONDS_IN_A_FORK = 20
-_SHARED_CRASH = "a sample was left out: it crashes a kernel that both sides share"
 
 
 def _size(outcome: Outcome) -> int:
@@ -49,31 +50,36 @@ def _have_same_weights(python: Observation, cpp: Observation) -> bool:
     return ours.keys() == theirs.keys() and all(ours[n].shape == theirs[n].shape for n in ours)
 
 
-def _points(outcome: Outcome) -> list[list[float | None]]:
+def _point(outcome: Outcome) -> list[float | None]:
     """What each side returned, if that is one number, such as a loss."""
     pair = [side.output for side in (outcome.python, outcome.cpp) if side]
     pair = [v.tensor().item() if isinstance(v, Snapshot) and not v.shape else v for v in pair]
     is_point = len(pair) == 2 and all(isinstance(value, float) for value in pair)
-    return [[value if math.isfinite(value) else None for value in pair]] if is_point else []
+    return [value if math.isfinite(value) else None for value in pair] if is_point else []
 
 
 class TrialRun:
     """`play` runs the sides, and `settle` gives the outcomes that `play` has held back."""
 
     def __init__(
-        self, case: Case, trial: Trial, backend: Backend, magnitudes: Magnitudes, locator: Locator
+        self,
+        case: Case,
+        trial: Trial,
+        backend: Backend,
+        experience: Experience,
+        locate: Locate | None = None,
     ) -> None:
-        self.trial, self._case, self._backend, self._locator = trial, case, backend, locator
-        self.cpp = backend.side(case, trial)
+        self.trial, self.case, self.backend, self._locate = trial, case, backend, locate
+        self._policy = case.policy
+        self.cpp = backend.side(case, trial.for_the_other_side())
         self._python = python_side(case, trial, backend.device)
-        self._judge = Judge(case, trial, backend.device, magnitudes)
-        self._link: WeightLink | None = None
+        self._judge = Judge(case, trial, backend.device, experience)
+        self.link: WeightLink | None = None
         self._held: list[Outcome] = []
         self._points: list[list[float | None]] = []
         self.held_bytes = 0
         self.follow_ups: list[Trial] = []
         self._has_lost_its_object = False
-        self._rebuilt: dict[str, Snapshot] = {}
         # A port's object is paired with its original first, so it cannot run ahead of Python.
         self._built: Answer | None = None
         self._arguments: list[Arguments] = []
@@ -91,7 +97,7 @@ class TrialRun:
         replayer = replace(self.replayer(), device=device, likes={})
         if not self.trial.may_crash:
             return replayer.step(index, backward)
-        seen = self._backend.in_fork(replayer.portable_step(index, backward), _SECONDS_IN_A_FORK)
+        seen = self.backend.in_fork(replayer.portable_step(index, backward), _SECONDS_IN_A_FORK)
         return seen if isinstance(seen, Observation) else None
 
     def _python_step(self, index: int, arguments: Arguments, cpp: Answer | None) -> Answer | None:
@@ -103,34 +109,38 @@ class TrialRun:
                 return on_cpu
         if isinstance(cpp, Observation) or not self.trial.may_crash:
             return self._python.step(index, arguments, observed(cpp))
-        return self._python_alone(index, self._backend.device)
+        return self._python_alone(index, self.backend.device)
 
     def _step(self, index: int) -> Outcome:
         arguments = self._arguments_of(index)
         step, cpp = arguments.step, self.cpp.step(index, arguments)
-        if self._link and isinstance(cpp, Observation):
-            self._link.translate(cpp)
+        if self.link and isinstance(cpp, Observation):
+            self.link.translate(cpp)
         if not (python := self._python_step(index, arguments, cpp)):
-            return Outcome(step, Observation(), index=index, notes=(_SHARED_CRASH,))
+            return Outcome(step, Observation(), index=index, notes=(Omission.SHARED_CRASH(),))
         error = python.error if isinstance(python, Observation) else None
         has_asserted = ASSERT_MARK in (error or "")
         # An original that checks the value itself leaves the device usable, and so must its port.
-        is_kernels = has_asserted or would_assert(error) or not self._case.port
+        is_kernels = has_asserted or would_assert(error) or not self._policy.is_hand_written
         if error is not None and is_kernels and isinstance(cpp, WorkerLost) and cpp.by_assert:
             cpp, has_asserted = Observation(error=str(cpp)), True
-        if self._case.port and isinstance(python, Observation) and isinstance(cpp, Observation):
+        if (
+            self._policy.is_hand_written
+            and isinstance(python, Observation)
+            and isinstance(cpp, Observation)
+        ):
             match_forms(python, cpp, arguments)
         outcome = self._judge.compare(index, step, python, cpp, arguments.labels)
         self._has_lost_its_object = has_asserted and self.trial.construction is not None
         if self._has_lost_its_object and self.trial.is_trace and self.trial.steps[index + 1 :]:
-            outcome.caveats += (f"calls[{index}] sets off a {ASSERT_MARK}, so no later call ran",)
+            outcome.notes += (Doubt.TRACE_CUT_SHORT(index=index),)
         return outcome
 
     def _try_the_built_side(self, built: Outcome) -> None:
         """One side may refuse in the constructor what the other refuses in the first call."""
-        if self.trial.is_script and self._case.checks.gradients:
+        if self.trial.is_script and self.case.checks.gradients:
             # A module's script may never call it. Its samples without a script tell.
-            built.mismatches = []
+            excuse_late_refusal(built)
             return
         arguments = self._arguments_of(0)
         seen = (
@@ -139,46 +149,36 @@ class TrialRun:
             else self._python_step(0, arguments, None)
         )
         if isinstance(seen, WorkerLost) and seen.by_assert:
-            built.mismatches = []
+            excuse_late_refusal(built)
         elif isinstance(seen, WorkerLost):
             built.cpp, built.lost = None, seen
         elif seen and seen.absent is not None:  # so it is not known whether C++ would refuse
-            built.cpp, built.mismatches = seen, []
+            built.cpp = seen
+            excuse_late_refusal(built)
         elif seen and seen.error is not None:
-            built.mismatches = []
+            excuse_late_refusal(built)
 
     def _construct(self) -> tuple[Outcome, bool]:
         """Also whether the steps can run."""
         python = self._built or self._python.construct()
-        with giving_weights(self._case, self._python.subject, self.cpp):
+        with giving_weights(self.case, self._python.subject, self.cpp):
             built = self._judge.compare(CONSTRUCTION, None, python, self.cpp.construct())
         if not built.cpp or built.cpp.absent is not None:
             return built, False
         if built.cpp.raised or built.python.raised:
-            if built.mismatches and self.trial.steps and not self._case.port:
+            if built.mismatches and self.trial.steps and self._policy.may_refuse_late:
                 self._try_the_built_side(built)
             return built, False
         if not (isinstance(self._python, Original) and isinstance(self.cpp, HoldsWeights)):
             return built, _have_same_weights(built.python, built.cpp)
-        self._link = WeightLink(self._case, self._python, self.cpp, built.cpp.runtime)
+        self.link = WeightLink(self.case, self._python, self.cpp, built.cpp.runtime)
+        self.link.report(built)
         modules = modules_in(self._python.subject).values()
         built.weight_bytes = sum(weight.nbytes for each in modules for weight in each.parameters())
-        pairing = self._link.pairing
-        built.notes, built.caveats = tuple(pairing.notes), tuple(pairing.caveats)
-        built.mismatches = list(pairing.mismatches)
-        if self._case.port and self._case.port.weights == "own" and pairing.weights:
-            built.python, built.cpp = (
-                self._python.state(),
-                Observation(parameters=self._link.read()),
-            )
-            built.mismatches += loaded_weights(built, self._case.checks)
-            if any(mismatch.aspect == "init" for mismatch in built.mismatches):
-                self.cpp.construct()  # under another seed, which no loaded value depends on
-                self._rebuilt = self._link.read()
-        return built, pairing.can_run and not (self.trial.is_trace and built.mismatches)
+        return built, self.link.pairing.can_run and not (self.trial.is_trace and built.mismatches)
 
     def _goes_on(self, outcome: Outcome) -> bool:
-        trial, port = self.trial, self._case.port
+        trial = self.trial
         if outcome.lost and outcome.lost.timed_out:
             return False
         is_in_step = outcome.is_in_step and not self._has_lost_its_object
@@ -187,38 +187,50 @@ class TrialRun:
             return is_in_step and not (is_refused or self._judge.is_certain(outcome))
         if trial.construction is None or (is_in_step and self.held_bytes < HELD_BYTES):
             return True
-        if port and (rest := trial.steps[outcome.index + 1 :]):  # which get a new pair of modules
+        rest = trial.steps[outcome.index + 1 :]
+        if rest and self._policy.is_hand_written:  # they get a new pair of modules
             self.follow_ups.append(replace(trial, steps=rest, is_repeat=True))
         return False
 
+    def _retry_with_asked_gradients(self, outcome: Outcome) -> None:
+        rest = replace(
+            self.trial, steps=self.trial.steps[outcome.index :], is_repeat=bool(self.link)
+        )
+        self.follow_ups.append(with_asked_gradients(self.case, rest, outcome, self.backend.device))
+        excuse_retried(outcome)
+
     def play(self) -> Iterator[Outcome]:
-        """Gives at once a port's steps that agree, so that their tensors are not kept."""
-        trial, can_run, must_hold = self.trial, True, not self._case.port
+        """Gives a large case's steps at once if they agree, so their tensors are not kept."""
+        trial, can_run, must_hold = self.trial, True, not self._policy.may_be_large
         with closing(self._python), closing(self.cpp):
             if trial.construction:
                 built, can_run = self._construct()
                 self._held.append(built)
-            for index in range(len(trial.steps)) if can_run else ():
+            if not can_run:
+                return
+            for index in range(len(trial.steps)):
                 outcome = self._step(index)
-                if self._case.port and refuses_unasked_gradients(outcome):
-                    rest = replace(trial, steps=trial.steps[index:], is_repeat=bool(self._link))
-                    self.follow_ups.append(
-                        with_asked_gradients(self._case, rest, outcome, self._backend.device)
-                    )
+                if self._policy.is_hand_written and refuses_unasked_gradients(outcome):
+                    self._retry_with_asked_gradients(outcome)
+                    yield outcome
                     break
-                self._points += _points(outcome) if trial.is_trace else ()
-                is_open = outcome.mismatches or outcome.lost
-                if must_hold or is_open or is_surveyed(self._case, trial, outcome):
-                    self._held.append(outcome)
-                    self.held_bytes += _size(outcome) if self._case.port else 0
+                if trial.is_trace and (point := _point(outcome)):
+                    self._points.append(point)
+                if must_hold or outcome.has_fault:
+                    self._hold(outcome)
                     must_hold |= trial.is_trace
                 else:
                     yield self._finished(outcome)
                 if not self._goes_on(outcome):
                     break
                 del outcome  # the next step may check that this one's tensors are gone
-        if self._link:
-            self._held[0].mismatches += self._link.untied()
+        if self.link:
+            self._held[0].findings.add(*self.link.untied())
+
+    def _hold(self, outcome: Outcome) -> None:
+        self._held.append(outcome)
+        if self._policy.may_be_large:
+            self.held_bytes += _size(outcome)
 
     @property
     def timeout(self) -> WorkerLost | None:
@@ -229,45 +241,46 @@ class TrialRun:
         return any(outcome.mismatches for outcome in self._held)
 
     def replayer(self) -> Replayer:
-        weights = self._link.pairing.weights if self._link else ()
+        weights = self.link.pairing.weights if self.link else ()
         likes = {outcome.index: outcome.cpp for outcome in self._held}
-        return Replayer(self._case, self.trial, self._backend.device, weights, likes)
+        return Replayer(self.case, self.trial, self.backend.device, weights, likes)
 
-    def _locate(self, doubts: Doubts) -> None:
-        if self._case.port and not any(outcome.lost for outcome in self._held):
-            self._locator.locate(self._case, self.trial, self._backend, doubts)
-            if self._link and CONSTRUCTION in doubts:
-                explain_loading(doubts[CONSTRUCTION], self._rebuilt)
+    def _explain(self, doubts: Doubts) -> None:
+        if self._locate and not any(outcome.lost for outcome in self._held):
+            self._locate(self, doubts)
 
     def _finished(self, outcome: Outcome) -> Outcome:
-        if self._link:
-            self._link.name_the_mode(outcome)
-            # A wrong output makes every gradient wrong.
-            if any(mismatch.aspect == "output" for mismatch in outcome.mismatches):
-                outcome.mismatches = [m for m in outcome.mismatches if not m.is_of_gradient]
+        if self.link:
+            self.link.name_the_mode(outcome)
         return outcome
 
+    def _up_to_the_first_difference(self) -> list[Outcome]:
+        """Each later step of a trace or a script builds on the one that differs."""
+        for position, outcome in enumerate(self._held):
+            if outcome.step and outcome.mismatches:
+                return self._held[: position + 1]
+        return self._held
+
     def settle(self) -> list[Outcome]:
-        case, trial, held = self._case, self.trial, self._held
+        trial, held = self.trial, self._held
         if doubts := {outcome.index: outcome for outcome in held if outcome.mismatches}:
-            self._judge.settle(doubts, self.replayer(), self._locate)
-        elif not any(outcome.lost for outcome in held):
-            for outcome in filter(partial(is_surveyed, case, trial), held):
-                survey(case, trial, self._backend, outcome)
+            self._judge.settle(doubts, self.replayer(), self._explain)
         if trial.is_ordered:
-            ends = (n + 1 for n, outcome in enumerate(held) if outcome.step and outcome.mismatches)
-            held = held[: next(ends, None)]
+            held = self._up_to_the_first_difference()
         if held and len(self._points) > 2:
             held[-1].curves = tuple(zip(*self._points, strict=True))
-        if case.port:
+        if trial.is_repeat and self.link:
             # The first pair of modules has said all that there is to say about their construction.
-            held = [o for o in held if o.step or o.lost or not (trial.is_repeat and self._link)]
-        elif narrower := with_possible_gradients(case, trial, held, self._backend.device):
+            held = [outcome for outcome in held if outcome.step or outcome.lost]
+        if not self._policy.is_hand_written and (
+            narrower := with_possible_gradients(self.case, trial, held, self.backend.device)
+        ):
             self.follow_ups.append(narrower)
-            return []
+            for outcome in held:
+                excuse_retried(outcome)
+            return held
         # The layout may explain why the random numbers differ. Without it, they have to agree.
         is_strided = not all(arguments.is_contiguous for arguments in self._arguments)
         if is_strided and not trial.probe and not all(outcome.is_conclusive for outcome in held):
             self.follow_ups.append(replace(trial, make_contiguous=True, is_repeat=True))
-            held = [] if case.port else held
         return list(map(self._finished, held))

@@ -18,10 +18,10 @@ from parity.core.model.mismatch import (
     OneSided,
     Path,
     Raised,
-    Remark,
     Unequal,
     Values,
 )
+from parity.core.model.notes import Hint, Note, Remark
 from parity.core.model.observation import Observation
 from parity.core.model.result import Aspect
 from parity.core.values.crossing import Single, Struct
@@ -40,11 +40,14 @@ TOLERANCES = {
 _SMALLEST_SCALE, _SMALLEST_SCALE_OF_A_FLOAT = 1e-5, 1e-2
 # A shorter list may be a tuple of unrelated numbers.
 _SHORTEST_VECTOR = 8
-_EXACT_HINT = "integers compare exactly, so `rtol` and `atol` do not apply; return floats instead"
 
 
 def _side(is_python: object) -> SideName:
     return "Python" if is_python else "C++"
+
+
+def _hints_on_integers(checks: Checks) -> tuple[Note, ...]:
+    return (Hint.EXACT_INTEGERS(),) if checks.has_tolerances else ()
 
 
 def is_vector(value: Any) -> bool:
@@ -123,12 +126,12 @@ def _compare_tensors(
         if found := values_in(((*p, _beyond(*p, tolerances)) for p in pairs), python.shape):
             yield replace(blank, fact=found, tolerances=tolerances)
     elif found := values_in(((ours, its, ours != its) for ours, its in pairs), python.shape):
-        yield replace(blank, fact=found, hints=(_EXACT_HINT,) * checks.has_tolerances)
+        yield replace(blank, fact=found, hints=_hints_on_integers(checks))
 
 
 def _compare_numbers(blank: Mismatch, python: Any, cpp: Any, checks: Checks) -> Iterator[Mismatch]:
     if not (isinstance(python, float) and isinstance(cpp, float)):
-        hints = (_EXACT_HINT,) * checks.has_tolerances
+        hints = _hints_on_integers(checks)
         yield replace(blank, fact=Unequal(python, cpp), hints=hints)
     elif python != python and cpp != cpp:
         return
@@ -150,10 +153,11 @@ def compare_values(
     if are_tensors and python.header == cpp.header:
         yield from _compare_tensors(blank, python, cpp, checks)
     elif are_tensors and str(python) == str(cpp):
-        indices = f"Python has it on device {python.device_index}, and C++ on {cpp.device_index}"
-        is_on_cpu = python.is_cpu or cpp.is_cpu
-        fact = OneSided(_side(python.is_cpu), "cpu") if is_on_cpu else Remark(indices)
-        yield Mismatch(aspect, where, fact)
+        if python.is_cpu or cpp.is_cpu:
+            yield Mismatch(aspect, where, OneSided(_side(python.is_cpu), "cpu"))
+        else:
+            indices = Remark.OTHER_DEVICE(python=python.device_index, cpp=cpp.device_index)
+            yield Mismatch(aspect, where, indices)
     elif isinstance(python, int | float) and isinstance(cpp, int | float):
         yield from _compare_numbers(blank, python, cpp, checks)
     elif isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):
@@ -280,8 +284,7 @@ def compare_construction(
         shared = [name for name in ours if name in theirs]
         pairs = zip(shared, (name for name in theirs if name in ours), strict=True)
         if checks.initial_weights and (moved := [pair for pair in pairs if pair[0] != pair[1]]):
-            detail = "the order differs: Python has {} where C++ has {}".format(*moved[0])
-            yield Mismatch("names", group, Remark(detail))
+            yield Mismatch("names", group, Remark.OTHER_ORDER(python=moved[0][0], cpp=moved[0][1]))
         # A buffer may hold an option, such as a loss's weight, which copying would overwrite.
         if checks.initial_weights or (group == "buffers" and not cpp.drew):
             for name in shared:

@@ -1,4 +1,7 @@
-"""The excuse `random_draws`: a value proves nothing if each side made it from other draws."""
+"""The excuse `random_draws`: each side made a value from other draws.
+
+Only its distribution can then be compared, which distributions.py does.
+"""
 
 from __future__ import annotations
 
@@ -87,9 +90,11 @@ def excuse_draws(
     }
     # What is the same under every seed owes nothing to the draws, and stays a difference.
     for reseed in range(1, _OTHER_SEEDS + 1):
-        for index, seen in replay(list(suspects), reseed=reseed) if suspects else ():
+        if not suspects:
+            return
+        for index, seen in replay(list(suspects), reseed=reseed):
             python = doubts[index].python
             moved = [m for m in suspects[index] if seen.at(m.path) != python.at(m.path)]
-            doubts[index].excuse("random_draws", moved)
+            doubts[index].findings.excuse("random_draws", moved)
             suspects[index] = [m for m in suspects[index] if m not in moved]
         suspects = {index: own for index, own in suspects.items() if own}

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from parity.core.model.case import Checks, Excuse, Step, Trial
+from parity.core.model.case import Checks, Step, Trial
+from parity.core.model.errors import first_line
+from parity.core.model.notes import Aside, Doubt, Note
 from parity.core.model.observation import Observation, Outcome
+from parity.core.model.result import Excuse
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import is_inexact, leaves_in
 from parity.core.values.wire import Arguments
-from parity.report.wording import first_line
+from parity.judge.leniency import has_nan
 
 # A budget that could hide a fault of this share of a value proves little.
-_WIDE_BUDGET = 0.25
-_EXCUSE_NOTES: dict[Excuse, str] = {
-    "random_draws": "random numbers were drawn in another layout or order, and were not compared",
-    "uninitialised_memory": "a value was not compared: Python reads it from uninitialised memory",
-}
+WIDEST_BUDGET = 0.25
+_LONGEST_MESSAGE = 200
 
 
 def _proves_something(output: Any) -> bool:
@@ -47,16 +48,28 @@ def _leaves(value: Any) -> Iterator[Any]:
     return leaves_in(value, Snapshot | int | float | str)  # type: ignore[arg-type]
 
 
+def _extremes(leaf: Any) -> Iterator[Any]:
+    """The least and the greatest of its values, NaN aside."""
+    if not isinstance(leaf, Snapshot):
+        if leaf == leaf:
+            yield leaf
+        return
+    for part in leaf.parts():
+        if len(numbers := part[~np.isnan(part)]):
+            yield from (numbers.min().item(), numbers.max().item())
+
+
 class Evidence:
     def __init__(self) -> None:
         self.returned = self.proving = self.refused = 0
+        self._drawn = 0  # the calls of which only a distribution can prove something
         self.excuses: Counter[Excuse] = Counter()
         self.hidden: dict[str, float] = {}
         self.first_refusal = self._no_backward = ""
         self._values: set[Any] = set()  # distinct ones, up to the second
         self._count = 0
         self._first_input: tuple[Any, ...] | None = None
-        self._has_floats = False
+        self._has_floats = self._has_nan = False
 
     def add(self, trial: Trial, outcome: Outcome) -> None:
         """Takes a step or a construction that ran on both sides."""
@@ -64,13 +77,17 @@ class Evidence:
         assert cpp
         self.excuses.update(outcome.excuses)
         for kind, share in outcome.hidden.items():
-            self.hidden[kind] = max(self.hidden.get(kind, 0), share)
+            self.could_hide(kind, share)
         if python.error is None and cpp.error is None and outcome.step:
             self.returned += 1
             if python.backward_error and cpp.backward_error:
-                self._no_backward = first_line(python.backward_error)[:200]
+                self._no_backward = first_line(python.backward_error)[:_LONGEST_MESSAGE]
             result = _result_of(trial, outcome.step, python)
-            if outcome.is_conclusive and _proves_something(result):
+            if not _proves_something(result):
+                self._has_nan |= has_nan(result)
+            elif not outcome.is_conclusive:
+                self._drawn += 1
+            else:
                 self.proving += 1
                 # The same input in another mode is no second output.
                 if trial.is_trace or outcome.step.args is not self._first_input or not self._count:
@@ -78,43 +95,49 @@ class Evidence:
                 self._first_input = self._first_input or outcome.step.args
         elif not outcome.mismatches and (error := python.error or cpp.error):
             self.refused += 1
-            self.first_refusal = self.first_refusal or first_line(error)[:200]
+            self.first_refusal = self.first_refusal or first_line(error)[:_LONGEST_MESSAGE]
+
+    def could_hide(self, kind: str, share: float) -> None:
+        self.hidden[kind] = max(self.hidden.get(kind, 0), share)
 
     def _look_at(self, result: Any, has_state: bool) -> None:
+        """Looks for a second value and for a float, until it has seen both."""
         self._has_floats |= has_state
-        for leaf in () if len(self._values) > 1 and self._has_floats else _leaves(result):
-            if not isinstance(leaf, Snapshot):
-                self._has_floats |= isinstance(leaf, float)
-                values, self._count = [leaf] * (leaf == leaf), self._count + 1
-            else:
-                self._has_floats |= is_inexact(leaf.dtype)
-                values = []
-                for part in leaf.parts() if len(self._values) < 2 else ():
-                    numbers, self._count = part[~np.isnan(part)], self._count + len(part)
-                    values += [numbers.min().item(), numbers.max().item()] if len(numbers) else []
-            self._values.update(values if len(self._values) < 2 else ())
+        for leaf in _leaves(result):
+            if len(self._values) > 1 and self._has_floats:
+                return
+            is_tensor = isinstance(leaf, Snapshot)
+            self._has_floats |= is_inexact(leaf.dtype) if is_tensor else isinstance(leaf, float)
+            if len(self._values) > 1:
+                continue
+            self._count += math.prod(leaf.shape) if is_tensor else 1
+            self._values.update(_extremes(leaf))
 
-    def caveats(self) -> Iterator[str]:
-        """Why an agreement proves little."""
-        if not self.proving:
-            yield "nothing is proven: every call is refused, or its output is empty or all NaN"
-        elif len(self._values) == 1 and self._count > 1:
-            yield f"every output is the constant {next(iter(self._values))!r:.80}"
+    def doubts(self) -> Iterator[Note]:
+        """Why an agreement would prove little."""
+        if not (self.proving or self._drawn):
+            if self.returned:
+                yield Doubt.ALL_NAN() if self._has_nan else Doubt.ALL_EMPTY()
+        elif len(self._values) == 1 and self._count > 1 and not self._drawn:
+            yield Doubt.CONSTANT(value=next(iter(self._values)))
         if self.refused > self.returned:
             total = self.refused + self.returned
-            yield f"both sides refuse {self.refused} of {total} calls: {self.first_refusal}"
+            yield Doubt.MOSTLY_REFUSED(count=self.refused, total=total, error=self.first_refusal)
         if self._no_backward:
-            yield f"both sides refuse a backward pass, which gave no gradients: {self._no_backward}"
-        if self.hidden.get("value", 0) > _WIDE_BUDGET:
-            yield "rounding is so large here that it could hide a gross fault"
+            yield Doubt.BACKWARD_REFUSED(error=self._no_backward)
+        if self.hidden.get("value", 0) > WIDEST_BUDGET:
+            yield Doubt.WIDE_BUDGET()
 
-    def notes(self, checks: Checks, lists_refusals: bool) -> Iterator[str]:
+    def asides(self, checks: Checks, lists_refusals: bool) -> Iterator[Note]:
         if lists_refusals and 0 < self.refused <= self.returned:
-            yield f"both sides refuse a call: {self.first_refusal}"
-        if shares := [f"{s:.2g} of a {kind}" for kind, s in sorted(self.hidden.items())[::-1] if s]:
-            calls = f"{self.excuses['rounding']} call{'s' * (self.excuses['rounding'] != 1)}"
-            sizes = " or ".join(shares)
-            yield f"{calls} needed the rounding budget, which could hide a fault of {sizes}"
-        yield from (note for excuse, note in _EXCUSE_NOTES.items() if self.excuses[excuse])
+            yield Aside.REFUSED_CALL(error=self.first_refusal)
+        shares = [(kind, self.hidden.get(kind)) for kind in ("value", "gradient")]
+        if any(share for _, share in shares):
+            sizes = tuple((kind, share) for kind, share in shares if share)
+            yield Aside.ROUNDING(count=self.excuses["rounding"], sizes=sizes)
+        if self.excuses["random_draws"] and "distribution" not in self.hidden:
+            yield Aside.OTHER_DRAWS()
+        if self.excuses["uninitialised_memory"]:
+            yield Aside.UNINITIALISED()
         if lists_refusals and checks.has_tolerances and self.proving and not self._has_floats:
-            yield "`rtol` and `atol` did not apply to the outputs: integers compare exactly"
+            yield Aside.UNUSED_TOLERANCES()

@@ -88,7 +88,8 @@ def _take_output_parameters(python: Observation, cpp: Observation, arguments: Ar
         ours, theirs = python.at((group, key)), cpp.at((group, key))
         holds = [_holds(ours, each) for each in (result, *results[:_MOST_OUTPUTS])]
         if not _is_unchanged(given, theirs):
-            filled += [(group, key)] * (any(holds) or _is_unchanged(given, ours))
+            if any(holds) or _is_unchanged(given, ours):
+                filled.append((group, key))
         elif any(each is not None for each in holds):
             idle[group, key] = any(holds)
     # An output may have held its result already, but so may the input of a kernel that does

@@ -5,20 +5,27 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from statistics import median_low
 from typing import Any
 
 from parity.core.model.case import Case, Step, Trial
 from parity.core.model.errors import WorkerLost
-from parity.core.model.mismatch import Inexact, Mismatch, Remark
+from parity.core.model.mismatch import Inexact, Mismatch
+from parity.core.model.notes import Remark
 from parity.core.model.observation import Answer, Observation, Outcome
 from parity.core.system.watchdog import watchdog
 from parity.core.values.dressing import dressed, normalized
 from parity.judge.compare import compare_construction, compare_step, misplaced_tensors
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.draws import Layouts, excuse_draws
-from parity.judge.gradients import drop_unpaired_gradients, excuse_no_gradients
+from parity.judge.gradients import (
+    excuse_no_gradients,
+    excuse_no_second_derivative,
+    excuse_unpaired_gradients,
+)
 from parity.judge.memory import overruns
+from parity.judge.precedents import Precedents
 from parity.judge.rounding import excuse_rounding
 from parity.judge.ties import hint_at_ties
 from parity.judge.uninitialised import excuse_uninitialised
@@ -50,12 +57,24 @@ class Magnitudes:
         return self._medians[method]
 
 
-class Judge:
-    """Of one trial."""
+@dataclass
+class Experience:
+    """What the judge carries from one trial of a case to the next."""
 
-    def __init__(self, case: Case, trial: Trial, device: str, magnitudes: Magnitudes) -> None:
+    magnitudes: Magnitudes = field(default_factory=Magnitudes)
+    precedents: Precedents = field(default_factory=Precedents)
+
+
+def _problem(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+class Judge:
+    """Compares the steps of one trial."""
+
+    def __init__(self, case: Case, trial: Trial, device: str, experience: Experience) -> None:
         self._case, self._trial, self._device = case, trial, device
-        self._magnitudes = magnitudes
+        self._magnitudes, self._precedents = experience.magnitudes, experience.precedents
         self._drawn: dict[int, Layouts] = {}
 
     def compare(
@@ -66,56 +85,49 @@ class Judge:
             return Outcome(step, Observation(), None, index, lost=python)
         if isinstance(cpp, WorkerLost):
             return Outcome(step, python, None, index, lost=cpp)
-        outcome, checks = Outcome(step, python, cpp, index), self._case.checks
+        outcome = Outcome(step, python, cpp, index)
         if cpp.absent is not None:
             return outcome
-        # For the wrong reason, so a refusal of the other side is no agreement.
-        if self._case.port and (misplaced := list(misplaced_tensors(python, cpp))):
-            outcome.mismatches = misplaced
-            return outcome
-        if step is None:
-            outcome.mismatches = list(compare_construction(python, cpp, checks))
-            return outcome
+        # Such an error is for the wrong reason, so a refusal of the other side is no agreement.
+        if self._case.policy.is_hand_written and (found := list(misplaced_tensors(python, cpp))):
+            outcome.findings.add(*found)
+        elif step is None:
+            outcome.findings.add(*compare_construction(python, cpp, self._case.checks))
+        else:
+            self._compare_call(outcome, labels)
+        return outcome
+
+    def _compare_call(self, outcome: Outcome, labels: Sequence[str]) -> None:
+        python, cpp, step, checks = outcome.python, outcome.cpp, outcome.step, self._case.checks
+        assert cpp and step
         raw = cpp.output
+        outcome.findings.add(*overruns(cpp))
         if checks.normalize and python.returned and cpp.error is None:
             try:
                 with watchdog:
                     cpp.adapt(normalized(checks.normalize, cpp.output, python.original))
             except Exception as error:
-                text = f"on C++'s result, `normalize` raises {type(error).__name__}: {error}"
-                outcome.mismatches = [Mismatch("output", "", Remark(text))]
-                return outcome
+                fact = Remark.NORMALIZE_RAISES(error=_problem(error))
+                outcome.findings.add(Mismatch("output", "", fact))
+                return
+        if self._trial.probe and self._trial.probe.sample:
+            return
         self._magnitudes.add(step, python.output)
         if python.drew and cpp.drew:
-            self._drawn[index] = cpp.draws if python.generators == cpp.generators else None
+            self._drawn[outcome.index] = cpp.draws if python.generators == cpp.generators else None
         if python != cpp:
-            outcome.mismatches = list(compare_step(python, cpp, labels, checks, step.cpp_names))
-            if "no_gradients" in self._trial.excuses:
+            outcome.findings.add(*compare_step(python, cpp, labels, checks, step.cpp_names))
+            if self._trial.probe and self._trial.probe.is_second_order:
+                excuse_no_second_derivative(outcome)
+            elif "no_gradients" in self._trial.excuses:
                 excuse_no_gradients(outcome)
             if checks.normalize:
-                drop_unpaired_gradients(outcome)
-        outcome.mismatches[:0] = overruns(cpp)
+                excuse_unpaired_gradients(outcome)
         # Most steps of a trace return nothing.
         is_silent = self._trial.is_trace and python.output is None
-        if checks.invariants and python.error is None and cpp.error is None and not is_silent:
-            outcome.mismatches += self._broken_invariants(python, raw)
-        return outcome
-
-    def _broken_invariants(self, python: Observation, cpp_output: Any) -> Iterator[Mismatch]:
-        for invariant in self._case.checks.invariants:
-            name = getattr(invariant, "__name__", repr(invariant))
-            for side, output in (("Python", python.raw_output), ("C++", cpp_output)):
-                try:
-                    with watchdog:
-                        answer = invariant(dressed(output, python.original))
-                    reason = "" if answer else "is not met"
-                    reason = "returns None, not True or False" if answer is None else reason
-                except Exception as error:
-                    reason = f"raises {type(error).__name__}: {error}"
-                if reason:
-                    yield Mismatch(
-                        "output", "", Remark(f"in {side}, the invariant {name} {reason}")
-                    )
+        if python.error is None and cpp.error is None and not is_silent:
+            for invariant in checks.invariants:
+                outcome.findings.add(*_breaches(invariant, python, raw))
 
     def is_certain(self, outcome: Outcome) -> bool:
         """Whether it has a mismatch that neither rounding nor random draws can excuse."""
@@ -125,16 +137,38 @@ class Judge:
         )
 
     def settle(self, doubts: Doubts, replay: Replay, locate: Callable[[Doubts], None]) -> None:
-        """Leaves only the mismatches that nothing excuses. `locate` may explain some of them."""
-        excuses, has_state = self._trial.excuses, self._trial.construction is not None
+        """Applies the excuses that need more runs of Python. `locate` explains what remains."""
+        case, trial = self._case, self._trial
+        if trial.probe:
+            for outcome in doubts.values():
+                self._precedents.apply(outcome)
         # Without the user's own tolerances, values are `Inexact` until this has judged them.
-        excuse_rounding(
-            self._case, self._trial, doubts, replay, self._magnitudes.typical, self._device
-        )
-        if "uninitialised_memory" in excuses:
+        excuse_rounding(case, trial, doubts, replay, self._magnitudes.typical, self._device)
+        if case.policy.plan:
+            for outcome in doubts.values():
+                self._precedents.remember(outcome)
+        if "uninitialised_memory" in trial.excuses:
             excuse_uninitialised(doubts, replay)
+        # A fault that is found ahead of the first draw cannot be laid on the draws.
         locate(doubts)
-        if "random_draws" in excuses:
-            excuse_draws(doubts, replay, self._drawn, self._device, has_state)
-        if self._case.port:
+        if "random_draws" in trial.excuses:
+            excuse_draws(doubts, replay, self._drawn, self._device, trial.construction is not None)
+        if case.policy.is_hand_written:
             hint_at_ties(doubts, replay)
+
+
+def _breaches(
+    invariant: Callable[[Any], object], python: Observation, cpp_output: Any
+) -> Iterator[Mismatch]:
+    name = getattr(invariant, "__name__", repr(invariant))
+    for side, output in (("Python", python.raw_output), ("C++", cpp_output)):
+        try:
+            with watchdog:
+                answer = invariant(dressed(output, python.original))
+            if answer:
+                continue
+            topic = Remark.INVARIANT_RETURNS_NONE if answer is None else Remark.INVARIANT_UNMET
+            fact = topic(side=side, name=name)
+        except Exception as error:
+            fact = Remark.INVARIANT_RAISES(side=side, name=name, error=_problem(error))
+        yield Mismatch("output", "", fact)

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from parity.core.model.mismatch import Mismatch, Remark
+from parity.core.model.mismatch import Mismatch
+from parity.core.model.notes import Hint, Remark
 from parity.core.model.observation import Observation, Place
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import named_parts
 
 
 def overruns(cpp: Observation) -> Iterator[Mismatch]:
+    hints = (Hint.SANITIZE(),)
     for argument, before, after in cpp.overruns:
-        sides = [(before, "before its start"), (after, "past its end")]
-        reach = " and ".join(
-            f"{count:,} byte{'s' * (count > 1)} {at}" for count, at in sides if count
-        )
-        hint = "--parity-sanitize names the line"
-        yield Mismatch("state", argument, Remark(f"C++ writes up to {reach}"), hints=(hint,))
+        if before:
+            yield Mismatch("state", argument, Remark.WRITES_BEFORE(count=before), hints=hints)
+        if after:
+            yield Mismatch("state", argument, Remark.WRITES_PAST(count=after), hints=hints)
 
 
 def _paths(value: Any, path: str = "") -> Iterator[str]:
@@ -63,8 +64,9 @@ def _overlap(first: Place, second: Place | None) -> bool:
     return bool(second and first[0] < end(second) and second[0] < end(first))
 
 
-def _sharing(seen: Observation, number: int, labels: Sequence[str], has_earlier: bool) -> set[str]:
-    results, arguments, earlier = seen.places
+def _sharing(seen: Observation, number: int, labels: Sequence[str]) -> set[str]:
+    """The arguments and the earlier results of the same call that a result shares memory with."""
+    results, arguments, _ = seen.places
     place, paths = results[number], list(_paths(seen.raw_output))
     assert place
     shared = {
@@ -72,35 +74,48 @@ def _sharing(seen: Observation, number: int, labels: Sequence[str], has_earlier:
     }
     # Slices of one tensor may lie between each other, and share nothing.
     twins = (n for n, other in enumerate(results[:number]) if other and other[0] == place[0])
-    shared |= {f"output{paths[n]}" for n in twins}
-    if has_earlier and not shared and any(_overlap(place, other) for other in earlier):
-        shared.add("the result of the call before")
-    return shared
+    return shared | {f"output{paths[n]}" for n in twins}
+
+
+def _is_reused(seen: Observation, place: Place) -> bool:
+    return any(_overlap(place, other) for other in seen.places[2])
+
+
+@dataclass
+class Places:
+    """How the results of one call lie otherwise in C++ than in Python."""
+
+    shared: list[Mismatch] = field(default_factory=list)  # a write to one tensor changes another
+    reused: list[Mismatch] = field(default_factory=list)  # in the memory of the last call's result
+    unusual: list[Mismatch] = field(default_factory=list)  # a layout that a caller may not expect
+    harmless: list[Mismatch] = field(default_factory=list)
 
 
 def compare_places(
     python: Observation, cpp: Observation, labels: Sequence[str], has_earlier: bool
-) -> Iterator[tuple[Mismatch, bool]]:
-    """Each with whether it can do harm. A usual layout in memory of its own cannot."""
+) -> Places:
+    found = Places()
     if cpp.spoils_gradient and not python.spoils_gradient:
-        text = "C++ overwrites the gradient that it is given, which other nodes may still read"
-        yield Mismatch("input_grad", "backward", Remark(text), is_of_place=True), True
+        found.shared.append(Mismatch("input_grad", "backward", Remark.SPOILS_GRADIENT()))
     if not (python.places and cpp.places and len(python.places[0]) == len(cpp.places[0])):
-        return
+        return found
     both = zip(_paths(python.raw_output), python.places[0], cpp.places[0], strict=True)
     for number, (where, ours, theirs) in enumerate(both):
         if not (ours and theirs and list(ours[2]) == list(theirs[2])):
             continue
-        own, other = (_sharing(side, number, labels, has_earlier) for side in (python, cpp))
-        for side, names in (("C++", other - own), ("Python", own - other)):
-            if names:
-                text = (
-                    f"only in {side}, the result shares memory with {' and '.join(sorted(names))}"
-                )
-                yield Mismatch("output", where, Remark(text), is_of_place=True), side == "C++"
-        if _steps(ours) != _steps(theirs):
-            text = f"its strides are {tuple(ours[3])} in Python, and {tuple(theirs[3])} in C++"
-            yield (
-                Mismatch("output", where, Remark(text), is_of_place=True),
-                not _is_expected(theirs, cpp.places[1]),
-            )
+        in_python, in_cpp = _sharing(python, number, labels), _sharing(cpp, number, labels)
+        has_other_strides = _steps(ours) != _steps(theirs)
+        if names := tuple(sorted(in_cpp - in_python)):
+            # A view where Python makes a contiguous copy is a matter of layout.
+            kind = found.unusual if has_other_strides else found.shared
+            kind.append(Mismatch("output", where, Remark.SHARES_MEMORY(side="C++", names=names)))
+        if names := tuple(sorted(in_python - in_cpp)):
+            fact = Remark.SHARES_MEMORY(side="Python", names=names)
+            found.harmless.append(Mismatch("output", where, fact))
+        if has_earlier and not in_cpp and _is_reused(cpp, theirs) and not _is_reused(python, ours):
+            found.reused.append(Mismatch("output", where, Remark.SHARES_WITH_EARLIER()))
+        if has_other_strides:
+            kind = found.harmless if _is_expected(theirs, cpp.places[1]) else found.unusual
+            fact = Remark.OTHER_STRIDES(python=str(tuple(ours[3])), cpp=str(tuple(theirs[3])))
+            kind.append(Mismatch("output", where, fact))
+    return found

@@ -20,6 +20,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from parity.core.model.observation import CONSTRUCTION
+from parity.core.values import placement
 from parity.core.values.seeding import generator_states, rewound
 from parity.core.values.tensors import map_leaves, tensors_in
 from parity.judge.operators import Operator, Watcher, operator
@@ -194,7 +195,7 @@ class RandomRounding(Watcher):
         if not all(map(_is_rounded, written)):
             return func(*args, **kwargs)
         before = {id(tensor): tensor.clone() for tensor in written}
-        device = inputs[0].device.type if inputs else "cpu"
+        device = placement.device().type  # an operator that only draws has no input to tell
         states = generator_states(device) if op.is_random else []
         result = func(*args, **kwargs)
         # A kernel may refuse a moved input. Its real result then stands.

@@ -14,7 +14,9 @@ import numpy as np
 import torch
 
 from parity.core.model.case import Case, Trial
+from parity.core.model.findings import Findings
 from parity.core.model.mismatch import Inexact, Mismatch, Unequal
+from parity.core.model.notes import Hint, Note
 from parity.core.model.observation import CONSTRUCTION, Outcome
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import is_inexact, leaves_in
@@ -36,8 +38,6 @@ class _Round:
 # One run settles most values. The last round flips each ReLU or maximum that a port could.
 ROUNDS = (_Round(1, 0.5, 10_000), _Round(2), _Round(5), _Round(12), _Round(8, gain=4))
 _JITTER = {2: 2, 4: 64, 8: 64}  # in eps of the largest element, by the bytes of one
-_FRAGILE = "Python fails under random rounding, so its rounding was not measured"
-_UNREPEATABLE = "Python gives another value when it runs again, so its rounding was not measured"
 
 
 @dataclass
@@ -46,7 +46,7 @@ class _Claim:
     mismatch: Mismatch
     budget: Budget
     usage: Usage
-    hints: tuple[str, ...] = ()
+    hints: tuple[Note, ...] = ()
     is_open: bool = True
     needs_a_flip: bool = False  # nothing else could explain it
 
@@ -58,7 +58,7 @@ class _Claim:
     def review(self, round_: _Round, rounded_in: Collection[torch.dtype]) -> None:
         usage = self.usage = self.budget.usage()
         self.is_open = usage.budgets > round_.agrees_below
-        self.hints = (_FRAGILE,) * (not self.budget.runs)
+        self.hints = () if self.budget.runs else (Hint.FRAGILE(),)
         # In 16 bits, a value that was widened or may overflow can take many runs to make one step.
         is_slow = any(dtype.itemsize == 2 for dtype in rounded_in) and (
             self.budget.precision.itemsize > 2 or self.budget.is_near_overflow
@@ -134,7 +134,9 @@ def is_repeated(first: Any, again: Any, precision: torch.dtype, device: str) -> 
 
 
 def _require_repeatable(claims: Claims, replay: Replay, device: str) -> None:
-    """Or whatever else changes from run to run would pass for rounding."""
+    """Reruns Python unchanged. A value that moves gets the fixed budget, so that nondeterminism is
+    not measured as rounding.
+    """
     unchecked = dict(claims)
     for index, again in replay(claims.keys()):
         unchecked[index] = [
@@ -148,7 +150,7 @@ def _require_repeatable(claims: Claims, replay: Replay, device: str) -> None:
             )
         ]
     for claim in chain(*unchecked.values()):
-        claim.hints = (_UNREPEATABLE,) * math.isfinite(claim.usage.budgets)
+        claim.hints = (Hint.UNREPEATABLE(),) if math.isfinite(claim.usage.budgets) else ()
         claim.close()
 
 
@@ -157,8 +159,8 @@ def _close_what_cannot_matter(claims: Claims, is_ordered: bool) -> None:
     is_past_a_failure = False
     for index, own in claims.items():
         failed = [claim.mismatch.aspect for claim in own if claim.has_failed]
-        for claim in own if is_past_a_failure or "output" in failed else ():
-            if claim.is_open and (is_past_a_failure or claim.needs_a_flip):
+        for claim in own:
+            if claim.is_open and (is_past_a_failure or ("output" in failed and claim.needs_a_flip)):
                 claim.close()
         is_past_a_failure |= is_ordered and index != CONSTRUCTION and bool(failed)
 
@@ -185,11 +187,12 @@ def _measure(claims: Claims, replay: Replay, is_ordered: bool) -> None:
 def _measure_suspects(case: Case, trial: Trial, claims: Claims, replay: Replay) -> None:
     """What looks plainly wrong goes first, since it saves most of the work if it is."""
     suspects = _those(claims, _looks_wrong)
-    for own in suspects.values() if case.is_expected else ():
-        alone = replace(own[0].outcome, mismatches=[own[0].judged()])
-        if case.is_expected and case.is_expected(trial, alone):
-            for claim in own:
-                claim.is_open = False
+    if case.is_expected:
+        for own in suspects.values():
+            alone = replace(own[0].outcome, findings=Findings([own[0].judged()]))
+            if case.is_expected(trial, alone):
+                for claim in own:
+                    claim.is_open = False
     _measure(suspects, replay, trial.is_ordered)
     # The gradients of a wrong output need no backward pass.
     for index, own in suspects.items():
@@ -211,10 +214,13 @@ def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
         share = math.sqrt(sum(usage.hidden for usage in usages) / size) if size else 0
         hidden[kind] = max(hidden.get(kind, 0), share)
     outcome.hidden = hidden
-    outcome.excuse("rounding", [claim.mismatch for claim in excused])
-
-    judged = {id(claim.mismatch): claim.judged() for claim in claims if claim.usage.budgets > 1}
-    outcome.mismatches = [judged.get(id(mismatch), mismatch) for mismatch in outcome.mismatches]
+    outcome.findings.excuse("rounding", [claim.mismatch for claim in excused])
+    for claim in claims:
+        if claim.usage.budgets > 1:
+            judged = claim.judged()
+            outcome.findings.describe(
+                claim.mismatch, *claim.hints, fact=judged.fact, budgets=judged.budgets
+            )
 
 
 def excuse_rounding(
@@ -244,7 +250,7 @@ def excuse_rounding(
 
 
 def exceeds_rounding(python: Any, cpp: Any, mismatch: Mismatch) -> bool:
-    """For values that no run computes, such as two constants."""
+    """Judges values that no run computes, such as two constants, by the fixed budget."""
     if not isinstance(mismatch.fact, Inexact):
         return True
     budget = Budget(python, cpp, precision_of(python, cpp, False))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import torch
 
 from parity.core.model.mismatch import Mismatch
+from parity.core.model.notes import Hint
 from parity.core.model.observation import Outcome
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import tensors_in
@@ -17,7 +17,6 @@ from parity.judge.doubt import Doubts, Replay
 from parity.judge.operators import Watcher, operator
 
 _CHOOSING = {"argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "mode"}
-_HINT = "the indices pick equal values in {}, so both may be valid answers to a tie"
 
 
 class _Choices(Watcher):
@@ -57,10 +56,11 @@ def _index_pair(outcome: Outcome, mismatch: Mismatch) -> list[torch.Tensor]:
 def hint_at_ties(doubts: Doubts, replay: Replay) -> None:
     watchers: dict[int, _Choices] = defaultdict(_Choices)
     indices = [n for n, o in doubts.items() if any(_index_pair(o, m) for m in o.mismatches)]
-    for index, _ in replay(indices, watchers.__getitem__) if indices else ():
+    if not indices:
+        return
+    for index, _ in replay(indices, watchers.__getitem__):
         outcome, choices = doubts[index], watchers.pop(index).seen
-        for position, mismatch in enumerate(outcome.mismatches):
+        for mismatch in outcome.mismatches:
             pair = _index_pair(outcome, mismatch)
             if tied := next((n for n, t in choices if pair and _pick_alike(t, *pair)), None):
-                hints = (_HINT.format(tied), *mismatch.hints)
-                outcome.mismatches[position] = replace(mismatch, hints=hints, is_tie=True)
+                outcome.findings.describe(mismatch, Hint.TIE(operator=tied), is_tie=True)

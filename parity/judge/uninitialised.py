@@ -42,7 +42,9 @@ def excuse_uninitialised(doubts: Doubts, replay: Replay) -> None:
         for index, outcome in doubts.items()
         if index != CONSTRUCTION and any(mismatch.path for mismatch in outcome.mismatches)
     ]
-    for index, filled in replay(indices, _new_memory_marked) if indices else ():
+    if not indices:
+        return
+    for index, filled in replay(indices, _new_memory_marked):
         outcome = doubts[index]
         assert outcome.cpp
         sides = outcome.python, outcome.cpp, filled
@@ -51,4 +53,4 @@ def excuse_uninitialised(doubts: Doubts, replay: Replay) -> None:
             for mismatch in outcome.mismatches
             if mismatch.path and _is_uninitialised(*(side.at(mismatch.path) for side in sides))
         ]
-        outcome.excuse("uninitialised_memory", excused)
+        outcome.findings.excuse("uninitialised_memory", excused)

@@ -62,8 +62,10 @@ class Expectation:
             return Verdict("fail")
         if declared.source == "self_check":
             return self._self_check(result)
+        if result.status == "unproven" and result.waivable:
+            return Verdict("fail")
         if (
-            result.status == "agree"
+            result.status in ("agree", "unproven")
             and declared.xfail
             and not (self._is_bundled and assumed_torch())
         ):
@@ -71,10 +73,8 @@ class Expectation:
             return Verdict("fail", f"{reason} Remove the expectation.")
         if self._is_bundled and (verdict := self._by_known_differences(result)):
             return verdict
-        if result.status == "agree":
+        if result.status in ("agree", "unproven"):
             return Verdict("pass")
-        if result.status == "skipped":
-            return Verdict("skip", result.message)
         if declared.xfail:
             return Verdict("xfail", declared.xfail)
         if self._row_says_no:
@@ -115,7 +115,7 @@ class Expectation:
             return Verdict(
                 "fail", f"{reason} Narrow their `torch` or `apis` in known_differences.toml."
             )
-        if result.status in ("absent", "skipped"):
+        if result.status == "absent":
             return Verdict("skip", result.message)
         if result.status not in FAILURES or not self._known:
             return None

@@ -52,7 +52,7 @@ def _notes(results: Sequence[Result]) -> set[Note]:
     for result in results:
         if result.status == "absent" and result.source == "derived":
             notes.add(Note("absent", "C++ has no such API."))
-        elif result.status == "skipped":
+        elif result.status in ("unproven", "skipped"):
             notes.add(Note("unchecked", _sentence(result.message)))
         elif result.status in FAILURES and not result.differences:
             notes.add(Note("unexplained", f"{_NO_CAUSE_YET}{escape(result.id)}."))

@@ -35,6 +35,7 @@ from parity.core.values.positions import Positions
 from parity.core.values.seeding import seed_of
 from parity.core.values.tensors import differentiable_in
 from parity.ports.inputs import as_calls, is_strategy, simplest
+from parity.ports.policy import PORTS
 
 _SWEEP_POINTS = 500
 _SCALARS = (int, float, bool, str, type(None))
@@ -166,6 +167,7 @@ class PortCases:
             self._checks,
             self._project,
             port=port,
+            policy=PORTS,
         )
 
     def _function_trials(
@@ -203,7 +205,9 @@ class PortCases:
             is_trace=self._port.kind == "trace",
         )
         entry = object_entry(self._name, self._cpp, (step.cpp_method for step in steps))
-        return Case(entry, lambda: [trial], spell, checks, self._project, port=self._port)
+        return Case(
+            entry, lambda: [trial], spell, checks, self._project, port=self._port, policy=PORTS
+        )
 
     def module(self, inputs: Iterable[Any], modes: Sequence[Mode]) -> Case:
         def step_of(call: Call, path: str = "a variation") -> Step:

@@ -29,6 +29,7 @@ from parity.core.model.case import (
 )
 from parity.core.model.devices import STAND_IN, type_of
 from parity.core.model.errors import CaseError, TargetError
+from parity.core.model.result import Waiver
 from parity.core.system.toolchain import Toolchain
 from parity.core.values.placement import device, on_cpu
 from parity.core.values.seeding import seed_of
@@ -42,6 +43,7 @@ __all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
 PathLike = str | os.PathLike[str]
 Invariant = Callable[[Any], object]
 Normalize = Callable[[Any], Any]
+Names = str | Iterable[str]
 Varied = bool | str | Iterable[str] | None
 
 
@@ -58,6 +60,18 @@ def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
+def _words(value: Any) -> list[str]:
+    """Names as people type them: in a list or in one string, and in any letter case."""
+    return " ".join(map(str, _several(value))).lower().replace(",", " ").split()
+
+
+def _waivers(allow: Names | None) -> frozenset[Waiver]:
+    names, known = _words(allow or ()), get_args(Waiver)
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"`allow` has {unknown[0]!r}. It takes some of {', '.join(known)}.")
+    return frozenset(name for name in known if name in names)
+
+
 def _device_type(name: str) -> str:
     """A misspelt name would skip the cases on every machine."""
     try:
@@ -69,8 +83,8 @@ def _device_type(name: str) -> str:
 
 def _kinds(vary: Any) -> frozenset[Vary] | None:
     if vary is None or isinstance(vary, bool):
-        return vary if vary is None else frozenset(get_args(Vary) * vary)
-    names = " ".join(map(str, _several(vary))).lower().replace(",", " ").split()
+        return None if vary is None else frozenset(get_args(Vary) if vary else ())
+    names = _words(vary)
     if unknown := [name for name in names if name not in get_args(Vary)]:
         raise ValueError(
             f"`vary` has {unknown[0]!r}. It takes True, False or some of {get_args(Vary)}."
@@ -109,7 +123,8 @@ class Suite(Declarations):
     module. `libraries` are names for the linker, or paths of libraries that are already built.
     `devices` limits the cases to those types of device. With `libtorch=False`, the suite is
     built without torch, and takes C too. `target` is a library in the CMake build folder `cmake`,
-    which is built first, and whose settings are added.
+    which is built first, and whose settings are added. `allow` names the kinds of finding that
+    fail none of its cases.
     """
 
     def __init__(
@@ -125,14 +140,15 @@ class Suite(Declarations):
         libtorch: bool = True,
         cmake: PathLike | None = None,
         target: str | None = None,
+        allow: Names = (),
     ) -> None:
         super().__init__()
         if (cmake is None) != (target is None):
             raise TypeError(
                 'Give `cmake` and `target` together, as in cmake="build", target="acme".'
             )
-        names = " ".join(map(str, _several(devices))).lower().replace(",", " ").split()
-        self._devices = tuple(map(_device_type, names))
+        self._devices = tuple(map(_device_type, _words(devices)))
+        self._allow = _waivers(allow)
         folder = self._folder = _caller()[0].parent
 
         def located(path: PathLike) -> Path:
@@ -187,6 +203,7 @@ class Suite(Declarations):
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
+        allow: Names = (),
         xfail: str | None = None,
     ) -> None:
         """Adds one dict in PyTorch's format: a functional, a module or a criterion."""
@@ -201,6 +218,7 @@ class Suite(Declarations):
             params.get("atol") if atol is None else atol,
             tuple(_several(invariants)),
             normalize,
+            _waivers(allow),
         )
         declared = declare_dict(params, *_caller(), self._project, checks)
         self._declare(replace(declared, xfail=xfail or declared.xfail), self._project, checks)
@@ -217,6 +235,7 @@ class Suite(Declarations):
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
+        allow: Names = (),
         xfail: str | None = None,
     ) -> None:
         """Checks `python` against `cpp` on each of `inputs`.
@@ -224,7 +243,7 @@ class Suite(Declarations):
         `cpp` names a C++ function or an operator, or is a lambda, or a callable that is built.
         Without `cpp`, `python` is a function of torch.nn.functional, or a `partial` of one.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize)
+        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
         if cpp is None:
             if vary:
                 raise TypeError("`vary` is for a port. Give `cpp` as well.")
@@ -248,13 +267,14 @@ class Suite(Declarations):
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
+        allow: Names = (),
         xfail: str | None = None,
     ) -> None:
         """Checks the module that `python()` makes against the one that the expression `cpp` makes.
 
         Without `cpp`, `python` is a module class of torch.nn, or a `partial` of one.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize)
+        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
         default: list[Mode] = ["eval", "train"] if cpp is None else ["eval"]
         chosen = default if modes is None else _several(modes)
         if cpp is None:
@@ -280,6 +300,7 @@ class Suite(Declarations):
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
+        allow: Names = (),
         xfail: str | None = None,
     ) -> None:
         """Makes an object on each side, and runs `calls` on both, up to the first that differs.
@@ -287,7 +308,7 @@ class Suite(Declarations):
         Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
         """
         checks, port = (
-            Checks(rtol, atol, tuple(_several(invariants)), normalize),
+            Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow)),
             Port("trace", self._folder),
         )
         self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
@@ -303,13 +324,14 @@ class Suite(Declarations):
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
+        allow: Names = (),
         xfail: str | None = None,
     ) -> None:
         """Makes one of PyTorch's own objects on each side, and runs `calls` on both.
 
         `api` is spelled as in the tracker, and `make` holds the constructor's arguments.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize)
+        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
 
         def load() -> Case:
             checkable = find_checkable(api)
@@ -366,6 +388,7 @@ class Suite(Declarations):
             whole = self._whole_project() if project is self._project else project
             _validate(project, checks)
             case = declared.load()
+            case = replace(case, checks=replace(case.checks, allow=self._allow | checks.allow))
             return replace(case, project=whole) if case.project is project else case
 
         self._declarations.append(

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -25,9 +24,11 @@ from parity.libtorch.traps.watching import Seen, watching
 _MOST_STEPS = 3
 
 
-def _words_in(case: Case, files: Iterable[Path]) -> set[str]:
+def _words_in(case: Case) -> set[str]:
     texts = [
-        file.read_text("utf-8", "replace") for file in files if file.suffix in {*HEADERS, *SOURCES}
+        file.read_text("utf-8", "replace")
+        for file in case.own_files
+        if file.suffix in {*HEADERS, *SOURCES}
     ]
     code = "\n".join([*texts, case.entry.code, case.project.inline_source])
     return {word.removesuffix("Impl") for word in re.findall(r"\w+", code)}
@@ -44,14 +45,15 @@ def _fits(finding: Finding, differences: Sequence[Difference]) -> bool:
 
 
 def suspects(
-    case: Case, trial: Trial, device: str, differences: Sequence[Difference], files: Iterable[Path]
+    case: Case, trial: Trial, device: str, differences: Sequence[Difference]
 ) -> tuple[Cause, ...]:
     """Those that an audit of the original finds, in APIs that the C++ names."""
-    words = _words_in(case, files)
+    words = _words_in(case)
     found: list[Finding] = []
 
     def see(seen: Seen) -> None:
-        found.extend(of_call(seen) if seen.api.name in words else ())
+        if seen.api.name in words:
+            found.extend(of_call(seen))
 
     @contextmanager
     def audited(subject: Any) -> Iterator[None]:
@@ -61,11 +63,7 @@ def suspects(
         training = of_training(model_of(subject) or nn.Module(), held)
         found.extend(each for each in training if each.api.rpartition("::")[2] in words)
 
-    steps = range(min(len(trial.steps), _MOST_STEPS))
-    list(
-        Replayer(case, replace(trial, altered=audited), device)(steps, backward=False)
-        if steps
-        else ()
-    )
+    if steps := range(min(len(trial.steps), _MOST_STEPS)):
+        list(Replayer(case, replace(trial, altered=audited), device)(steps, backward=False))
     ids = {each.cause for each in found if each.cause and _fits(each, differences)}
     return tuple(entry.cause for name, entry in entries().items() if name in ids)

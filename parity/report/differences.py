@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,27 +11,26 @@ from typing import Any
 import numpy as np
 
 from parity.core.model.case import Case, Step, Trial
-from parity.core.model.errors import WorkerLost
+from parity.core.model.errors import WorkerLost, first_line
 from parity.core.model.mismatch import (
+    Inexact,
     LocalError,
     Mismatch,
     OneSided,
     Raised,
-    Remark,
     Unequal,
     Values,
 )
+from parity.core.model.notes import Note
 from parity.core.model.observation import Observation, Outcome
 from parity.core.model.result import Cause, Diagnosis, Difference, Fact
 from parity.core.values.snapshot import Array, Snapshot, dtype_name
-from parity.core.values.tensors import differentiable_in, leaves_in
-from parity.ports.locate.relations import relation
-from parity.report.wording import detail, first_line, symptom_of, values_of
+from parity.core.values.tensors import differentiable_in
+from parity.report.wording import detail, symptom_of, values_of
 
 # Finds the known cause of a difference, given the arguments of its call.
 Explain = Callable[[Difference, Mapping[str, Any]], Cause | None]
 
-_HINTED_BYTES = 1 << 26
 _LONGEST_ERROR = 300
 _FACTS: dict[type, Fact] = {
     Values: "values",
@@ -40,7 +39,8 @@ _FACTS: dict[type, Fact] = {
     Raised: "raised",
     WorkerLost: "lost",
     LocalError: "local_error",
-    Remark: "remark",
+    Inexact: "values",
+    Note: "remark",
 }
 
 
@@ -59,22 +59,6 @@ def _facts(case: Case, trial: Trial, step: Step | None) -> dict[str, Any]:
     for part in (trial.construction, *changes, step):
         facts |= part.named_arguments() if part else {}
     return facts | {"call": script[-1][0] if script else "", "script": script}
-
-
-def _with_hint(outcome: Outcome) -> list[Mismatch]:
-    """Says so if a port's result is a transposed, reordered or scaled copy of Python's."""
-    wrong = next((mismatch for mismatch in outcome.mismatches if mismatch.aspect == "output"), None)
-    if not (wrong and outcome.cpp) or wrong.hints or (wrong.blame and wrong.blame.change):
-        return outcome.mismatches
-    sides = (side.at(wrong.path or ("output",)) for side in (outcome.python, outcome.cpp))
-    pairs = zip(*(leaves_in(value, Snapshot) for value in sides), strict=False)
-    hints = (
-        relation(ours.tensor(), theirs.tensor())
-        for ours, theirs in pairs
-        if ours.nbytes < _HINTED_BYTES
-    )
-    hint = next(filter(None, hints), "")
-    return [replace(m, hints=(hint,)) if hint and m is wrong else m for m in outcome.mismatches]
 
 
 @np.errstate(all="ignore")
@@ -119,7 +103,7 @@ def _error_of(mismatch: Mismatch) -> str:
 
 def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
     fact, budgets, blame = mismatch.fact, mismatch.budgets, mismatch.blame
-    gap = " " * bool(place and mismatch.aspect == "state")
+    gap = " " if place and mismatch.aspect == "state" else ""
     side = fact.side if isinstance(fact, Raised | WorkerLost) else ""
     python_value, cpp_value = values_of(mismatch)
     return Difference(
@@ -141,14 +125,28 @@ def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
     )
 
 
+def proven(differences: list[Difference], texts: Collection[str], calls: int) -> list[Difference]:
+    """The same, once that many calls have agreed with the changes that `texts` describe."""
+    which = "that change" if len(texts) == 1 else f"these {len(texts)} changes"
+    count = "the call agrees" if calls == 1 else f"all {calls} calls agree"
+    kept = []
+    for item in differences:
+        if item.diagnosis and item.diagnosis.text in texts:
+            text = f"{item.diagnosis.text} With {which}, {count}."
+            kept.append(replace(item, diagnosis=Diagnosis(text, proven=True)))
+        elif item.diagnosis or not item.python_line:  # the other lines follow from these
+            kept.append(item)
+    return kept
+
+
 def differences_in(
     case: Case, trial: Trial, outcome: Outcome, explain: Explain
 ) -> list[tuple[Mismatch, Difference]]:
-    """With their known causes, but not yet with the text of their call."""
+    """The mismatches that stand, with their known causes but without the text of their call."""
     step, facts = outcome.step, _facts(case, trial, outcome.step)
-    mismatches = _with_hint(outcome) if case.port else outcome.mismatches
+    mismatches = outcome.mismatches
     if outcome.lost:
-        mismatches = [Mismatch("output", "" if step else "constructor", outcome.lost)]
+        mismatches = (Mismatch("output", "" if step else "constructor", outcome.lost),)
     floats = differentiable_in(step.named_arguments()) if step else ()
     dtype = dtype_name(trial.dtype_of(floats[0]) if floats else trial.default_dtype)
     found = []
@@ -157,7 +155,7 @@ def differences_in(
         difference = replace(
             difference,
             mode=step.mode if step else "as_built",
-            dtype=dtype if floats or not case.port else "",
+            dtype=dtype if floats or not case.policy.is_hand_written else "",
             python_raises=difference.python_raises or outcome.python.error is not None,
             is_of_module=trial.construction is not None,
             curves=(outcome.curves or _curves(outcome, mismatch))

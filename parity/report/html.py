@@ -3,27 +3,28 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from string import Template
+from typing import Any
 
 from parity.core.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
 from parity.core.model.result import Run, latest_results
-from parity.libtorch.traps.entries import entries
 
 _PAGE = Path(__file__).with_name("page")
 
 
-def render_page(runs: Sequence[Run]) -> str:
+def render_page(runs: Sequence[Run], entries: Mapping[str, Any]) -> str:
+    """`entries` holds the dataclass of each known difference, by its id."""
     cases = latest_results(runs)
     met = {item.cause.id for result in cases for item in result.differences if item.cause}
     met |= {cause.id for result in cases for cause in result.suspects}
     data = {
         "torch": sorted({run.torch for run in runs}),
-        "about": ABOUT_THE_STAND_IN * any(type_of(result.device) == STAND_IN for result in cases),
+        "about": ABOUT_THE_STAND_IN if STAND_IN in {type_of(r.device) for r in cases} else "",
         "broken": [check.id for run in runs for check in run.self_checks if not check.expected],
-        "entries": [asdict(entry) for name, entry in entries().items() if name in met],
+        "entries": [asdict(entry) for name, entry in entries.items() if name in met],
         "cases": [asdict(result) for result in cases],
     }
     script = (_PAGE / "report.js").read_text("utf-8")

@@ -1,20 +1,25 @@
 """A result as a person reads it: what differs, where, by how much, and what to do next."""
 
+import json
 import linecache
+import math
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
 from parity.core.model.devices import ABOUT_THE_STAND_IN, STAND_IN, type_of
+from parity.core.model.errors import first_line
 from parity.core.model.result import GONE, Cause, Difference, Result, Run
-from parity.libtorch.traps.entries import entries
 from parity.report.layer_tree import layer_tree
+from parity.report.sentences import counted
 
 _SHOWN_CALLS, _SHOWN_ALIKE, _LONGEST_LINE = 5, 4, 120
 _SHOWN_POINTS = 7
+# Gives the workaround of a known difference, or nothing.
+Workaround = Callable[[Cause], str]
 _HEADLINES = {
     "agree": "agrees",
     "differ": "differs",
@@ -22,7 +27,7 @@ _HEADLINES = {
     "timeout": "times out in {side}",
     "build_error": "does not build",
     "absent": "cannot be said in C++",
-    "skipped": "was not checked",
+    "unproven": "is unproven",
     "error": "could not be checked",
 }
 
@@ -45,97 +50,135 @@ def _located_rows(item: Difference) -> list[str]:
     lines = {"in Python": item.python_line, "in C++": item.cpp_line}
     rows = [_row(side, _quoted(place)) for side, place in lines.items() if place]
     if found := item.diagnosis:
-        doubt = " That fits here, but it is not proven for the whole case."
-        rows.append(_row("cause", found.text + doubt * (not found.proven)))
+        doubt = "" if found.proven else " That fits here, but it is not proven for the whole case."
+        rows.append(_row("cause", found.text + doubt))
     return rows
 
 
-def _cause_rows(label: str, cause: Cause) -> list[str]:
-    entry = entries().get(cause.id)
-    way_round = [_row("workaround", entry.workaround)] if entry and entry.code else []
-    return [_row(label, f"{cause.id}: {cause.text}"), *way_round]
+def _cause_rows(label: str, cause: Cause, workaround: Workaround) -> Iterator[str]:
+    yield _row(label, f"{cause.id}: {cause.text}")
+    if text := workaround(cause):
+        yield _row("workaround", text)
 
 
-def call_rows(differences: list[Difference]) -> list[str]:
-    first = differences[0]
-    rows = []
-    if first.call:
-        mode = f"   in {first.mode} mode" if first.is_of_module and first.mode != "as_built" else ""
-        rows += [_row("Python", first.call + mode), _row("C++", first.cpp_call)]
-    if first.variation:
-        rows += [_row("varied", first.variation), *[_row("input", first.case)] * bool(first.case)]
-    # Values of one kind, such as the items of a list, differ by the thousand.
+def _difference_rows(differences: list[Difference]) -> Iterator[str]:
+    """Values of one kind, such as the items of a list, may differ by the thousand."""
     kinds: dict[object, list[Difference]] = defaultdict(list)
     for item in differences:
         is_named = item.aspect in ("param_grad", "names", "init", "state")
-        place = re.sub(r"\d+", "", item.where) * (not is_named)
+        place = "" if is_named else re.sub(r"\d+", "", item.where)
         kinds[item.aspect, item.python_line, place].append(item)
     for alike in kinds.values():
         for item in alike[:_SHOWN_ALIKE]:
             label = "stopped" if item.is_fatal else item.aspect
-            rows.append(_row(label, f"{item.where}: {item.detail}" if item.where else item.detail))
-            rows += _located_rows(item)
+            yield _row(label, f"{item.where}: {item.detail}" if item.where else item.detail)
+            yield from _located_rows(item)
         if len(alike) > _SHOWN_ALIKE:
-            rows.append(_row(alike[0].aspect, f"and {len(alike) - _SHOWN_ALIKE:,} more"))
-    for side, curve in zip(
-        ("Python", "C++"), first.curves * first.where.startswith("calls["), strict=False
-    ):
-        stride = -(-len(curve) // _SHOWN_POINTS)
+            yield _row(alike[0].aspect, f"and {len(alike) - _SHOWN_ALIKE:,} more")
+
+
+def _curve_rows(first: Difference) -> Iterator[str]:
+    for side, curve in zip(("Python", "C++"), first.curves, strict=False):
+        stride = math.ceil(len(curve) / _SHOWN_POINTS)
         points = "".join(f"{'-' if n is None else f'{n:.5g}':>11}" for n in curve[::stride])
-        rows.append(_row(f"{side} run", f"{points}   (one call in {stride})"))
-    causes = dict.fromkeys(item.cause for item in differences if item.cause)
-    return rows + [row for cause in causes for row in _cause_rows("known", cause)]
+        yield _row(f"{side} run", f"{points}   (one call in {stride})")
 
 
-def describe(result: Result, *, declared_at: str, rerun: str, reason: str = "") -> str:
+def call_rows(differences: list[Difference], workaround: Workaround = lambda _: "") -> list[str]:
+    """The rows for the differences of one call."""
+    first, rows = differences[0], []
+    if first.call:
+        mode = f"   in {first.mode} mode" if first.is_of_module and first.mode != "as_built" else ""
+        rows += [_row("Python", first.call + mode), _row("C++", first.cpp_call)]
+    if first.variation:
+        rows.append(_row("varied", first.variation))
+    if first.variation and first.case:
+        rows.append(_row("input", first.case))
+    rows += _difference_rows(differences)
+    if first.where.startswith("calls["):
+        rows += _curve_rows(first)
+    for cause in dict.fromkeys(item.cause for item in differences if item.cause):
+        rows += _cause_rows("known", cause, workaround)
+    return rows
+
+
+def _by_call(differences: list[Difference]) -> list[list[Difference]]:
+    distinct = dict.fromkeys(differences)
+    groups = groupby(distinct, lambda item: (item.call, item.mode, item.variation, item.check))
+    return [list(group) for _, group in groups]
+
+
+def _one_of_each_place(calls: list[list[Difference]]) -> list[list[Difference]]:
+    """Calls that go wrong at the same lines say the same."""
+    places: dict[object, list[Difference]] = {}
+    for own in calls:
+        lines = tuple((item.python_line, item.cpp_line) for item in own if item.python_line)
+        places.setdefault(lines or id(own), own)
+    return list(places.values())
+
+
+def _waiver_row(result: Result) -> str:
+    names = sorted({*result.waivable, *result.waived})
+    value = json.dumps(names[0] if len(names) == 1 else names)
+    return _row("to waive", f"if this is as you want it, give the case allow={value}")
+
+
+def describe(
+    result: Result,
+    *,
+    declared_at: str,
+    rerun: str,
+    reason: str = "",
+    workaround: Workaround = lambda _: "",
+) -> str:
     # In the bundled suite, what is already known would bury what is new.
     shown = [item for item in result.differences if result.source == "user" or not item.cause]
-    dtypes = list(dict.fromkeys(item.dtype for item in shown if item.dtype))
+    dtypes = dict.fromkeys(item.dtype for item in shown if item.dtype)
     side = next((item.side for item in result.differences if item.is_fatal), "") or "C++"
     headline = _HEADLINES[result.status].format(side=side)
     lines = [", ".join([f"{result.api} {headline} on {result.device}", *dtypes])]
-    calls = [
-        list(group)
-        for _, group in groupby(
-            dict.fromkeys(shown), lambda item: (item.call, item.mode, item.variation)
-        )
-    ]
-    # Calls that go wrong at the same lines say the same.
-    places: dict[object, list[Difference]] = {}
-    for own in calls:
-        lines_of = tuple((item.python_line, item.cpp_line) for item in own if item.python_line)
-        places.setdefault(lines_of or id(own), own)
-    for number, differences in enumerate(list(places.values())[:_SHOWN_CALLS]):
-        lines += [""] * bool(number) + call_rows(differences)
-    lines += [row for cause in result.suspects for row in _cause_rows("suspect", cause)]
+    calls = _by_call(shown)
+    for number, differences in enumerate(_one_of_each_place(calls)[:_SHOWN_CALLS]):
+        if number:
+            lines.append("")
+        lines += call_rows(differences, workaround)
+    for cause in result.suspects:
+        lines += _cause_rows("suspect", cause, workaround)
     if result.layers:
         lines += ["", _row("layers", layer_tree(result.layers))]
     if calls and result.samples > 1:
-        more = "; --parity-json lists more of them" * (len(calls) > _SHOWN_CALLS)
-        lines += [
-            "",
-            _row("in all", f"{result.differing_samples} of {result.samples} calls differ{more}"),
-        ]
+        count = f"{result.differing_samples} of {result.samples} calls differ"
+        if len(calls) > _SHOWN_CALLS:
+            count += "; --parity-json lists more of them"
+        lines += ["", _row("in all", count)]
     if result.status != "absent" and result.source == "user":
         lines += [_row("not run", reason) for reason in result.inexpressible]
-    if result.message:
-        lines.append(
-            _row("compiler" if result.status == "build_error" else "cause", result.message)
-        )
+    if result.message and result.status != "unproven":  # whose message is its caveats
+        label = "compiler" if result.status == "build_error" else "cause"
+        lines.append(_row(label, result.message))
     if reason:
         lines.append(_row("expected", reason))
-    lines += [_row("note", note) for note in result.notes]
-    return "\n".join(
-        [*lines, _row("declared", f"{result.id} at {declared_at}"), _row("rerun", rerun)]
-    )
+    lines += [_row("unproven" if n in result.caveats else "note", n) for n in result.notes]
+    if result.waivable:
+        lines.append(_waiver_row(result))
+    lines += [_row("declared", f"{result.id} at {declared_at}"), _row("rerun", rerun)]
+    return "\n".join(lines)
 
 
 def _standing(result: Result) -> str:
     if result.status == "agree":
         return "agree but prove little" if result.caveats else "agree"
-    if result.status == "skipped":
-        return "skipped with nothing proven"
+    if result.status == "unproven":
+        return "unproven but allowed" if result.expected else "unproven"
     return f"{result.status} as expected" if result.expected else result.status
+
+
+def _lines_of_a_pass(result: Result) -> Iterator[str]:
+    for item in result.excused:
+        if item.excuse == "allow":
+            varied = f"with {item.variation}, " if item.variation else ""
+            yield f"waived {item.check}: {varied}{first_line(item.detail)}"
+    yield from result.notes if result.source == "user" else result.caveats
 
 
 def summary(results: Iterable[Result]) -> list[str]:
@@ -143,8 +186,12 @@ def summary(results: Iterable[Result]) -> list[str]:
     counts = Counter(map(_standing, results))
     samples = sum(result.samples for result in results)
     totals = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    lines = [f"{totals}; {samples:,} call{'s' * (samples != 1)} ran on both sides"]
-    lines += [ABOUT_THE_STAND_IN] * any(type_of(r.device) == STAND_IN for r in results)
+    lines = [f"{totals}; {counted(samples, 'call')} ran on both sides"]
+    if waived := sum((Counter(result.waived) for result in results), Counter[str]()):
+        kinds = ", ".join(f"{count} {name}" for name, count in sorted(waived.items()))
+        lines.append(f"{counted(waived.total(), 'finding')} waived by `allow`: {kinds}")
+    if any(type_of(result.device) == STAND_IN for result in results):
+        lines.append(ABOUT_THE_STAND_IN)
     if asserts := sum((Counter(result.asserts) for result in results), Counter[str]()):
         sides = " and ".join(f"{count} in {side}" for side, count in sorted(asserts.items()))
         seconds = sum(result.restart_seconds for result in results)
@@ -152,11 +199,8 @@ def summary(results: Iterable[Result]) -> list[str]:
     for result in results:
         if result.unexercised_options:
             lines.append(f"{result.api}: not exercised: {', '.join(result.unexercised_options)}")
-        if result.status == "agree":
-            notes = result.notes if result.source == "user" else result.caveats
-            lines += [f"{result.id}: {note}" for note in notes]
-        elif result.status == "skipped":
-            lines.append(f"{result.id}: {result.message}")
+        if result.status == "agree" or (result.status == "unproven" and result.expected):
+            lines += [f"{result.id}: {line}" for line in _lines_of_a_pass(result)]
     return lines
 
 

@@ -1,4 +1,4 @@
-"""A mismatch in words. Known differences match against these, so they change seldom."""
+"""A mismatch in words."""
 
 from __future__ import annotations
 
@@ -10,20 +10,21 @@ import torch
 
 from parity.core.model.case import Nested, Trial
 from parity.core.model.devices import mixes_devices
-from parity.core.model.errors import WorkerLost
+from parity.core.model.errors import WorkerLost, first_line
 from parity.core.model.mismatch import (
     Inexact,
     LocalError,
     Mismatch,
     OneSided,
     Raised,
-    Remark,
     Unequal,
     Values,
 )
+from parity.core.model.notes import Note
 from parity.core.values.crossing import NamedItems
 from parity.core.values.snapshot import Snapshot, dtype_name
 from parity.core.values.tensors import field_names
+from parity.report.sentences import sentence
 from parity.report.symptoms import symptom
 
 _SHOWN_ITEMS, _LONGEST_VALUE, _LONGEST_MESSAGE = 12, 200, 300
@@ -109,16 +110,12 @@ def _fact(mismatch: Mismatch) -> str:
                 f"on the inputs that C++ had, it is off by {error:.2g} of its size, where rounding "
                 f"explains {rounding:.2g}"
             )
-        case Remark(text):
-            return text
+        case Note():
+            return sentence(fact)
         case WorkerLost():
             return str(fact)
         case Inexact():
-            raise AssertionError("the judge has not seen this mismatch")
-
-
-def first_line(message: str) -> str:
-    return message.strip().partition("\n")[0]
+            return "the values are not equal bit for bit"
 
 
 def detail(mismatch: Mismatch) -> str:
@@ -134,7 +131,7 @@ def detail(mismatch: Mismatch) -> str:
     elif blame and (blame.reason or (blame.layer and mismatch.where)):
         value = mismatch.where if mismatch.aspect == "state" else f"output{mismatch.where}"
         text = f"{blame.reason}\n{value}: {text}".lstrip()
-    return "\n".join([text, *(f"hint: {hint}" for hint in mismatch.hints)])
+    return "\n".join([text, *(f"hint: {sentence(hint)}" for hint in mismatch.hints)])
 
 
 def symptom_of(mismatch: Mismatch) -> str:
@@ -158,7 +155,9 @@ def show(trial: Trial, value: Any) -> str:
 
     def listed(texts: Iterator[str], count: int) -> str:
         shown = [text for text, _ in zip(texts, range(_SHOWN_ITEMS), strict=False)]
-        return ", ".join(shown) + f", and {count - _SHOWN_ITEMS} more" * (count > _SHOWN_ITEMS)
+        if count > _SHOWN_ITEMS:
+            shown.append(f"and {count - _SHOWN_ITEMS} more")
+        return ", ".join(shown)
 
     if isinstance(value, Mapping):
         if len(value) > _SHOWN_TENSORS and all(map(torch.is_tensor, value.values())):
@@ -169,5 +168,7 @@ def show(trial: Trial, value: Any) -> str:
         return f"{type(value).__name__}({listed(fields, len(names))})"
     if isinstance(value, tuple | list):
         items = listed((show(trial, item) for item in value), len(value))
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        if isinstance(value, list):
+            return f"[{items}]"
+        return f"({items},)" if len(value) == 1 else f"({items})"
     return value.__name__ if callable(value) and hasattr(value, "__name__") else f"{value!r:.200}"

@@ -32,6 +32,7 @@ from parity.engine.failures import python_lost, stopped_by
 from parity.libtorch.expectations import Expectation, Verdict
 from parity.libtorch.known import KnownDifference, assumed_torch, bundled_known
 from parity.libtorch.tracker_file import Tracker, read_tracker
+from parity.libtorch.traps.entries import workaround_of
 from parity.ports.record.request import Wish, explained
 from parity.report.terminal import describe
 
@@ -78,7 +79,13 @@ class ParityItem(pytest.Item):
             declared_at = f"{_short(self.declared.file)}:{self.declared.line}"
             on_device = [f"--parity-device={self.device}"] * (self.device != "cpu")
             rerun = shlex.join(["pytest", f"{_short(self.path)}::{self.name}", *on_device])
-            text = describe(result, declared_at=declared_at, rerun=rerun, reason=verdict.reason)
+            text = describe(
+                result,
+                declared_at=declared_at,
+                rerun=rerun,
+                reason=verdict.reason,
+                workaround=workaround_of,
+            )
             # With `--pdb`, the debugger opens where the original last raised, if it did.
             raise pytest.fail.Exception(text, pytrace=False).with_traceback(sys.last_traceback)
 

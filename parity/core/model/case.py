@@ -8,6 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from parity.core.model.notes import Note
+from parity.core.model.policy import LIBTORCH, Policy
+from parity.core.model.result import Excuse, Waiver
+
 if TYPE_CHECKING:
     import torch
 
@@ -18,7 +22,9 @@ Mode = Literal["eval", "train", "as_built"]
 # The bundled suite's four parts, or a user's own suite.
 Source = Literal["dicts", "derived", "workaround", "self_check", "user"]
 Vary = Literal["layout", "size", "values", "dtype"]
-Excuse = Literal["rounding", "random_draws", "no_gradients", "uninitialised_memory"]
+
+_SEEDS_APART = 1_000_003
+_SAMPLES_APART = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -96,11 +102,15 @@ class Nested:
 class Probe:
     """Marks a trial that we have derived from the user's own.
 
-    C++ runs it on poisoned memory, and both sides tell where their results lie.
+    C++ runs it with another poison in its memory, and both sides tell where their results lie.
     """
 
     cotangents: str = ""  # their layout
     is_second_order: bool = False  # its gradients are second derivatives
+    repeats_its_seed: bool = False  # in every step, so that equal calls give equal results
+    threads: int = 0  # on which C++ runs it, if not on as many as usual
+    # Its number among the runs that sample a distribution. They are not compared one by one.
+    sample: int = 0
 
 
 @dataclass(frozen=True)
@@ -129,7 +139,7 @@ class Trial:
     is_script: bool = False
     is_trace: bool = False
     is_sweep: bool = False  # its steps hold no tensors, and travel as one request
-    note: str = ""
+    note: Note | None = None
     # Given the Python object, what surrounds each of its steps to make it do as C++ seems to.
     altered: Callable[[Any], AbstractContextManager[Any]] | None = None
 
@@ -143,7 +153,19 @@ class Trial:
 
     def seed_of_step(self, index: int) -> int:
         # Spaced out, because the cotangents of a step take the seeds that follow its own.
-        return self.seed + 1000 * (1 if self.probe else index + 1)
+        is_alike = self.probe and self.probe.repeats_its_seed
+        return self.seed + 1000 * (1 if is_alike else index + 1)
+
+    def seed_of_draws(self, index: int, reseed: int = 0) -> int:
+        """The seed of the code under test. It may change while the cotangents stay the same."""
+        sample = self.probe.sample if self.probe else 0
+        return self.seed_of_step(index) + (reseed + sample) * _SEEDS_APART
+
+    def for_the_other_side(self) -> Trial:
+        """The two sides' samples of a distribution have to be independent of each other."""
+        if not (self.probe and self.probe.sample):
+            return self
+        return replace(self, probe=replace(self.probe, sample=self.probe.sample + _SAMPLES_APART))
 
     def from_step(self, index: int) -> Trial:
         """That step alone, with the seed that it has here."""
@@ -168,6 +190,7 @@ class Checks:
     atol: float | None = None
     invariants: tuple[Callable[[Any], object], ...] = ()
     normalize: Callable[[Any], Any] | None = None
+    allow: frozenset[Waiver] = frozenset()
     initial_weights: bool = False
     # Off the CPU, the sides draw different dropout masks from one seed, and both are right.
     fuses_dropout: bool = False
@@ -223,6 +246,8 @@ class Case:
     # Maps Python's output to the form that C++ returns by design.
     as_cpp_returns: Callable[[Any], Any] | None = None
     port: Port | None = None
+    policy: Policy = LIBTORCH
+    own_files: tuple[Path, ...] = ()  # the user's, which its build has read
     # Methods of ours, which take the Python object as their first argument.
     methods: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     # In the bundled suite: whether known differences explain an outcome.

@@ -24,7 +24,11 @@ class ToolchainError(ParityError):
     """Nothing can be built on this machine as it stands."""
 
 
-class TargetError(ParityError):
+class BuildError(ParityError):
+    """The C++ of a case does not compile or link."""
+
+
+class TargetError(BuildError):
     """The user's own CMake target cannot be built."""
 
     folders: tuple[Path, ...] = ()  # in which an edit may mend it
@@ -60,6 +64,10 @@ class WorkerLost(ParityError):
     @property
     def is_crash_of_cpp(self) -> bool:
         return self.side == "C++" and not self.timed_out
+
+
+def first_line(message: str) -> str:
+    return message.strip().partition("\n")[0]
 
 
 def how_it_ended(status: int) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from parity.core.model.errors import SideName, WorkerLost
+from parity.core.model.notes import Note
 from parity.core.model.result import Aspect
 
 # The field of an observation, and the keys that lead from it to a value.
@@ -50,13 +51,6 @@ class Raised:
 
 
 @dataclass(frozen=True)
-class Remark:
-    """A finding that has no values to show, such as a weight that C++ lacks."""
-
-    text: str
-
-
-@dataclass(frozen=True)
 class LocalError:
     """How far a value lies from what Python makes of the inputs that C++ had, in shares of it."""
 
@@ -82,13 +76,12 @@ class Blame:
 class Mismatch:
     aspect: Aspect
     where: str
-    fact: Inexact | Values | Unequal | OneSided | Raised | WorkerLost | Remark | LocalError
+    fact: Inexact | Values | Unequal | OneSided | Raised | WorkerLost | Note | LocalError
     path: Path = ()  # set when the forms agree, and only the values differ
     budgets: float | None = None  # of rounding, that it used
     tolerances: tuple[float, float] | None = None  # (rtol, atol), if the user's were applied
     blame: Blame | None = None
-    hints: tuple[str, ...] = ()
-    is_of_place: bool = False  # the strides of a result, or the memory that it shares
+    hints: tuple[Note, ...] = ()
     is_tie: bool = False  # both sides' indices pick equal values
 
     @property

@@ -6,15 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from parity.core.model.case import Excuse, Step
+from parity.core.model.case import Step
 from parity.core.model.errors import WorkerLost
+from parity.core.model.findings import Findings
 from parity.core.model.mismatch import Mismatch, Path
-from parity.core.model.result import Layer
+from parity.core.model.notes import Note
+from parity.core.model.result import Excuse, Layer
 
 if TYPE_CHECKING:
     from parity.core.values.snapshot import Snapshot
 
 CONSTRUCTION = -1  # its index among the steps of a trial
+BY_TORCH = "<torch>"  # for `raised_in`: no check of the port's own has raised the error
 # A tensor's address, the bytes of one element, its sizes and its strides.
 Place = tuple[int, int, Sequence[int], Sequence[int]]
 
@@ -26,6 +29,8 @@ class Observation:
     output: Any = None
     error: str | None = None
     backward_error: str | None = None
+    # Of either error, where it is known: the file whose own check raised it.
+    raised_in: str = field(default="", compare=False)
     # One for each tensor passed.
     arguments: Sequence[Snapshot] = ()
     input_grad: Sequence[Snapshot | None] = ()
@@ -59,6 +64,7 @@ class Observation:
     output_parameters: Sequence[Path] = field(default=(), compare=False)
     # Only from Python: whether it raised a TypeError; for the user, the output in its own types.
     is_ill_typed: bool = field(default=False, compare=False)
+    has_typo: bool = field(default=False, compare=False)  # it uses a name that does not exist
     original: Any = field(default=None, compare=False)
 
     @property
@@ -97,15 +103,29 @@ class Outcome:
     cpp: Observation | None = None  # None if a side was lost
     index: int = CONSTRUCTION
     lost: WorkerLost | None = None
-    mismatches: list[Mismatch] = field(default_factory=list)
-    excuses: tuple[Excuse, ...] = ()  # that were used
+    findings: Findings = field(default_factory=Findings)
     # How large a fault rounding could have hidden, as a share of the values, by their aspect.
     hidden: Mapping[str, float] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    caveats: tuple[str, ...] = ()  # why an agreement would prove little
+    notes: tuple[Note, ...] = ()
+    is_retried: bool = False  # another run of the same step counts in its place
+    # Of a construction: the buffers in which the copy replaced a constant of C++'s own.
+    replaced: tuple[Mismatch, ...] = ()
     layers: tuple[Layer, ...] = ()
     weight_bytes: int = 0  # of what a construction has made
     curves: tuple[Sequence[float | None], ...] = ()  # of a trace's numbers, in Python and in C++
+
+    @property
+    def mismatches(self) -> tuple[Mismatch, ...]:
+        """Those that nothing has excused."""
+        return self.findings.standing
+
+    @property
+    def excuses(self) -> set[Excuse]:
+        return {excuse for _, excuse in self.findings.excused}
+
+    @property
+    def has_fault(self) -> bool:
+        return bool(self.lost or self.mismatches)
 
     @property
     def is_conclusive(self) -> bool:
@@ -118,8 +138,3 @@ class Outcome:
         return bool(
             cpp and cpp.absent is None and (cpp.error is None) == (self.python.error is None)
         )
-
-    def excuse(self, name: Excuse, excused: Sequence[Mismatch]) -> None:
-        if gone := set(map(id, excused)):
-            self.mismatches = [item for item in self.mismatches if id(item) not in gone]
-            self.excuses += (name,) * (name not in self.excuses)

@@ -6,7 +6,55 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-Status = Literal["agree", "differ", "crash", "timeout", "build_error", "absent", "skipped", "error"]
+Status = Literal[
+    "agree",
+    "unproven",
+    "differ",
+    "crash",
+    "timeout",
+    "build_error",
+    "absent",
+    "error",
+    "skipped",  # only in the results of older releases
+]
+# The judge's rules that let a mismatch pass. docs/verdicts.md describes each.
+Excuse = Literal[
+    "rounding",
+    "random_draws",
+    "no_gradients",
+    "uninitialised_memory",
+    "consequence",
+    "retried",
+    "normalized",
+    "late_refusal",
+    "ill_typed",
+    "inherited",
+    "stateful_original",
+    "unsupported",
+    "undefined",
+    "kink",
+    "tie",
+    "coarse",
+    "negligible",
+]
+# The kinds of finding that `allow` can waive. All but the last two are the names of checks.
+Waiver = Literal[
+    "repeat",
+    "aliasing",
+    "threads",
+    "layers",
+    "constants",
+    "distribution",
+    "second_derivative",
+    "opcheck",
+    "layout",
+    "size",
+    "values",
+    "nonfinite",
+    "dtype",
+    "stale",
+    "unproven",
+]
 Aspect = Literal["output", "input_grad", "param_grad", "state", "init", "names", "refusal"]
 Kind = Literal["silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
 Severity = Literal["high", "medium", "low", ""]  # empty in the results of older releases
@@ -66,6 +114,8 @@ class Difference:
     python_value: str = ""
     cpp_value: str = ""
     error: str = ""
+    check: str = ""  # that found it, unless one of the case's own calls did
+    excuse: str = ""  # why it does not count: an excuse, or `allow`
 
 
 @dataclass(frozen=True)
@@ -104,6 +154,10 @@ class Result:
     valid_draws: int = 0
     layers: tuple[Layer, ...] = ()  # in one call of a port
     caveats: tuple[str, ...] = ()  # the notes that say why it proves little
+    left_out: tuple[str, ...] = ()  # the notes that name a check which did not run
+    excused: tuple[Difference, ...] = ()  # the first for each check and excuse
+    waived: dict[str, int] = field(default_factory=dict, hash=False)  # by the names in `allow`
+    waivable: tuple[str, ...] = ()  # the names that `allow` lacks for it to pass
     excuses: dict[str, int] = field(default_factory=dict, hash=False)  # the calls that used each
     hidden_fault: dict[str, float] = field(default_factory=dict, hash=False)
     asserts: dict[str, int] = field(default_factory=dict, hash=False)  # of a device, by their side

@@ -16,6 +16,12 @@ _OPTIONS = "symbolize=0:print_summary=0:print_legend=0:color=never"
 _OF_ASAN = (
     "detect_leaks=0:detect_odr_violation=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
 )
+# It takes malloc over, and so the poisoning too. Code that it has not instrumented, such as
+# libtorch's, then still reads NaN from new memory and huge numbers from freed memory.
+_POISON = (
+    "malloc_fill_byte=255:max_malloc_fill_size=2147483647"
+    ":free_fill_byte=85:max_free_fill_size=2147483647"
+)
 _FRAME = re.compile(r"#\d+ 0x\w+ .*?\((/.+?)\+0x(\w+)\)")
 _START = re.compile(
     r"ERROR: AddressSanitizer: (?P<asan>.+)|(?P<at>.+?:\d+):\d+: runtime error: (?P<ubsan>.+)"
@@ -25,7 +31,7 @@ _START = re.compile(
 def sanitizer_flags(toolchain: Toolchain) -> tuple[str, ...]:
     # The check of a virtual table needs type information that libtorch does not export.
     checks = "-fsanitize=address,undefined", "-fno-sanitize=vptr", "-fno-sanitize-recover=all"
-    of_clang = ("-shared-libasan", "-fno-sanitize=function") * toolchain.is_clang
+    of_clang = ("-shared-libasan", "-fno-sanitize=function") if toolchain.is_clang else ()
     return *checks, "-fno-omit-frame-pointer", *of_clang
 
 
@@ -45,7 +51,7 @@ def sanitizer_environment(toolchain: Toolchain) -> dict[str, str]:
     preloaded = [str(runtime), "libstdc++.so.6", *os.environ.get("LD_PRELOAD", "").split()]
     return {
         "LD_PRELOAD": " ".join(preloaded),
-        "ASAN_OPTIONS": f"{_OPTIONS}:{_OF_ASAN}:{os.environ.get('ASAN_OPTIONS', '')}",
+        "ASAN_OPTIONS": f"{_OPTIONS}:{_OF_ASAN}:{_POISON}:{os.environ.get('ASAN_OPTIONS', '')}",
         "UBSAN_OPTIONS": f"{_OPTIONS}:print_stacktrace=1:{os.environ.get('UBSAN_OPTIONS', '')}",
     }
 

@@ -11,7 +11,7 @@ import msgpack
 import numpy as np
 import torch
 
-from parity.core.model.case import Case, Nested, Step, Trial
+from parity.core.model.case import Case, Nested, Probe, Step, Trial
 from parity.core.model.errors import CaseError
 from parity.core.model.observation import Observation
 from parity.core.values import spool
@@ -28,7 +28,7 @@ Command = Literal[
 # The extension types of MessagePack.
 _TENSOR_INDEX, _SNAPSHOT, _SPOOLED, _SINGLE, _TUPLE_KEY, _NAMED_TUPLE, _STRUCT, _BLOCK = range(1, 9)
 _LARGEST_OFFSET = 64  # elements
-_TEXTS = ("error", "backward_error", "absent", "fault")
+_TEXTS = ("error", "backward_error", "raised_in", "absent", "fault")
 _PAIR = msgpack.Packer().pack_array_header(2)
 _TRAIN = {"eval": False, "train": True, "as_built": None}
 
@@ -42,6 +42,10 @@ class Packed:
     stays_on_cpu: bool
     offset: int = 0  # the elements of its storage that come along ahead of its first
     file: spool.SpoolFile | None = None
+    # `source` holds the stored values, and each side makes the lazy view of them again.
+    is_conj: bool = False
+    is_neg: bool = False
+    _resolved: Packed | None = None  # which keeps its file alive
 
     @classmethod
     def of(
@@ -50,11 +54,19 @@ class Packed:
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
             raise CaseError("Only a dense tensor can be passed to C++; convert it first.")
         source = tensor.detach() if tensor.requires_grad else tensor
-        if source.is_conj() or source.is_neg():
-            source = source.resolve_conj().resolve_neg()
+        source = _lazy_view(source, tensor.is_conj(), tensor.is_neg())
         if source.dtype != dtype or not source.is_cpu:
             source = _copy(source, "cpu", dtype)
-        return cls(source, wants_gradient, stays_on_cpu)
+        return cls(
+            source, wants_gradient, stays_on_cpu, is_conj=tensor.is_conj(), is_neg=tensor.is_neg()
+        )
+
+    def resolved(self) -> Packed:
+        if not (self.is_conj or self.is_neg):
+            return self
+        values = _lazy_view(self.source, self.is_conj, self.is_neg).resolve_conj().resolve_neg()
+        self._resolved = self._resolved or Packed(values, self.wants_gradient, self.stays_on_cpu)
+        return self._resolved
 
     def fields(self, may_spool: bool) -> list[Any]:
         source = self.source
@@ -78,16 +90,28 @@ class Packed:
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
         """The tensor to pass, and the leaf that collects its gradient."""
         device = "cpu" if self.stays_on_cpu else device
-        leaf = _copy(self.source, device, dtype, self.offset)
+
+        def copy() -> torch.Tensor:
+            stored = _copy(self.source, device, dtype, self.offset)
+            return _lazy_view(stored, self.is_conj, self.is_neg)
+
+        leaf = copy()
         if not self.wants_gradient:
             return leaf, None
         leaf.requires_grad_()
         # The callee gets a tensor that is no leaf, so that it may work in place.
-        if leaf.is_contiguous() and not self.offset:
+        if leaf.is_contiguous() and not (self.offset or self.is_conj or self.is_neg):
             return leaf.clone(), leaf
         if 0 not in leaf.stride():
-            return _copy(self.source, device, dtype, self.offset).copy_(leaf), leaf
+            return copy().copy_(leaf), leaf
         return leaf, leaf
+
+
+def _lazy_view(tensor: torch.Tensor, is_conj: bool, is_neg: bool) -> torch.Tensor:
+    """Switches those bits of a tensor on, or off if they are on, and leaves its memory alone."""
+    if is_conj:
+        tensor = tensor.conj().detach()
+    return torch._neg_view(tensor).detach() if is_neg else tensor
 
 
 def _reach(tensor: torch.Tensor) -> int:
@@ -183,6 +207,8 @@ class Arguments:
         """The step for C++. `weights` are loaded after a construction, or by a command."""
         step, trial = self.step, self.trial
         values = msgpack.packb([step.cpp_values, weights], default=self._encode_other)
+        # Only a libtorch tensor can be a lazy view.
+        packed = self.packed if case.project.libtorch else [each.resolved() for each in self.packed]
         head = {
             "entry": case.entry.symbol,
             "device": device,
@@ -193,18 +219,31 @@ class Arguments:
             "seed": seed,
             "backward": case.checks.gradients,
             "watch_draws": step is trial.construction or may_draw_otherwise(case, self, device),
-            "tensors": [tensor.fields(bool(case.port)) for tensor in self.packed],
+            "tensors": [tensor.fields(case.policy.may_be_large) for tensor in packed],
             **settings,
         }
         if case.port:
             head |= {"folder": str(case.port.folder), "spool": spool.folder()}
+        if case.policy.poisons_memory:
+            head["is_poisoned"] = True
         if probe := trial.probe:
-            head |= {"is_probe": True, "is_poisoned": True, "cotangents": probe.cotangents}
-            head |= {"twice": True} if probe.is_second_order else {}
+            head |= _settings_of(probe)
+        for name in ("is_conj", "is_neg"):
+            if lazy := [n for n, tensor in enumerate(packed) if getattr(tensor, name)]:
+                head[name] = lazy
         if case.project.cuda_files:
             head["lends_device_memory"] = True
         # Encoding the values is what finds their tensors, so they are packed first, and apart.
         return b"".join([_PAIR, msgpack.packb(head, unicode_errors="surrogateescape"), values])
+
+
+def _settings_of(probe: Probe) -> dict[str, Any]:
+    settings: dict[str, Any] = {"is_probe": True, "cotangents": probe.cotangents}
+    if probe.is_second_order:
+        settings["twice"] = True
+    if probe.threads:
+        settings["threads"] = probe.threads
+    return settings
 
 
 class TensorIndex(int):
@@ -235,7 +274,7 @@ def decode_request(request: bytes) -> tuple[dict[str, Any], Any, Any]:
 
 def may_draw_otherwise(case: Case, arguments: Arguments, device: str) -> bool:
     """One seed fills tensors of different layouts with different numbers, and both are right."""
-    if case.port:
+    if case.policy.is_hand_written:
         return True
     is_fused = case.checks.fuses_dropout and device != "cpu"
     return is_fused or not arguments.is_contiguous

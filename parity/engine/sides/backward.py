@@ -66,7 +66,7 @@ def run_backward(
         _run(roots := _cotangents(gradients, seed + _SECOND_SEEDS))
         return bool(roots), False
     _run(roots := _cotangents(results, seed, probe.cotangents if probe else ""))
-    again = _cotangents(results, seed, probe.cotangents) if probe else ()
-    return bool(roots), any(
-        not now[1].equal(old[1]) for now, old in zip(roots, again, strict=False)
-    )
+    if not probe:
+        return bool(roots), False
+    pairs = zip(roots, _cotangents(results, seed, probe.cotangents), strict=True)
+    return bool(roots), any(not now.equal(given) for (_, now), (_, given) in pairs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import inspect
 import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,8 @@ import torch
 
 from parity.core.model.case import Case, Trial
 from parity.core.model.errors import CaseError, WorkerLost, how_it_ended
-from parity.core.model.observation import Answer, Observation
+from parity.core.model.notes import Note
+from parity.core.model.observation import BY_TORCH, Answer, Observation
 from parity.core.system.forks import Death
 from parity.core.system.spare import Server
 from parity.core.values.seeding import isolated
@@ -25,12 +27,15 @@ from parity.core.values.wire import Arguments
 from parity.engine.sides.accelerator import running_on
 from parity.engine.sides.opcheck import opcheck_findings
 from parity.engine.sides.python import PythonSide
+from parity.engine.sides.raising import TorchErrors
 from parity.engine.sides.side import Backend
+from parity.engine.sides.threads import on_threads
 from parity.judge.doubt import Around, plainly
 from parity.judge.draws import Draws
 from parity.judge.operators import Watcher, operator
 
-_M_PERTURB, _POISON = -6, 0x100  # as in cpp/core/step.cpp
+_M_PERTURB, _POISON, _OTHER_POISON = -6, 0x100, 0xB4  # as in cpp/core/step.cpp
+_OF_AN_EXTENSION = "RuntimeError", "NotImplementedError", "ValueError", "TypeError"
 
 
 class _Recorder(Watcher):
@@ -55,13 +60,13 @@ class _Recorder(Watcher):
 
 
 @contextmanager
-def _poisoned(is_wanted: bool) -> Iterator[None]:
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if is_wanted else None
+def _poisoned(poison: int) -> Iterator[None]:
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_PERTURB, poison)
     try:
-        yield mallopt and mallopt(_M_PERTURB, _POISON)
+        yield
     finally:
-        if mallopt:
-            mallopt(_M_PERTURB, 0)
+        mallopt(_M_PERTURB, 0)
 
 
 class Host:
@@ -78,9 +83,9 @@ class Host:
         assert case.port and case.port.built
         trial = replace(trial, python=case.port.built)
         os.chdir(case.port.folder)
-        torch.set_num_threads(self._threads)
+        threads = (trial.probe and trial.probe.threads) or self._threads
         case = replace(case, checks=replace(case.checks, normalize=None, invariants=()))
-        with isolated(0, trial.default_dtype), running_on(device):
+        with isolated(0, trial.default_dtype), running_on(device), on_threads(threads):
             try:
                 answer = getattr(self, method)(case, trial, device, *rest)
             except CaseError as error:
@@ -101,18 +106,37 @@ class Host:
             or (torch.is_tensor(value) and arguments.index(value) >= len(arguments.labels))
         )
         like = Observation(written=dict.fromkeys(changing), generators=[Snapshot(b"")])
-        with _poisoned(bool(trial.probe)):
+        with _poisoned(_OTHER_POISON if trial.probe else _POISON):
             seen = side.step(0, arguments, like, backward)
         self._earlier_results = side.earlier_results if trial.probe else []
         return seen
 
     def step(self, case: Case, trial: Trial, device: str) -> Answer:
         seen = self._run(case, trial, device, plainly, True)
-        if isinstance(seen, Observation) and seen.drew:
+        if not isinstance(seen, Observation):
+            return seen
+        if (
+            trial.probe
+            and seen.raised_in == BY_TORCH
+            and self._is_own_check(case, trial, device, seen)
+        ):
+            seen.raised_in = "<extension>"
+        if seen.drew and not (trial.probe and trial.probe.sample):
             draws = Draws(device)
             self._run(case, trial, device, lambda _: draws, False)
             seen.draws = draws.layouts
         return seen
+
+    def _is_own_check(self, case: Case, trial: Trial, device: str, seen: Observation) -> bool:
+        """Whether an error that no line of Python has raised comes from the port's own C++."""
+        message = seen.error or seen.backward_error or ""
+        is_python = inspect.isfunction(trial.python) or inspect.ismethod(trial.python)
+        # Python code that slips raises the other types by itself.
+        if not message.startswith(_OF_AN_EXTENSION[:2] if is_python else _OF_AN_EXTENSION):
+            return False
+        errors = TorchErrors()
+        self._run(case, trial, device, lambda _: errors, seen.error is None)
+        return not errors.were_seen
 
     def record(
         self, case: Case, trial: Trial, device: str, sizes: Sequence[int], backward: bool
@@ -123,7 +147,7 @@ class Host:
             seen.operators = list(recorder.records.values())
         return seen
 
-    def review(self, _: Case, trial: Trial, device: str) -> Sequence[str]:
+    def opcheck(self, _: Case, trial: Trial, device: str) -> Sequence[Note]:
         return opcheck_findings(trial.python, trial.steps[0], device)
 
 
@@ -176,7 +200,9 @@ class BuiltPorts:
     def __init__(self, cases: Iterable[Case], threads: int, seconds: float, may_fork: bool) -> None:
         self._host = Host(cases, threads)
         # opcheck spends seconds on imports, so its process lasts from case to case.
-        self._servers = [Server(self._host, seconds) for _ in range(2 * may_fork)]
+        self._servers = (
+            [Server(self._host, seconds), Server(self._host, seconds)] if may_fork else []
+        )
 
     def backend(self, device: str) -> Backend:
         asks: list[Ask] = [server.ask for server in self._servers] or [self._host] * 2
@@ -185,18 +211,17 @@ class BuiltPorts:
             if restart and self._servers:
                 self._servers[0].restart()
 
-        def review(case: Case, trial: Trial) -> Sequence[str]:
-            found = BuiltSide(asks[1], device, case, trial).request("review", 0)
-            return (
-                [f"opcheck: the operator {found.how}"] if isinstance(found, WorkerLost) else found
-            )
+        def opcheck(case: Case, trial: Trial) -> Sequence[Note] | WorkerLost:
+            side = BuiltSide(asks[1], device, case, trial)
+            found: Sequence[Note] | WorkerLost = side.request("opcheck", 0)
+            return found
 
         renew(True)
         return Backend(
             device,
             lambda case, trial: BuiltSide(asks[0], device, case, trial),
             renew=renew,
-            review=review,
+            opcheck=opcheck,
         )
 
     def close(self) -> None:

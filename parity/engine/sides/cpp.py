@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import count
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -57,13 +57,17 @@ class CppSide:
         self.worker, self._case, self._trial = worker, case, trial
         self._answers: deque[bytes | Answer] = deque()
         self._sweeps = trial.is_sweep
-        self._attempts = count(1)
+        self._reseeds = cycle((0, 1))  # every other construction gets another seed
 
     def _request(self, arguments: Arguments, seed: int = 0, **settings: Any) -> bytes:
         return arguments.request(self._case, self.worker.device, seed, **settings)
 
     def _ask(self, arguments: Arguments, seed: int = 0, **settings: Any) -> Answer:
         return _decoded(self.worker.ask(self._request(arguments, seed, **settings)))
+
+    def _seeds(self, index: int) -> dict[str, Any]:
+        seed, of_draws = self._trial.seed_of_step(index), self._trial.seed_of_draws(index)
+        return {"seed": seed} if seed == of_draws else {"seed": seed, "draws_seed": of_draws}
 
     def _construction(self) -> Arguments:
         assert self._trial.construction
@@ -77,14 +81,14 @@ class CppSide:
     def requests(
         self, weights: Mapping[str, torch.Tensor], steps: Sequence[Arguments]
     ) -> list[bytes]:
-        """The whole trial, for a batch. `weights` are loaded right after the construction."""
+        """Those of the whole trial. `weights` are loaded right after the construction."""
         trial = self._trial
         if trial.is_sweep:
             return [self._sweep_request(0)]
         built = trial.construction and self._request(
             self._construction(), trial.seed, weights=weights
         )
-        calls = (self._request(step, trial.seed_of_step(n)) for n, step in enumerate(steps))
+        calls = (self._request(step, **self._seeds(n)) for n, step in enumerate(steps))
         return [built, *calls] if built else list(calls)
 
     def receive(self, responses: Iterable[bytes | WorkerLost], start: int = 0) -> None:
@@ -110,20 +114,18 @@ class CppSide:
             return self._next()
         # Under Python's seed, a weight that the loader drops could start with the right values.
         loads = self._case.port and self._case.port.weights == "own"
-        return self._ask(
-            self._construction(), self._trial.seed + (next(self._attempts) if loads else 0)
-        )
+        return self._ask(self._construction(), self._trial.seed + next(self._reseeds) + bool(loads))
 
     def _next_answer(self, index: int, arguments: Arguments) -> Answer:
         if self._sweeps and not self._answers:  # the last answer was cut short for its size
             self.receive([self.worker.ask(self._sweep_request(index))], index)
         if self._answers:
             return self._next()
-        return self._ask(arguments, self._trial.seed_of_step(index))
+        return self._ask(arguments, **self._seeds(index))
 
     def step(self, index: int, arguments: Arguments) -> Answer:
         seen = self._next_answer(index, arguments)
-        is_port = self._case.port and not self._trial.is_sweep
+        is_port = self._case.policy.is_hand_written and not self._trial.is_sweep
         if is_port and isinstance(seen, Observation) and seen.error is None and seen.absent is None:
             _add_unwritten(seen, arguments)
         return seen
@@ -169,7 +171,7 @@ class CppSide:
 
     def close(self) -> None:
         """A port's object may be large, and Python's replays need the memory."""
-        if self._case.port and self._trial.construction and self.worker.is_running:
+        if self._case.policy.may_be_large and self._trial.construction and self.worker.is_running:
             self._ask(Arguments(self._trial, Step()), command="release")
 
 

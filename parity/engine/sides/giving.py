@@ -78,7 +78,7 @@ def _save(state: Mapping[str, torch.Tensor], path: str) -> None:
 @contextmanager
 def giving_weights(case: Case, subject: Any, cpp: Side) -> Iterator[None]:
     """Around the construction of `cpp`."""
-    takes = case.port.takes if case.port and subject is not None else ()
+    takes = case.port.takes if case.port and subject is not None else frozenset()
     with ExitStack() as files:
         if takes and isinstance(cpp, TakesWeights):
             state = _state_of(subject)

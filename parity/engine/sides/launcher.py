@@ -35,8 +35,9 @@ class Launcher:
         self._server: psutil.Process | None = None
         self._status: int | None = None
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+        limits["MKL_DYNAMIC"] = "FALSE"  # or MKL would cut the threads down to the cores
         # Or importing torch would register kernels written in Python, which no C++ program has.
-        environment = os.environ | limits | {"TORCH_DISABLE_NATIVE_JIT": "1", **variables}
+        environment = limits | dict(os.environ) | {"TORCH_DISABLE_NATIVE_JIT": "1", **variables}
         with theirs:
             numbers = [theirs.fileno(), *(file.fileno() for file in files)]
             self._process = subprocess.Popen(

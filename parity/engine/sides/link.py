@@ -9,10 +9,11 @@ from torch import nn
 
 from parity.core.model.case import Case
 from parity.core.model.errors import CaseError
-from parity.core.model.mismatch import Mismatch, Remark
+from parity.core.model.mismatch import Mismatch
+from parity.core.model.notes import Aside, Note, Remark
 from parity.core.model.observation import Observation, Outcome
 from parity.core.values.snapshot import Snapshot
-from parity.engine.sides.giving import BATCH_BYTES
+from parity.engine.sides.giving import BATCH_BYTES, giving_weights
 from parity.engine.sides.original import Original
 from parity.engine.sides.pairing import (
     STATISTICS,
@@ -25,12 +26,6 @@ from parity.engine.sides.side import HoldsWeights
 from parity.judge.compare import compare_values
 from parity.judge.rounding import exceeds_rounding
 
-_NO_MODEL = (
-    "the weights of `model` were not copied: C++ has no public `model` that is a "
-    "torch::nn::Module, and its expression does not take parity::weights()"
-)
-_NOT_COPIED = "the weights of `model` were not copied, because the two sides disagree about {}"
-
 
 def _summed(gradients: Sequence[Snapshot]) -> Snapshot | None:
     if len(gradients) < 2:
@@ -41,16 +36,19 @@ def _summed(gradients: Sequence[Snapshot]) -> Snapshot | None:
     return Snapshot.of(total, may_spool=True).placed_as(gradients[0])
 
 
-def _mode_difference(module: nn.Module, cpp_training: Mapping[str, bool]) -> str:
+def _mode_difference(module: nn.Module, cpp_training: Mapping[str, bool]) -> Note | None:
     for name, part in module.named_modules():
         if cpp_training.get(name, part.training) != part.training:
-            subject = f"its {name}" if name else "it"
-            if part.training:
-                return f"C++ starts {subject} in eval mode, Python in train: `python` lacks eval()"
-            return (
-                f"C++ starts {subject} in train mode, and Python in eval mode: a forgotten eval()"
-            )
-    return ""
+            topic = Remark.STARTS_IN_EVAL if part.training else Remark.STARTS_IN_TRAIN
+            return topic(part=name)
+    return None
+
+
+def _is_placeholder(buffer: Snapshot) -> bool:
+    """Whether it holds only zeros, only ones, or memory that was never written."""
+    values = buffer.tensor()
+    # The poison in new memory reads as NaN or as -1.
+    return bool(values.isnan().any()) or any((values == number).all() for number in (0, 1, -1))
 
 
 class WeightLink:
@@ -60,7 +58,11 @@ class WeightLink:
         """`runtime` is that of an exported model. Most have their weights built in."""
         assert case.port
         self._case, self._port, self._python, self._cpp = case, case.port, python, cpp
-        self.pairing, self._modes_differ = Pairing(), ""
+        self.pairing = Pairing()
+        self._modes_differ: Note | None = None
+        self._replaced: list[Mismatch] = []
+        # With `weights="own"`: the port's tensors after a second construction, if some are wrong.
+        self.rebuilt: dict[str, Snapshot] = {}
         is_copied = (self._port.kind, self._port.weights) == ("module", "copy")
         is_member = python.module is not python.subject
         # A port that is handed its weights may keep them in any form.
@@ -72,15 +74,16 @@ class WeightLink:
         if module is not None and description:
             self.pairing = pair_weights(module, cpp_tensors(description), self._port)
             if (is_member or description.get("is_member")) and self.pairing.mismatches:
-                notes = [_NOT_COPIED.format(self.pairing.mismatches[0].where)]
+                notes = [Aside.MODEL_NOT_COPIED(name=self.pairing.mismatches[0].where)]
                 self.pairing = Pairing(notes=[] if self._port.takes else notes)
             self._modes_differ = _mode_difference(module, description["training"])
             python.use(self.pairing.weights)
             if self._port.weights == "copy" and self.pairing.can_run:
-                self._note_constants()
+                self._replaced = self._other_constants()
                 self._copy_weights()
         elif module is not None and is_member and not self._port.takes:
-            self.pairing.notes += [_NO_MODEL] * bool(named_tensors(module))
+            if named_tensors(module):
+                self.pairing.notes.append(Aside.NO_MODEL())
         elif module is not None and is_copied and named_tensors(module):
             raise CaseError(
                 "`cpp` makes no torch::nn::Module, so no weight can be copied by name. Pass it "
@@ -90,29 +93,61 @@ class WeightLink:
         # Tied in Python, and so far not seen to be in C++.
         self._untied = [weight for weight in self.pairing.weights if weight.is_untied]
 
-    def _note_constants(self) -> None:
+    def _other_constants(self) -> list[Mismatch]:
         """Copying would hide a wrong constant, which a port without a loader ships."""
-        built = self.read(buffers_only=True)
+        built, names = self.read(buffers_only=True), []
         for weight, tensor in self._python.paired():
             if weight.name in built and weight.is_saved and not weight.name.endswith(STATISTICS):
                 pair = self._python.snapshot_as_cpp(weight, tensor), built[weight.name]
                 found = compare_values("init", "", (), *pair, self._case.checks)
-                if pair[1].tensor().any() and any(exceeds_rounding(*pair, m) for m in found):
-                    self.pairing.notes.append(
-                        f"the copy replaced other values that C++ gives its buffer {weight.name}"
-                    )
+                if any(exceeds_rounding(*pair, m) for m in found) and not _is_placeholder(pair[1]):
+                    names.append(weight.name)
+        if not names:
+            return []
+        # Initial values that are drawn, or were never written, are no constants.
+        again = self._constructed_again()
+        self._constructed_again()  # under its first seed, as the steps expect it
+        return [Mismatch("init", n, Remark.OTHER_CONSTANT()) for n in names if again[n] == built[n]]
+
+    def _constructed_again(self) -> dict[str, Snapshot]:
+        """The port's tensors under another seed, on which no loaded or constant value depends."""
+        with giving_weights(self._case, self._python.subject, self._cpp):
+            self._cpp.construct()
+        return self.read()
 
     def _copy_weights(self) -> None:
         batch, size = {}, 0
-        # A buffer that no checkpoint holds is the port's own to compute.
         for weight, tensor in self._python.paired():
-            for link in weight.links if weight.is_saved else ():
+            if not weight.is_saved:  # no checkpoint holds it, so it is the port's own to compute
+                continue
+            for link in weight.links:
                 batch[link.cpp_name] = link.transform(tensor.detach())
                 size += batch[link.cpp_name].nbytes
                 if size > BATCH_BYTES:
                     self._cpp.load(batch)
                     batch, size = {}, 0
         self._cpp.load(batch)
+
+    def report(self, built: Outcome) -> None:
+        """Adds what the pairing has found to the outcome of the construction."""
+        built.notes += tuple(self.pairing.notes)
+        built.replaced = tuple(self._replaced)
+        built.findings.add(*self.pairing.mismatches)
+        if self._port.weights == "own" and self.pairing.weights:
+            self._compare_loaded(built)
+
+    def _compare_loaded(self, built: Outcome) -> None:
+        """Both observations then hold all their tensors as `parameters`, under Python's names."""
+        built.python, built.cpp = self._python.state(), Observation(parameters=self.read())
+        misshapen = {mismatch.where for mismatch in built.mismatches}
+        for name, theirs in built.cpp.parameters.items():
+            if name not in misshapen:
+                ours, path = built.python.parameters[name], ("parameters", name)
+                built.findings.add(
+                    *compare_values("init", name, path, ours, theirs, self._case.checks)
+                )
+        if any(mismatch.aspect == "init" for mismatch in built.mismatches):
+            self.rebuilt = self._constructed_again()
 
     def read_training(self) -> dict[str, Mapping[str, Any]]:
         theirs, weights = self._cpp.read_training(), self.pairing.weights
@@ -140,19 +175,21 @@ class WeightLink:
         cpp.param_grad = gradients
 
     def untied(self) -> list[Mismatch]:
-        """Once the steps have run. Only their gradients can show a tie that was assigned."""
+        """The ties that C++ lacks. Only the steps' gradients can show one that was assigned."""
+        if self._port.kind != "module":
+            return []
         return [
-            Mismatch("names", link.name, Remark(f"tied to {w.name} in Python, but separate in C++"))
-            for w in (self._untied if self._port.kind == "module" else ())
-            for link in w.links[1:]
+            Mismatch("names", link.name, Remark.TIED_IN_PYTHON(name=weight.name))
+            for weight in self._untied
+            for link in weight.links[1:]
         ]
 
     def name_the_mode(self, outcome: Outcome) -> None:
-        """Once the outcome is settled, for a module that starts in another mode on each side."""
-        step, cpp, text = outcome.step, outcome.cpp, self._modes_differ
-        if not (text and self._port.kind == "module" and step and step.mode == "as_built" and cpp):
+        """Says of a settled outcome that its module starts in another mode on each side."""
+        step, cpp, mode = outcome.step, outcome.cpp, self._modes_differ
+        if not (mode and self._port.kind == "module" and step and step.mode == "as_built" and cpp):
             return
         if outcome.mismatches or not outcome.is_conclusive or outcome.python.drew != cpp.drew:
-            outcome.mismatches.insert(0, Mismatch("state", "training", Remark(text)))
+            outcome.findings.add_first(Mismatch("state", "training", mode))
         else:
-            outcome.notes += (f"{text}, which changes nothing in these calls",)
+            outcome.notes += (Aside.HARMLESS_MODE(mode=mode),)

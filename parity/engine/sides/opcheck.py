@@ -8,6 +8,7 @@ import torch
 from torch._library.custom_ops import CustomOpDef
 
 from parity.core.model.case import Step
+from parity.core.model.notes import Note, Remark
 from parity.core.system.watchdog import watchdog
 from parity.core.values.placement import stays_on_cpu
 from parity.core.values.tensors import map_leaves
@@ -15,7 +16,7 @@ from parity.core.values.tensors import map_leaves
 _LONGEST = 240
 
 
-def opcheck_findings(operator: Any, step: Step, device: str) -> list[str]:
+def opcheck_findings(operator: Any, step: Step, device: str) -> list[Note]:
     if not isinstance(operator, torch._ops.OpOverload | torch._ops.OpOverloadPacket | CustomOpDef):
         return []
 
@@ -38,4 +39,4 @@ def opcheck_findings(operator: Any, step: Step, device: str) -> list[str]:
     for test, outcome in outcomes.items():
         if outcome != "SUCCESS":
             tests.setdefault(" ".join(str(outcome).split())[:_LONGEST], []).append(test)
-    return [f"opcheck, {' and '.join(names)}: {text}" for text, names in tests.items()]
+    return [Remark.OPCHECK(tests=tuple(names), error=text) for text, names in tests.items()]

@@ -99,7 +99,9 @@ class Original(PythonSide):
         """A parameter without a partner has no gradient to compare, and one would cost as much
         memory as the weights.
         """
-        for parameter in self.module.parameters() if self.module is not None else ():
+        if self.module is None:
+            return
+        for parameter in self.module.parameters():
             self._undo.callback(parameter.requires_grad_, parameter.requires_grad)
             parameter.requires_grad_(False)
 
@@ -127,13 +129,14 @@ class Original(PythonSide):
         self._weights, port = weights, self._case.port
         tensors, generator = named_tensors(self.module), torch.Generator()
         generator.manual_seed(self._trial.seed)
-        for weight in weights if (port.kind, port.weights) == ("module", "copy") else ():
-            if weight.needs_noise:
+        is_copied = (port.kind, port.weights) == ("module", "copy")
+        for weight in weights:
+            if weight.needs_noise and is_copied:
                 tensor = tensors[weight.name]
                 tensor.data = tensor.detach() + weight_noise(tensor, generator)
         # All the gradients at once would be as large as the model.
-        for weight, leaf in self.paired() if self._case.checks.gradients else ():
-            if weight.kind == "parameter" and leaf.requires_grad:
+        for weight, leaf in self.paired():
+            if weight.kind == "parameter" and leaf.requires_grad and self._case.checks.gradients:
                 hook = leaf.register_post_accumulate_grad_hook(partial(self._take_gradient, weight))
                 self._undo.callback(hook.remove)
 

@@ -14,12 +14,12 @@ from torch import nn
 
 from parity.core.model.case import Port, Renamed
 from parity.core.model.errors import CaseError
-from parity.core.model.mismatch import Mismatch, Remark
+from parity.core.model.mismatch import Mismatch
+from parity.core.model.notes import Aside, Doubt, Hint, Note, Remark
 from parity.core.values.snapshot import dtype_name, dtype_of_code
 from parity.core.values.tensors import is_inexact
 
 STATISTICS = ("running_mean", "running_var")
-_SHOWN_NAMES = 3
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,11 @@ class Weight:
 class Pairing:
     weights: list[Weight] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    caveats: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     can_run: bool = True  # both sides can hold the same weights
 
-    def differ(self, name: str, detail: str, *, can_run: bool = False) -> None:
-        self.mismatches.append(Mismatch("names", name, Remark(detail)))
+    def differ(self, name: str, fact: Note, *, can_run: bool = False) -> None:
+        self.mismatches.append(Mismatch("names", name, fact))
         self.can_run &= can_run
 
 
@@ -132,13 +131,15 @@ def _check_form(
     if (shape, ours.dtype) != (cpp.shape, cpp.dtype):
         sides: tuple[Any, ...] = ours, cpp
         python, port = (f"{dtype_name(side.dtype)}{list(side.shape)}" for side in sides)
-        detail = f"Python {python}, C++ {port}"
         if len(shape) == 2 and shape != cpp.shape == shape[::-1]:
-            rule = f"{link.name!r}: ({link.cpp_name!r}, torch.t)"
-            detail += f"; it looks transposed: rename={{{rule}}}"
-        pairing.differ(link.name, detail)
+            fact = Remark.LOOKS_TRANSPOSED(
+                python=python, cpp=port, name=link.name, cpp_name=link.cpp_name
+            )
+        else:
+            fact = Remark.OTHER_FORM(python=python, cpp=port)
+        pairing.differ(link.name, fact)
     elif kind != cpp.kind:
-        pairing.differ(link.name, f"a {kind} in Python, a {cpp.kind} in C++", can_run=True)
+        pairing.differ(link.name, Remark.OTHER_KIND(python=kind, cpp=cpp.kind), can_run=True)
 
 
 def _rename_for(guessed: Mapping[str, str]) -> dict[str, str]:
@@ -159,19 +160,23 @@ def _list_unpaired(
     guessed = {}
     for link, tensor in missing.items():
         kind = "parameter" if isinstance(tensor, nn.Parameter) else "buffer"
-        detail = f"missing: C++ has no {kind} {link.cpp_name}"
         if match := _likely(link.cpp_name, tuple(tensor.shape), shapes):
             guessed[match] = link.name
             del shapes[match]
-            detail += f"; the likely match is {match} (see `rename`)"
-        pairing.differ(link.name, detail if match else f"{detail}; is it registered?")
+            fact = Remark.MISSING_BUT_LIKELY(kind=kind, name=link.cpp_name, match=match)
+        else:
+            fact = Remark.MISSING(kind=kind, name=link.cpp_name)
+        pairing.differ(link.name, fact)
     if guessed:
         first = len(pairing.mismatches) - len(missing)
-        hint = f"if the likely matches are right, add rename={_rename_for(guessed)}"
+        hint = Hint.RENAME(rename=repr(_rename_for(guessed)))
         pairing.mismatches[first] = replace(pairing.mismatches[first], hints=(hint,))
     for name, cpp in extra.items():
-        match = f"; the likely match is {guessed[name]}" if name in guessed else ""
-        pairing.differ(name, f"extra: only C++ has this {cpp.kind}{match}", can_run=True)
+        if name in guessed:
+            fact = Remark.EXTRA_BUT_LIKELY(kind=cpp.kind, match=guessed[name])
+        else:
+            fact = Remark.EXTRA(kind=cpp.kind)
+        pairing.differ(name, fact, can_run=True)
 
 
 def needs_noise(name: str, tensor: torch.Tensor) -> bool:
@@ -187,26 +192,27 @@ def _note_frozen(
     pairing: Pairing, ours: Mapping[str, torch.Tensor], theirs: Mapping[str, CppTensor]
 ) -> None:
     """No gradient is compared for such a parameter, though training would show the difference."""
-    for side, is_trained in (("Python", False), ("C++", True)):
-        names = [
-            weight.name
-            for weight in pairing.weights
-            if weight.kind == "parameter"
-            and ours[weight.name].requires_grad == is_trained
-            and theirs[weight.links[0].cpp_name].requires_grad != is_trained
-        ]
-        if names:
-            more = f" and {len(names) - _SHOWN_NAMES} more" * (len(names) > _SHOWN_NAMES)
-            pairing.caveats.append(
-                f"frozen in {side} only: {', '.join(names[:_SHOWN_NAMES])}{more}"
-            )
+    trained = {
+        weight.name: (
+            ours[weight.name].requires_grad,
+            theirs[weight.links[0].cpp_name].requires_grad,
+        )
+        for weight in pairing.weights
+        if weight.kind == "parameter"
+    }
+    # A module that is frozen throughout is for inference only.
+    if not all(map(any, zip(*trained.values(), strict=True))):
+        return
+    for side, flags in (("Python", (False, True)), ("C++", (True, False))):
+        if names := tuple(name for name in trained if trained[name] == flags):
+            pairing.notes.append(Doubt.FROZEN(side=side, names=names))
 
 
 def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port) -> Pairing:
     pairing, ours, saved = Pairing(), named_tensors(module), module.state_dict(keep_vars=True)
     links = list(_links(port, list(ours)))
     if left_out := ours.keys() - {link.name for link in links}:
-        pairing.notes.append(f"`rename` leaves out {', '.join(sorted(left_out))}")
+        pairing.notes.append(Aside.RENAMED_AWAY(names=tuple(sorted(left_out))))
     tied = defaultdict(list)
     for link in links:
         tied[id(ours[link.name])].append(link)
@@ -221,11 +227,9 @@ def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port)
         if not present and is_saved:
             missing[group[0]] = tensor
         elif not present:
-            pairing.notes.append(f"C++ has no {group[0].name}, a buffer that Python does not save")
+            pairing.notes.append(Aside.UNSAVED_BUFFER(name=group[0].name))
         elif absent := [link.name for link in group if link not in present]:
-            pairing.notes.append(
-                f"{', '.join(absent)}: tied to {present[0].name}, which C++ holds once"
-            )
+            pairing.notes.append(Aside.TIED_ONCE(names=tuple(absent), held=present[0].name))
         distinct = {theirs[link.cpp_name].identity: link for link in reversed(present)}
         present = [link for link in present if link in distinct.values()]
         for link in present:
@@ -233,7 +237,7 @@ def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port)
             _check_form(pairing, link, tensor, kind, cpp)
             owner = owners.setdefault((cpp.memory, torch.Size(cpp.shape).numel()), group[0].name)
             if owner != group[0].name and ours[owner].data_ptr() != tensor.data_ptr():
-                pairing.differ(link.name, f"tied to {owner} in C++, but not in Python")
+                pairing.differ(link.name, Remark.TIED_IN_CPP(name=owner))
         if present:
             is_untied = len({theirs[link.cpp_name].memory for link in present}) > 1
             is_constant = needs_noise(present[0].name, tensor)

@@ -27,13 +27,13 @@ from parity.core.values.wire import Arguments
 from parity.engine.sides.asserts import contained, fingerprint
 from parity.engine.sides.backward import run_backward
 from parity.engine.sides.moving import move
+from parity.engine.sides.raising import raised_in
 from parity.judge.doubt import Around, plainly
 
 _WEIGHT_NOISE = 0.1
 _OUT_OF_MEMORY = ("DefaultCPUAllocator:", "out of memory", "std::bad_alloc")
 # Of a step that runs under a watcher of the judge's, for the watchdog.
-_SLOWDOWN = 20
-_SEEDS_APART = 1_000_003
+SLOWDOWN = 20
 
 # Each tensor to pass, with the leaf that collects its gradient.
 Copies = list[tuple[torch.Tensor, torch.Tensor | None]]
@@ -53,7 +53,12 @@ def _refusal(error: Exception) -> Answer:
         return WorkerLost(f"runs out of memory: {message.splitlines()[0]}", "Python")
     # For `--pdb`. In a worker, it would only keep the tensors of the call alive.
     sys.last_traceback = None if watchdog.seconds else error.__traceback__
-    return Observation(error=message, is_ill_typed=type(error) is TypeError)
+    return Observation(
+        error=message,
+        raised_in=raised_in(error),
+        is_ill_typed=type(error) is TypeError,
+        has_typo=isinstance(error, NameError | AttributeError | ImportError),
+    )
 
 
 def _place_of(tensor: torch.Tensor) -> Place | None:
@@ -99,7 +104,7 @@ class PythonSide:
 
     def _snapshot(self, value: Any) -> Any:
         is_tensor = isinstance(value, torch.Tensor)
-        return Snapshot.of(value, may_spool=bool(self._case.port)) if is_tensor else value
+        return Snapshot.of(value, may_spool=self._case.policy.may_be_large) if is_tensor else value
 
     def _start(self, arguments: Arguments, seed: int) -> tuple[Copies, Step]:
         """This side's own tensors, and the step with its own copy of each argument."""
@@ -111,7 +116,7 @@ class PythonSide:
         torch.default_generator.manual_seed(seed)
         if self._device != "cpu":
             torch.get_device_module(self._device).manual_seed(seed)
-        watchdog.slowdown = 1 if self._around is plainly else _SLOWDOWN
+        watchdog.slowdown = 1 if self._around is plainly else SLOWDOWN
         step = arguments.step
         if self._trial.is_sweep:
             return [], step
@@ -130,7 +135,7 @@ class PythonSide:
         return fingerprint(self._trial)
 
     def _contained(self, index: int, call: Callable[[], Answer]) -> Answer:
-        course = index, self._around is plainly, self._reseed
+        course = index, self._around is plainly, self._trial.seed_of_draws(index, self._reseed)
         return contained(call, lambda: (self._fingerprint, course), self._device)
 
     def _take(self, module: nn.Module) -> None:
@@ -197,7 +202,7 @@ class PythonSide:
             return taken.get(id(value)) or self._snapshot(value)
 
         written = {}
-        for position, other in like.written.items() if like else ():
+        for position, other in (like or Observation()).written.items():
             name, default = step.cpp_names[position], step.cpp_values["arguments"][position]
             value = own.named_arguments().get(name, default)
             written[position] = map_leaves(
@@ -239,9 +244,11 @@ class PythonSide:
         if self.module is not None and step.mode != "as_built":
             self.module.train(step.mode == "train")
         try:
-            tensors, own = self._start(arguments, seed + self._reseed * _SEEDS_APART)
+            tensors, own = self._start(arguments, self._trial.seed_of_draws(index, self._reseed))
             # Whether Python drew matters only if the other side did, or for a module's mode.
-            is_watched = like and (like.drew or (self._case.port and self.module is not None))
+            is_watched = like and (
+                like.drew or (self._case.policy.is_hand_written and self.module is not None)
+            )
             before = generator_states(self._device) if is_watched else []
             with watchdog, self._around(index), (self._trial.altered or plainly)(self.subject):
                 original = self._run(own)
@@ -275,7 +282,8 @@ class PythonSide:
         except Exception as error:
             if isinstance(refusal := _refusal(error), WorkerLost):
                 return refusal
-            seen.backward_error = refusal.error
+            seen.backward_error, seen.raised_in = refusal.error, refusal.raised_in
+            seen.has_typo = refusal.has_typo
         seen.output = map_leaves(output, self._snapshot)
         if checks.normalize and seen.output is not None:
             try:

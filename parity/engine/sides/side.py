@@ -9,6 +9,8 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 
 from parity.core.model.case import Case, Trial
+from parity.core.model.errors import WorkerLost
+from parity.core.model.notes import Note
 from parity.core.model.observation import Answer, Observation
 from parity.core.system.forks import in_fork
 from parity.core.values.snapshot import Snapshot
@@ -26,7 +28,7 @@ class Side(Protocol):
 
 
 @runtime_checkable
-class HoldsWeights(Protocol):
+class HoldsWeights(Side, Protocol):
     """After its construction, it can list, read and load a module's tensors by name."""
 
     def describe(self) -> Mapping[str, Any] | None:
@@ -71,8 +73,8 @@ class Backend:
     in_fork: Callable[[Callable[[], Any], float], Any] = in_fork
     # Gives the side the time of a whole case again. If told so, it starts a new process too.
     renew: Callable[[bool], None] = lambda restart: None
-    # What others have to say about the port, given one of its trials.
-    review: Callable[[Case, Trial], Sequence[str]] = lambda case, trial: ()
+    # What torch.library.opcheck finds in a port that is an operator, given one of its trials.
+    opcheck: Callable[[Case, Trial], Sequence[Note] | WorkerLost] = lambda case, trial: ()
 
 
 def observed(answer: Answer | None) -> Observation | None:

@@ -15,21 +15,16 @@ from typing import BinaryIO
 
 from parity.core.model.devices import ASSERT_MARK
 from parity.core.model.errors import CANNOT_LOAD, CaseError, WorkerLost, how_it_ended
-from parity.core.system.forks import end_openmp_threads
-from parity.core.system.machine import MEGABYTE, available_memory, cores, positive_setting
+from parity.core.system.machine import MEGABYTE, available_memory, positive_setting
 from parity.core.system.sanitizers import finding_in
 from parity.engine.sides import stand_in
 from parity.engine.sides.launcher import Launcher
+from parity.engine.sides.threads import usual_threads
 
 _WATCH_EVERY_MS = 50
 _MAX_LOG, _LOG_TAIL, _REPORT_TAIL = 256 * MEGABYTE, 8000, MEGABYTE
 # Loading libtorch is not the case's fault, so a short timeout does not cut it off.
 _START_ALLOWANCE = 10
-
-
-def threads_per_side() -> int:
-    """The two sides run at the same time, and split their sums alike only with equal threads."""
-    return max(1, cores() // 2) if end_openmp_threads() else 1
 
 
 class Worker:
@@ -44,7 +39,7 @@ class Worker:
         """`variables` are added to its environment."""
         self._variables = variables or {}
         self.device = device
-        self._threads = threads or threads_per_side()
+        self._threads = threads or usual_threads()
         self._torch_lib = torch_lib
         self._library = library
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
@@ -75,7 +70,7 @@ class Worker:
         settings = [
             str(self._torch_lib or ""),
             self.device,
-            stand_in.library_path * (self.device != "cpu"),
+            "" if self.device == "cpu" else stand_in.library_path,
         ]
         files = [self._answers, self._library]
         return Launcher(files, settings, self._log, self._threads, self._variables)
@@ -204,7 +199,8 @@ class Worker:
     def _tail(self, length: int = _LOG_TAIL) -> str:
         size = os.fstat(self._log.fileno()).st_size
         tail = os.pread(self._log.fileno(), length, max(0, size - length))
-        return "[...]\n" * (size > length) + tail.decode(errors="replace")
+        text = tail.decode(errors="replace")
+        return f"[...]\n{text}" if size > length else text
 
     def take_output(self) -> str:
         """The end of what C++ has printed since the last time."""

@@ -97,6 +97,12 @@ def _last_word(api: str) -> str:
     return api.strip().replace(".", "::").rpartition("::")[2]
 
 
+def workaround_of(cause: Cause) -> str:
+    """Only one that comes with code is worth showing beside a failure."""
+    entry = entries().get(cause.id)
+    return entry.workaround if entry and entry.code else ""
+
+
 def explain(name: str) -> str:
     """An entry by its id, or those of an API, however either language spells it."""
     if entry := entries().get(name.strip().lower().replace("_", "-")):

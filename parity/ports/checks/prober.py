@@ -1,187 +1,162 @@
-"""Runs the calls that we derive from a port's own: one again, second derivatives, variations."""
+"""Runs the calls that the checks derive from one of a port's own."""
 
 from __future__ import annotations
 
-import math
-import resource
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
-from typing import Any
-
-import psutil
+from functools import cached_property
 
 from parity.core.model.calls import Call
-from parity.core.model.case import Case, Probe, Trial
-from parity.core.model.errors import ParityError, WorkerLost
-from parity.core.model.mismatch import Mismatch
-from parity.core.model.observation import CONSTRUCTION, Observation, Outcome
-from parity.core.system.forks import in_fork
+from parity.core.model.case import Probe, Trial
+from parity.core.model.errors import WorkerLost, first_line
+from parity.core.model.findings import Findings
+from parity.core.model.mismatch import Mismatch, Raised
+from parity.core.model.observation import Observation, Outcome
 from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import leaves_in
 from parity.core.values.wire import Arguments
-from parity.engine.executor import run_trials
-from parity.engine.replay import Replayer
-from parity.engine.sides.side import Backend
-from parity.judge.doubt import plainly
-from parity.judge.memory import compare_places
-from parity.judge.random_rounding import RandomRounding
-from parity.ports.vary.batches import is_taken_for_a_batch
-from parity.ports.vary.boundaries import RUNS
-from parity.ports.vary.kinks import neighbours
-from parity.ports.vary.leniency import Reruns, real_mismatches, stays_in_range
-from parity.ports.vary.variation import Variation, tensors_of
-from parity.ports.vary.work import Work
-from parity.report.wording import first_line
+from parity.engine.examination import Examination
+from parity.engine.sides.threads import on_threads, usual_threads
+from parity.engine.tally import Origin
+from parity.judge.leniency import DerivedInput, excuse_on_derived_input
+from parity.judge.memory import Places, compare_places
+from parity.judge.rounding import is_repeated
+from parity.ports.checks.original_alone import OriginalAlone
+from parity.ports.checks.sampling import FEWEST_SEEDS, compare_distributions
 
-_SECONDS_ON_ODD_VALUES, _BYTES_ON_ODD_VALUES = 5, 2 << 30
-_MOST_WORK, _TIMES_THE_USERS = 1 << 21, 4
-_LARGEST_UNBOUNDED = 1 << 13  # elements, whose square still fits into memory
+_LONGEST_REFUSAL = 200
+_TWICE = Probe(repeats_its_seed=True)
 
 
 @dataclass
 class Probed:
-    """What came of one derived call."""
+    """What came of one derived trial."""
 
     trial: Trial
     outcomes: list[Outcome] = field(default_factory=list)  # of its steps
-    refusal: str = ""  # of C++ alone
-    harmless: list[Mismatch] = field(default_factory=list)
-
-    @property
-    def is_absent(self) -> bool:
-        return any(each.cpp and each.cpp.absent for each in self.outcomes)
 
     @property
     def failure(self) -> Outcome | None:
-        return next((each for each in self.outcomes if each.mismatches or each.lost), None)
+        return next((outcome for outcome in self.outcomes if outcome.has_fault), None)
+
+    @property
+    def absent(self) -> str:
+        """Why C++'s types cannot hold the call, if they cannot."""
+        return next((o.cpp.absent for o in self.outcomes if o.cpp and o.cpp.absent), "")
+
+    @property
+    def refusal(self) -> str:
+        """The message of the port's own check, if that has refused the call."""
+        for outcome in self.outcomes:
+            for mismatch, excuse in outcome.findings.excused:
+                if excuse == "unsupported" and isinstance(mismatch.fact, Raised):
+                    return first_line(mismatch.fact.message)[:_LONGEST_REFUSAL]
+        return ""
+
+    def places(self, outcome: Outcome) -> Places:
+        if not (outcome.cpp and outcome.step):
+            return Places()
+        labels = Arguments(self.trial, outcome.step).labels
+        return compare_places(outcome.python, outcome.cpp, labels, outcome.index > 0)
+
+    def report(self, exam: Examination, origin: Origin) -> None:
+        for outcome in self.outcomes:
+            exam.tally.add_checked(self.trial, outcome, origin)
+            if outcome.has_fault:  # the later steps would say the same
+                return
+
+
+def with_findings(outcome: Outcome, mismatches: list[Mismatch]) -> Outcome:
+    """The same step, for what another check finds in it."""
+    return replace(outcome, findings=Findings(mismatches), notes=())
+
+
+def probe(exam: Examination, trial: Trial, given: DerivedInput | None = None) -> Probed:
+    """Runs a derived trial. Without `given`, it is judged as strictly as the user's own."""
+    assert trial.probe
+    probed = Probed(trial)
+    exam.backend.renew(False)
+    try:
+        with on_threads(trial.probe.threads or usual_threads()):
+            for ran, outcomes in exam.judge([trial]):
+                # Its construction has been judged with the case's own calls.
+                steps = [o for o in outcomes if (o.step or o.has_fault) and not o.is_retried]
+                probed.outcomes += steps
+                probed.trial = ran if steps else probed.trial
+    except WorkerLost as lost:
+        if not any(outcome.lost for outcome in probed.outcomes):
+            probed.outcomes.append(Outcome(trial.steps[0], Observation(), index=0, lost=lost))
+    probed.outcomes.sort(key=lambda outcome: outcome.index)
+    for outcome in probed.outcomes:
+        if given and outcome.cpp:
+            excuse_on_derived_input(outcome, given)
+    if not probed.failure and not (given and given.has_odd_values):
+        compare_distributions(exam, probed.trial, probed.outcomes, FEWEST_SEEDS)
+    if probed.failure:  # it may have damaged memory
+        exam.backend.renew(True)
+    return probed
+
+
+def are_same(first: Observation, again: Observation, device: str) -> bool:
+    """Whether one side has given the same results twice."""
+    if (first.error is None) != (again.error is None):
+        return False
+    kinds = Snapshot | int | float | str
+    ours, theirs = (
+        list(leaves_in([seen.output, list(seen.arguments)], kinds))  # type: ignore[arg-type]
+        for seen in (first, again)
+    )
+    return len(ours) == len(theirs) and all(
+        is_repeated(a, b, a.dtype.to_real(), device)
+        if isinstance(a, Snapshot) and a.dtype.to_real().is_floating_point
+        else a == b or (a != a and b != b)
+        for a, b in zip(ours, theirs, strict=True)
+    )
 
 
 class Prober:
-    """Of one call that both sides have accepted."""
+    """Derives calls from one that both sides have accepted."""
 
-    def __init__(self, case: Case, backend: Backend, trial: Trial, first: Outcome) -> None:
-        assert first.step and first.cpp and case.port
-        self._case, self._backend, self._port = case, backend, case.port
-        self._trial = replace(trial.from_step(first.index), is_sweep=False, is_repeat=False)
-        self.step, self.python, self.cpp = first.step, first.python, first.cpp
+    def __init__(self, exam: Examination, trial: Trial, own: Outcome) -> None:
+        assert own.step and own.cpp and exam.case.port
+        self.exam, self._port, self._index = exam, exam.case.port, own.index
+        self.step, self.python, self.cpp = own.step, own.python, own.cpp
         self.call = Call(self.step.args, self.step.kwargs)
+        self.trial = replace(trial.from_step(own.index), is_sweep=False, is_repeat=False)
+        self.original = OriginalAlone(exam, self.trial_of, self.call, own.python)
 
     @property
     def has_effect(self) -> bool:
-        """A call that shows none is there to change a state, which later cases may depend on."""
-        given = map(Snapshot.of, Arguments(self._trial, self.step).originals)
+        """A function that shows none changes a state, which later cases may depend on."""
+        if self.python.output is not None or self.python.written or self.trial.construction:
+            return True
+        given = map(Snapshot.of, Arguments(self.trial, self.step).originals)
         pairs = zip(given, self.python.arguments, strict=False)
-        is_written = any(not old.tensor().equal(new.tensor()) for old, new in pairs)
-        return self.python.output is not None or is_written or bool(self.python.written)
+        return any(not old.tensor().equal(new.tensor()) for old, new in pairs)
 
-    def _trial_of(self, call: Call, probe: Probe) -> Trial:
+    def trial_of(self, call: Call, marks: Probe) -> Trial:
         assert self._port.step_of
         step = replace(self._port.step_of(call), mode=self.step.mode)
-        return replace(self._trial, steps=(step,), probe=probe)
+        return replace(self.trial, steps=(step,), probe=marks, make_contiguous=False)
 
-    def _python_alone(self, call: Call, work: Work | None = None) -> Observation | None:
-        def around(index: int) -> AbstractContextManager[Any]:
-            return work if work and index != CONSTRUCTION else nullcontext()
-
-        with suppress(ParityError):
-            trial = self._trial_of(call, Probe())
-            trial = replace(trial, steps=(replace(trial.steps[0], differentiate=()),))
-            replay = Replayer(self._case, trial, self._backend.device)
-            seen = dict(replay([0], around if work else plainly, backward=False)).get(0)
-            return seen if seen and seen.error is None and not (work and work.is_too_much) else None
-        return None
+    def again(self, marks: Probe, given: DerivedInput | None = None, times: int = 1) -> Probed:
+        return probe(self.exam, replace(self.trial, steps=(self.step,) * times, probe=marks), given)
 
     @cached_property
-    def _own_work(self) -> Work:
-        self._python_alone(self.call, work := Work())
-        return work
+    def repeated(self) -> Probed:
+        """The user's own call, made twice more."""
+        return self.again(_TWICE, times=2)
 
-    @property
-    def _most_work(self) -> int:
-        return max(_MOST_WORK, _TIMES_THE_USERS * self._own_work.done)
-
-    def accepts(self, call: Call) -> bool:
-        return self._python_alone(call) is not None
-
-    def is_valid(self, call: Call, variation: Variation, is_odd: bool) -> bool:
-        """On odd values or sizes, an original may take all the time or memory there is."""
-        work = Work(self._most_work if variation.start else math.inf)
-
-        def asked() -> bool:
-            seen = self._python_alone(call, work if is_odd or variation.start else None)
-            if seen and variation.is_batch and not is_taken_for_a_batch(seen, self.python):
-                return False
-            if work.is_undefined and not self._own_work.is_undefined:
-                return False
-            # Such as the mean of no values. The user's own call may have an infinity on purpose.
-            may_leave = is_odd or stays_in_range(self.python, variation)
-            return bool(seen and (not may_leave or stays_in_range(seen, variation)))
-
-        def bounded() -> bool:
-            limit = psutil.Process().memory_info().data + _BYTES_ON_ODD_VALUES
-            with suppress(ValueError):  # there is a lower one already
-                resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-            return asked()
-
-        is_large = variation.start and sum(t.numel() for t in tensors_of(call)) > _LARGEST_UNBOUNDED
-        if (is_odd or is_large) and self._backend.device == "cpu":
-            return in_fork(bounded, _SECONDS_ON_ODD_VALUES) is True
-        return asked()
-
-    def _outcomes(self, trial: Trial) -> Iterator[tuple[Trial, Outcome]]:
-        self._backend.renew(False)
-        with closing(run_trials(self._case, [trial], self._backend)) as judged:
-            for ran, outcomes in judged:
-                yield from ((ran, outcome) for outcome in outcomes if outcome.step)
-
-    def _nearby(self, call: Call) -> list[Observation]:
-        """None where Python refuses one, as at the edge of its domain."""
-        if any(t.is_floating_point() and t.itemsize == 2 for t in tensors_of(call)):
-            return []  # the nudge would be rounded away
-        trials = (self._trial_of(each, Probe()) for each in neighbours(call))
-        found = [Replayer(self._case, each, self._backend.device).step(0, True) for each in trials]
-        taken = [seen for seen in found if seen and not seen.raised]
-        return taken if len(taken) == len(found) else []
-
-    def _rounded(self, trial: Trial) -> Iterator[Observation]:
-        replay = Replayer(self._case, trial, self._backend.device)
-        for seed in range(RUNS):
-            yield from dict(replay([0], RandomRounding(seed).around, backward=False)).values()
-
-    def run(
-        self, trial: Trial, variation: Variation, compares_places: bool, reruns: Reruns
-    ) -> Probed:
-        probed = Probed(trial)
-        try:
-            for probed.trial, outcome in self._outcomes(trial):
-                probed.outcomes.append(outcome)
-        except WorkerLost as lost:
-            if not any(outcome.lost for outcome in probed.outcomes):
-                probed.outcomes.append(Outcome(trial.steps[0], Observation(), index=0, lost=lost))
-        probed.outcomes.sort(key=lambda outcome: outcome.index)
-        for outcome in probed.outcomes:
-            if outcome.lost and outcome.lost.by_assert:
-                probed.refusal, outcome.lost = str(outcome.lost), None
-            if not ((cpp := outcome.cpp) and outcome.step):
-                continue
-            had_backward = not (outcome.python.raised or self.cpp.backward_error)
-            refusal = cpp.absent or cpp.error or (had_backward and cpp.backward_error)
-            probed.refusal = probed.refusal or first_line(refusal or "")[:200]
-            outcome.mismatches = real_mismatches(outcome, variation, reruns)
-            if compares_places and not outcome.mismatches:
-                labels = Arguments(trial, outcome.step).labels
-                for found, harms in compare_places(outcome.python, cpp, labels, outcome.index > 0):
-                    (outcome.mismatches if harms else probed.harmless).append(found)
-        if probed.failure:  # it may have damaged memory
-            self._backend.renew(True)
-        return probed
-
-    def vary(self, call: Call, variation: Variation, compares_places: bool) -> Probed:
-        trial = self._trial_of(call, Probe(variation.cotangents))
-        reruns = Reruns(cache(partial(self._nearby, call)), partial(self._rounded, trial))
-        return self.run(trial, variation, compares_places, reruns)
-
-    def again(self, times: int, compares_places: bool = False, twice: bool = False) -> Probed:
-        trial = replace(self._trial, steps=(self.step,) * times, probe=Probe(is_second_order=twice))
-        return self.run(trial, Variation(""), compares_places, Reruns())
+    @cached_property
+    def is_original_steady(self) -> bool:
+        """Whether the original gives the same results again, as an object does from its start."""
+        device, now = self.exam.backend.device, self.repeated.outcomes
+        repeats = [outcome.python for outcome in now if outcome.step and outcome.cpp]
+        if not self.trial.construction:
+            return all(are_same(self.python, again, device) for again in repeats)
+        if self._index == 0 and repeats and not are_same(self.python, repeats[0], device):
+            return False
+        if not self.repeated.failure or self.repeated.failure.lost:
+            return True
+        # The user may hold the module, and it may keep a state that no weight or buffer shows.
+        pairs = zip(now, self.again(_TWICE, times=2).outcomes, strict=False)
+        return all(are_same(a.python, b.python, device) for a, b in pairs if a.cpp and b.cpp)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from parity.core.model.mismatch import Blame
+from parity.core.model.notes import Hint
 from parity.core.model.observation import Outcome
 from parity.ports.locate.follow import Follower
 from parity.ports.locate.tape import Node, Tape
@@ -38,10 +38,7 @@ def blame_backward(
     layer, match = reader.operation.layer, follower.matches.get(reader)
     place = f", in {layer.name} ({layer.type})" if layer and layer.name else ""
     hint = f"the first backward step that differs is that of {reader.operation.site.name}{place}"
-    first = next(n for n, mismatch in enumerate(outcome.mismatches) if mismatch.is_of_gradient)
-    wrong, cpp_line = (
-        outcome.mismatches[first],
-        next(lines_of(match.seen.stack), "") if match and match.seen else "",
-    )
+    wrong = next(mismatch for mismatch in outcome.mismatches if mismatch.is_of_gradient)
+    cpp_line = next(lines_of(match.seen.stack), "") if match and match.seen else ""
     blame = Blame("", "", reader.operation.site.line, cpp_line)
-    outcome.mismatches[first] = replace(wrong, blame=blame, hints=(*wrong.hints, hint))
+    outcome.findings.describe(wrong, Hint.LOCATED(text=hint), blame=blame)

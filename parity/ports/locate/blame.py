@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from parity.core.model.mismatch import Blame, LocalError, Mismatch, Raised
+from parity.core.model.notes import Hint
 from parity.core.model.observation import Outcome
 from parity.core.model.result import Layer, Standing
 from parity.core.values.snapshot import Snapshot
@@ -139,7 +140,7 @@ def _reason(
     parts, has_parts = [], any(call.parent is place.layer for call in calls)
     if layer := place.layer:
         count = sum(call.name == layer.name for call in calls)
-        which = f", in its call {layer.repeat + 1} of {count}" * (count > 1)
+        which = f", in its call {layer.repeat + 1} of {count}" if count > 1 else ""
         order = "the first layer that differs" if is_first else "it differs too"
         parts.append(f"{order} ({layer.type}{which})")
         if has_parts and _around([place.node]) is layer:
@@ -178,7 +179,8 @@ def _spoiled(outcome: Outcome, fault: Fault, recording: Recording) -> list[int]:
     """The places of the wrong results that are computed from it."""
     later = {fault.node}
     for node in recording.tape.nodes[fault.node.number :]:
-        later.update([node] * (not later.isdisjoint(node.inputs)))
+        if not later.isdisjoint(node.inputs):
+            later.add(node)
     values = [Snapshot.of(n.recorded, may_spool=True) for n in recording.results if n in later]
     mismatches = enumerate(outcome.mismatches)
     return [n for n, m in mismatches if m.path and outcome.python.at(m.path) in values]
@@ -197,10 +199,11 @@ def _blame_outcome(
     for number, cause in enumerate(causes):
         fault, places = cause.faults[0], [_place(fault, cause) for fault in cause.faults]
         for each, at in zip(cause.faults, places, strict=True):
-            blamed.setdefault(at.layer, _error(each)) if at.layer else None
+            if at.layer:
+                blamed.setdefault(at.layer, _error(each))
         place, step = places[0], fault.node.step
         others = len({at.layer.name for at in places if at.layer}) - bool(place.layer)
-        names = [f"calls[{step}]"] * is_trace + [place.layer.name if place.layer else ""]
+        names = [f"calls[{step}]" if is_trace else "", place.layer.name if place.layer else ""]
         lines = lines_of(place.seen.stack) if place.seen else iter(())
         cpp_line = next(lines, "")
         callers = (line for line in lines if line != cpp_line)
@@ -218,15 +221,15 @@ def _blame_outcome(
                 f"only C++ draws random numbers, as dropout does in train mode: {MODE_REMEDY}"
             )
         spoiled = [n for n in _spoiled(outcome, fault, recording) if n in unblamed]
-        spoiled = spoiled or unblamed * (not number)
+        if not spoiled and number == 0:
+            spoiled = unblamed
         unblamed = [n for n in unblamed if n not in spoiled]
-        if (position := next(iter(spoiled), None)) is not None:
-            wrong = outcome.mismatches[position]
-            hinted = (*wrong.hints, *filter(None, hints))
-            outcome.mismatches[position] = replace(wrong, blame=blame, hints=hinted)
+        notes = tuple(Hint.LOCATED(text=text) for text in hints if text)
+        if spoiled:
+            outcome.findings.describe(outcome.mismatches[spoiled[0]], *notes, blame=blame)
         elif error := _error(fault):
-            local = Mismatch("output", "", LocalError(error, fault.allowed), blame=blame)
-            outcome.mismatches.append(replace(local, hints=tuple(filter(None, hints))))
+            fact = LocalError(error, fault.allowed)
+            outcome.findings.add(Mismatch("output", "", fact, blame=blame, hints=notes))
     return blamed
 
 

@@ -1,26 +1,13 @@
 """Says what went wrong with each weight that a port's own loader did not get right."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
-from parity.core.model.case import Checks
-from parity.core.model.mismatch import Blame, Mismatch
+from parity.core.model.mismatch import Blame
 from parity.core.model.observation import Outcome
 from parity.core.values.snapshot import Snapshot
-from parity.judge.compare import compare_values
 from parity.ports.locate.relations import relation
 
 Tensors = Mapping[str, Snapshot]
-
-
-def loaded_weights(built: Outcome, checks: Checks) -> Iterator[Mismatch]:
-    """Both observations hold all their tensors as `parameters`, under Python's names."""
-    assert built.cpp
-    misshapen = {mismatch.where for mismatch in built.mismatches}
-    for name, theirs in built.cpp.parameters.items():
-        if name not in misshapen:
-            ours = built.python.parameters[name]
-            yield from compare_values("init", name, ("parameters", name), ours, theirs, checks)
 
 
 def _diagnosis(name: str, python: Tensors, cpp: Snapshot, rebuilt: Tensors) -> str:
@@ -38,8 +25,8 @@ def _diagnosis(name: str, python: Tensors, cpp: Snapshot, rebuilt: Tensors) -> s
 
 def explain_loading(built: Outcome, rebuilt: Tensors) -> None:
     """`rebuilt` holds the port's tensors after a construction under another seed."""
-    for position, mismatch in enumerate(built.mismatches):
+    for mismatch in built.mismatches:
         if built.cpp and mismatch.aspect == "init":
             name = mismatch.where
             reason = _diagnosis(name, built.python.parameters, built.cpp.parameters[name], rebuilt)
-            built.mismatches[position] = replace(mismatch, blame=Blame(name, reason))
+            built.findings.describe(mismatch, blame=Blame(name, reason))

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 
 import torch
 
 from parity.core.model.case import Case, Trial
-from parity.core.model.errors import CaseError, WorkerLost
+from parity.core.model.errors import CaseError, ParityError, WorkerLost, first_line
 from parity.core.model.mismatch import Mismatch
+from parity.core.model.notes import Aside, Hint
 from parity.core.model.observation import CONSTRUCTION, Observation, Outcome
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import leaves_in
@@ -22,21 +23,29 @@ from parity.engine.sides.original import Original
 from parity.engine.sides.python import PythonSide
 from parity.engine.sides.side import Backend, HoldsWeights, Records, Side
 from parity.engine.sides.training import read_training
+from parity.engine.trial import TrialRun
 from parity.judge.doubt import Doubts, plainly
 from parity.judge.forms import match_forms
 from parity.ports.locate.backward import blame_backward
 from parity.ports.locate.blame import blame, is_of_result, standing_of
 from parity.ports.locate.causes import Recording, causes_in
 from parity.ports.locate.changes import Changed
+from parity.ports.locate.loader import explain_loading
 from parity.ports.locate.outliers import report_layers
+from parity.ports.locate.relations import relation
 from parity.ports.locate.stream import Stream
 from parity.ports.locate.tape import Node, Tape
 from parity.ports.locate.training import partings
 
-_MOST_CALLS = 5  # of a function, or of a module in one mode
+MOST_CALLS = 5  # of a function, or of a module in one mode
 _MOST_OF_A_TRACE, _MOST_PARTINGS = 64, 3
 _SECONDS_OF_SEARCH = 20
-_WIDE = 5e-4  # a budget, as a share of a value, that only 16 bits need
+_HINTED_BYTES, _MOST_HINTS, _LONGEST_ERROR = 1 << 26, 50, 200
+WIDE = 5e-4  # a budget, as a share of a value, that only 16 bits need
+
+
+class NotRepeated(ParityError):
+    """A second run gives other results, so it would show a difference that the case lacks."""
 
 
 def _has(is_wanted: Callable[[Mismatch], bool], outcome: Outcome) -> bool:
@@ -72,14 +81,16 @@ def _construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
     python.construct()
     with giving_weights(case, python.subject, cpp):
         built = cpp.construct()
-    if not isinstance(built, Observation) or built.raised:
+    if isinstance(built, WorkerLost):
+        raise built
+    if built.raised:
         raise CaseError("The port's object could be made only once.")
     return WeightLink(case, python, cpp, built.runtime)
 
 
 def _record(
     case: Case, trial: Trial, backend: Backend, cpp: Side, doubts: Doubts, steps: Sequence[int]
-) -> Recording | None:
+) -> Recording:
     assert isinstance(cpp, Records)
     wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
     backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
@@ -103,15 +114,16 @@ def _record(
             read = {given for node in nodes for given in (node, *node.inputs)}
             sizes = {node.recorded.numel() for node in read if backward or not node.is_weight}
             theirs = cpp.recorded_step(index, arguments, sorted(sizes - {0}), backward)
-            if not (isinstance(ours, Observation) and isinstance(theirs, Observation)):
-                return None
+            if isinstance(theirs, WorkerLost):
+                raise theirs
+            if isinstance(ours, WorkerLost):
+                raise ours
             match_forms(ours, theirs, arguments)
-            # A side that keeps a state would now show a difference which the case does not have.
             first = None if wrong else doubts.get(index)
             if first and first.cpp and values(theirs) != values(first.cpp):
-                return None
+                raise NotRepeated
             if first and values(ours) != values(first.python):
-                return None
+                raise NotRepeated
             streams[index] = Stream(theirs.operators)
             own = dict(_paired_results(nodes, values(ours), values(theirs)))
             results |= own or dict.fromkeys([n for n in tape.escaped if n.step == index][-1:])
@@ -128,96 +140,99 @@ def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outco
             if not isinstance(cpp.step(index, arguments), Observation):
                 return
             python.step(index, arguments)
-        hints = tuple(partings(read_training(python.subject), link.read_training() if link else {}))
-    first = outcome.mismatches[0]
-    outcome.mismatches[0] = replace(first, hints=(*first.hints, *hints[:_MOST_PARTINGS]))
+        hints = list(partings(read_training(python.subject), link.read_training() if link else {}))
+    first_few = (Hint.LOCATED(text=text) for text in hints[:_MOST_PARTINGS])
+    outcome.findings.describe(outcome.mismatches[0], *first_few)
 
 
-def _steps(trial: Trial, doubts: Doubts) -> list[int]:
+def is_narrow(outcome: Outcome) -> bool:
+    """Whether it has needed a budget that only 16 bits do."""
+    return outcome.hidden.get("value", 0) > WIDE
+
+
+def steps_to_record(trial: Trial, doubts: Doubts) -> list[int]:
     """Those that differ. Failing that, those whose 16-bit rounding could hide a fault."""
     calls = [doubts[index] for index in sorted(doubts) if index != CONSTRUCTION]
-    narrow = [outcome.index for outcome in calls if outcome.hidden.get("value", 0) > _WIDE]
+    narrow = [outcome.index for outcome in calls if is_narrow(outcome)]
     if trial.is_trace:
         if first := next((outcome for outcome in calls if outcome.mismatches), None):
             last = first.index if _has(is_of_result, first) else -1
             return list(range(max(0, last + 1 - _MOST_OF_A_TRACE), last + 1))
-        count = max(narrow[0] + 1, min(narrow[-1] + 1, _MOST_CALLS)) if narrow else 0
+        count = max(narrow[0] + 1, min(narrow[-1] + 1, MOST_CALLS)) if narrow else 0
         return list(range(min(count, _MOST_OF_A_TRACE)))
     steps = [outcome.index for outcome in calls if _has(is_of_result, outcome)] or sorted(
         {*narrow, *(outcome.index for outcome in calls if _has(_is_of_gradient, outcome))}
     )
     modes = {trial.steps[index].mode for index in steps}
     of_modes = ([n for n in steps if trial.steps[n].mode == mode] for mode in modes)
-    return sorted(index for own in of_modes for index in own[:_MOST_CALLS])
+    return sorted(index for own in of_modes for index in own[:MOST_CALLS])
 
 
-def _locate(case: Case, trial: Trial, backend: Backend, doubts: Doubts, steps: list[int]) -> None:
-    cpp = backend.side(case, trial)
-    if not (
-        isinstance(cpp, Records)
-        and (recording := _record(case, trial, backend, cpp, doubts, steps))
-    ):
-        return
+def locate_faults(case: Case, trial: Trial, backend: Backend, doubts: Doubts) -> bool:
+    """Lays each fault on its layer. Returns whether all of Python's values could be followed."""
+    cpp, steps = backend.side(case, trial), steps_to_record(trial, doubts)
+    if not (steps and isinstance(cpp, Records)):
+        return False
+    recording = _record(case, trial, backend, cpp, doubts, steps)
     changed = trial.altered if isinstance(trial.altered, Changed) else Changed()
-    follower, causes = causes_in(recording, changed, _SECONDS_OF_SEARCH * (not trial.altered))
+    follower, causes = causes_in(recording, changed, 0 if trial.altered else _SECONDS_OF_SEARCH)
     blame(doubts, recording, follower, causes, cpp.lines_of, trial.is_trace)
-    for index in () if causes or recording.wrong else doubts.keys() & steps:
-        if _has(_is_of_gradient, doubts[index]):
-            blame_backward(doubts[index], recording.tape, follower, cpp.lines_of)
-
-
-@contextmanager
-def _at_no_risk(outcomes: Iterable[Outcome]) -> Iterator[None]:
-    """The comparison stands without what is inside."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, WorkerLost) and error.timed_out:
-            raise
-        problem = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
-        for outcome in outcomes:
-            outcome.caveats += (f"the layers could not be checked one by one: {problem}",)
-
-
-def is_surveyed(case: Case, trial: Trial, outcome: Outcome) -> bool:
-    """The first call of an object whose `rtol` says that it has a lower precision than Python."""
-    is_first = case.port and trial.construction and not (outcome.index or trial.is_repeat)
-    is_unequal = outcome.cpp and outcome.cpp.output != outcome.python.output
-    return bool(
-        is_first
-        and is_unequal
-        and (case.checks.rtol or 0) > _WIDE
-        and not (trial.altered or trial.probe)
-    )
+    if not (causes or recording.wrong):
+        for index in doubts.keys() & steps:
+            if _has(_is_of_gradient, doubts[index]):
+                blame_backward(doubts[index], recording.tape, follower, cpp.lines_of)
+    return follower.is_whole
 
 
 def survey(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
+    """Gives each layer of the first call its local error."""
     cpp = backend.side(case, trial)
-    with _at_no_risk([outcome]):
-        if isinstance(cpp, Records) and (
-            recording := _record(case, trial, backend, cpp, {0: outcome}, [0])
-        ):
-            follower = recording.follow(Changed())
-            layers = [standing_of(call, follower, {}) for call in recording.tape.layers[0]]
-            report_layers(outcome, layers, recording.tolerance)
+    if isinstance(cpp, Records):
+        recording = _record(case, trial, backend, cpp, {0: outcome}, [0])
+        follower = recording.follow(Changed())
+        layers = [standing_of(call, follower, {}) for call in recording.tape.layers[0]]
+        report_layers(outcome, layers, recording.tolerance)
 
 
-@dataclass
-class Locator:
-    """Of one case, whose calls share its time."""
-
-    trials_left: int = _MOST_CALLS
-
-    def locate(self, case: Case, trial: Trial, backend: Backend, doubts: Doubts) -> None:
-        failed = [doubts[n] for n in sorted(doubts) if n != CONSTRUCTION and doubts[n].mismatches]
-        # A changed original is only being judged, and is known to fail if a call does.
-        if trial.is_sweep or trial.probe or not self.trials_left or (trial.altered and failed):
+def _hint_at_a_relation(outcome: Outcome) -> None:
+    """Says so if a port's result is a transposed, reordered or scaled copy of Python's."""
+    wrong = next((mismatch for mismatch in outcome.mismatches if mismatch.aspect == "output"), None)
+    if not (wrong and outcome.cpp) or wrong.hints or (wrong.blame and wrong.blame.change):
+        return
+    sides = (side.at(wrong.path or ("output",)) for side in (outcome.python, outcome.cpp))
+    for ours, theirs in zip(*(leaves_in(value, Snapshot) for value in sides), strict=False):
+        if ours.nbytes < _HINTED_BYTES and (text := relation(ours.tensor(), theirs.tensor())):
+            outcome.findings.describe(wrong, Hint.LOCATED(text=text))
             return
-        # What `normalize` forgives may well be a difference in some layer.
-        steps = _steps(trial, doubts) if failed or not case.checks.normalize else []
-        self.trials_left -= bool(steps)
-        with _at_no_risk(doubts.values()):
-            if steps:
-                _locate(case, trial, backend, doubts, steps)
-            if trial.is_trace and failed and failed[0].python.parameters:
-                _explain_training(case, trial, backend, failed[0])
+
+
+class Locator:
+    """Explains the first trials of a case that differ. The verdict stands whatever it meets."""
+
+    def __init__(self) -> None:
+        self._trials_left, self._hints_left = MOST_CALLS, _MOST_HINTS
+
+    def __call__(self, run: TrialRun, doubts: Doubts) -> None:
+        trial = run.trial
+        failed = [doubts[n] for n in sorted(doubts) if n != CONSTRUCTION and doubts[n].mismatches]
+        if run.link and CONSTRUCTION in doubts:
+            explain_loading(doubts[CONSTRUCTION], run.link.rebuilt)
+        if trial.altered:  # a changed original is only being judged
+            return
+        if failed and self._trials_left and not (trial.is_sweep or trial.probe):
+            self._trials_left -= 1
+            self._locate(run, doubts, failed[0])
+        for outcome in failed[: self._hints_left]:
+            self._hints_left -= 1
+            _hint_at_a_relation(outcome)
+
+    def _locate(self, run: TrialRun, doubts: Doubts, first: Outcome) -> None:
+        try:
+            with suppress(NotRepeated):
+                locate_faults(run.case, run.trial, run.backend, doubts)
+            if run.trial.is_trace and first.python.parameters:
+                _explain_training(run.case, run.trial, run.backend, first)
+        except Exception as error:
+            problem = first_line(f"{type(error).__name__}: {error}")[:_LONGEST_ERROR]
+            first.notes += (Aside.NOT_LOCATED(error=problem),)
+            run.backend.renew(False)  # in case it has used up the time

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
+from parity.core.model.notes import Aside, Doubt
 from parity.core.model.observation import Outcome
 from parity.core.model.result import Layer
 
-_FEWEST_PEERS, _TIMES_THE_USUAL, _SHOWN = 3, 5, 3
+_FEWEST_PEERS, _TIMES_THE_USUAL = 3, 5
 
 
 def _marked(layers: Sequence[Layer], expected: float) -> list[Layer]:
     """Beyond the expected error, or near it and far beyond that of the layers of its type."""
     peers: dict[str, list[float]] = defaultdict(list)
     for layer in layers:
-        peers[layer.type] += [layer.error] if layer.error is not None else []
+        if layer.error is not None:
+            peers[layer.type].append(layer.error)
 
     def stands_out(layer: Layer) -> bool:
         own = peers[layer.type]
@@ -28,14 +30,14 @@ def _marked(layers: Sequence[Layer], expected: float) -> list[Layer]:
 
 
 def report_layers(outcome: Outcome, layers: Sequence[Layer], expected: float) -> None:
-    """For a call that is within the user's tolerances, which stay the only judge."""
+    """Adds the layers to a call that is within the user's tolerances, with a doubt for outliers."""
     if not (errors := [layer.error for layer in layers if layer.error is not None]):
         return
     outcome.layers = tuple(_marked(layers, expected))
-    sizes = f"a median of {median(errors):.1g} and at most {max(errors):.1g}"
-    outcome.notes += (f"the local errors of {len(errors)} layers have {sizes}",)
+    outcome.notes += (
+        Aside.LOCAL_ERRORS(count=len(errors), median=median(errors), most=max(errors)),
+    )
     if outliers := [layer for layer in outcome.layers if layer.standing == "outlier"]:
-        first = sorted(outliers, key=lambda layer: layer.finished)[:_SHOWN]
-        named = ", ".join(f"{layer.name or layer.type} ({layer.error:.1g})" for layer in first)
-        more = f" and {len(outliers) - _SHOWN} more" * (len(outliers) > _SHOWN)
-        outcome.caveats += (f"the local error stands out in {named}{more}",)
+        outliers.sort(key=lambda layer: layer.finished)
+        names = tuple(f"{layer.name or layer.type} ({layer.error:.1g})" for layer in outliers)
+        outcome.notes += (Doubt.OUTLYING_LAYERS(names=names),)

@@ -12,19 +12,20 @@ from typing import Any
 
 from parity.core.model.case import Case, Trial
 from parity.core.model.devices import type_of
-from parity.core.model.errors import ParityError
+from parity.core.model.errors import ParityError, first_line
 from parity.core.model.observation import CONSTRUCTION, Observation, Outcome
 from parity.engine.batches import in_batches
 from parity.engine.sides.side import Backend
 from parity.engine.sides.worker import Worker
 from parity.engine.trial import TrialRun
 from parity.judge.allowances import allowances
-from parity.judge.judge import Magnitudes
-from parity.ports.locate.locator import Locator
+from parity.judge.judge import Experience
 from parity.ports.record.case_file import CaseFile
 from parity.ports.record.expectations import Expectations
 from parity.ports.record.taping import TapingSide
-from parity.report.wording import first_line, show
+from parity.report.wording import show
+
+_OTHER_DRAWS = "its calls that draw other random numbers"
 
 
 class NotRecordable(ParityError):
@@ -65,11 +66,11 @@ class Recorder:
 
     def __init__(self, case: Case, worker: Worker) -> None:
         self._case = replace(case, checks=replace(case.checks, invariants=()))
-        self._worker, self._file, self._magnitudes = worker, CaseFile(), Magnitudes()
+        self._worker, self._file, self._experience = worker, CaseFile(), Experience()
         self._steps: list[dict[str, Any]] = []
         self._draws = False
         self.differs = False  # in a way that a replay sees
-        self.left_out = dict.fromkeys(["its invariants"] * bool(case.checks.invariants))
+        self.left_out = {"its invariants": None} if case.checks.invariants else {}
 
     def _play(self, trials: Iterable[Trial]) -> list[_Played]:
         case, worker, played = self._case, self._worker, []
@@ -77,33 +78,41 @@ class Recorder:
         waiting = deque(replace(trial, is_sweep=False) for trial in trials)
         while waiting:
             worker.renew(False)
-            run = TrialRun(case, waiting.popleft(), backend, self._magnitudes, Locator())
+            run = TrialRun(case, waiting.popleft(), backend, self._experience)
             with closing(in_batches(partial(next, iter([run]), None))) as answered:
                 outcomes = [outcome for each in answered for outcome in each.play()]
             outcomes += run.settle()
             waiting.extendleft(reversed(run.follow_ups))
             if any(outcome.lost and outcome.lost.side == "Python" for outcome in outcomes):
                 raise NotRecordable("its Python side does not finish")
-            played.append(_Played(run, {outcome.index: outcome for outcome in outcomes}))
+            kept = {outcome.index: outcome for outcome in outcomes if not outcome.is_retried}
+            played.append(_Played(run, kept))
         return played
 
     def _add(self, played: _Played) -> None:
         case, run, side = self._case, played.run, played.run.cpp
         assert isinstance(side, TapingSide)
         outcomes = {n: o for n, o in played.outcomes.items() if _is_comparable(case, o)}
+        if not all(outcome.is_conclusive for outcome in played.outcomes.values()):
+            self.left_out[_OTHER_DRAWS] = None
         if not outcomes:
             return
         likes = {index: outcome.cpp for index, outcome in played.outcomes.items()}
         replay = replace(run.replayer(), likes=likes)
         with_results = {n: o for n, o in outcomes.items() if o.step and o.python.error is None}
         allowed = allowances(
-            with_results, case.checks, replay, self._magnitudes.typical, self._worker.device
+            with_results,
+            case.checks,
+            replay,
+            self._experience.magnitudes.typical,
+            self._worker.device,
         )
         for index, outcome in outcomes.items():
             step, python = side.calls[index], outcome.python
             call = case.spell(run.trial, outcome.step, partial(show, run.trial))[0]
             step |= {"call": call.encode(errors="replace").decode(), "expect": []}
-            step |= {"is_ordered": True} if run.trial.is_ordered else {}
+            if run.trial.is_ordered:
+                step["is_ordered"] = True
             for key in ("error", "backward_error"):
                 if (message := getattr(python, key)) is not None:
                     step[key] = first_line(message).encode(errors="replace").decode()
@@ -133,6 +142,8 @@ class Recorder:
             self._add(played)
 
     def save(self, path: Path, name: str, devices: Iterable[str]) -> None:
+        if not self._steps and _OTHER_DRAWS in self.left_out:
+            raise NotRecordable("the two sides drew other random numbers")
         if not any(step.get("expect") or "error" in step for step in self._steps):
             raise NotRecordable("none of its calls ran on both sides")
         # Another device draws other random numbers.

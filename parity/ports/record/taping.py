@@ -21,9 +21,6 @@ _OF_THIS_RUN = ("device", "spool", "tensors")
 
 
 class TapingSide(CppSide):
-    # A replay cannot locate, so the judge must not either.
-    recorded_step = None  # type: ignore[assignment]
-
     def __init__(self, file: CaseFile, worker: Worker, case: Case, trial: Trial) -> None:
         super().__init__(worker, case, trial)
         self._file = file

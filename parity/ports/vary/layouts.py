@@ -93,5 +93,24 @@ def layouts(call: Call, names: Sequence[str], has_gradients: bool) -> Iterator[V
             yield Variation(f"{names[number]} {text}", make, has_kinks=change is _expanded)
         if len(numbers) > 1 and change is not _expanded:
             yield Variation(f"every tensor {text}", changing(None, change))
-    for layout in _OF_GRADIENTS * has_gradients:
-        yield Variation(f"the incoming gradient {layout}", cotangents=layout)
+    if has_gradients:
+        for layout in _OF_GRADIENTS:
+            yield Variation(f"the incoming gradient {layout}", cotangents=layout)
+
+
+def hardest_layout() -> Variation:
+    """The one that stands for all others in a large call."""
+
+    def change(tensor: Tensor) -> Tensor:
+        return _every_other(tensor.mT).mT if tensor.dim() > 1 else _every_other(tensor)
+
+    return Variation(
+        "every tensor transposed and sliced", changing(None, change), cotangents="sliced"
+    )
+
+
+def conjugates(call: Call, names: Sequence[str]) -> Iterator[Variation]:
+    for number, tensor in enumerate(tensors_of(call)[:MOST_TENSORS]):
+        if tensor.is_complex() and not tensor.is_conj():
+            make = changing(number, lambda tensor: tensor.conj_physical().conj())
+            yield Variation(f"{names[number]} as a lazy conjugate", make)

@@ -189,6 +189,8 @@ def sizes(call: Call, accepts: Accepts, has_pointers: bool, are_few: bool) -> It
                 resized = group.resized(call, new)
                 text = f"the {which}size {old} changed to {new}"
                 yield Variation(text, start=resized)
-    yield from () if are_few else _longest(call, groups)
-    # Behind a pointer, a larger integer may mean a longer buffer.
-    yield from () if are_few or has_pointers else _untied_integers(call)
+    if are_few:
+        return
+    yield from _longest(call, groups)
+    if not has_pointers:  # behind which a larger integer may mean a longer buffer
+        yield from _untied_integers(call)

@@ -126,7 +126,7 @@ def dtypes(call: Call) -> Iterator[Variation]:
     given = {tensor.dtype for tensor in tensors_of(call)}
     family = _DTYPES if given.intersection(_DTYPES) else _COMPLEX_DTYPES
     present = given.intersection(family)
-    for dtype in family if present else ():
-        if {dtype} != present:
+    for dtype in family:
+        if present and {dtype} != present:
             cast, is_coarse = changing(None, partial(_cast, dtype)), dtype.itemsize == 2
             yield Variation(dtype_name(dtype), cast, is_coarse=is_coarse)

@@ -31,6 +31,11 @@ class Variation:
     has_infinity: bool = False
     is_coarse: bool = False  # so that rounding may well change an integer
     is_batch: bool = False  # of two, with the user's own call first
+    has_odd_values: bool = False  # which the original may not have been written for
+
+    @property
+    def is_nonfinite(self) -> bool:
+        return self.has_nan or self.has_infinity
 
 
 def _is_buffer(value: Any) -> bool:
@@ -77,7 +82,9 @@ def with_tensors(call: Call, change: Callable[[int, Tensor], Tensor]) -> Call:
             if (new := change(len(changed), tensor)) is tensor:
                 changed[id(value)] = value
             elif isinstance(value, np.ndarray):
-                changed[id(value)] = new.numpy() if new.dtype != torch.bfloat16 else value
+                changed[id(value)] = (
+                    new.resolve_conj().numpy() if new.dtype != torch.bfloat16 else value
+                )
             else:
                 new = new.detach().requires_grad_(value.requires_grad)
                 changed[id(value)] = on_cpu(new) if stays_on_cpu(value) else new

@@ -42,10 +42,13 @@ function standingOfDifference(difference) {
   return severityOf(difference) === "low" ? "minor" : difference.is_fatal ? "crash" : "differ";
 }
 
+// Older releases wrote "skipped".
+const UNCHECKED = ["unproven", "skipped"];
+
 function standingOfCase(result) {
   if (["build_error", "error"].includes(result.status)) return "broken";
   if (result.status === "absent") return "absent";
-  if (result.status === "skipped" || (result.status === "agree" && !result.proving_samples)) return "unchecked";
+  if (UNCHECKED.includes(result.status) || (result.status === "agree" && !result.proving_samples)) return "unchecked";
   if (result.status === "agree") return "agree";
   const found = worst(result.differences.map(standingOfDifference)) ?? (result.status === "differ" ? "differ" : "crash");
   return found === "agree" ? "unchecked" : found;  // a faulty case says nothing of libtorch
@@ -54,7 +57,7 @@ function standingOfCase(result) {
 // One case that proves something is enough to outweigh another that proves nothing.
 function standingOfCases(cases) {
   const standings = cases.map((result) => result.standing);
-  const isProven = standings.includes("agree") && !cases.some((result) => result.status === "skipped");
+  const isProven = standings.includes("agree") && !cases.some((result) => UNCHECKED.includes(result.status));
   return worst(isProven ? standings.filter((standing) => standing !== "unchecked") : standings) ?? "unchecked";
 }
 

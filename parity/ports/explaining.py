@@ -1,0 +1,92 @@
+"""Says more about a port that has failed. Nothing here can make it pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from parity.core.model.case import Probe, Trial
+from parity.core.model.errors import CaseError, WorkerLost
+from parity.core.model.notes import Aside
+from parity.engine.examination import Examination, Plan
+from parity.engine.tally import Tally
+from parity.ports.checks.layers import Layers
+from parity.ports.checks.prober import Prober, are_same
+from parity.ports.locate.changes import Changed
+from parity.ports.suspects import suspects
+from parity.ports.vary.fresh import with_fresh_inputs
+from parity.report.differences import proven
+
+
+def _shrink(exam: Examination) -> None:
+    """Puts the simplest call of a strategy that differs ahead of those that were drawn."""
+
+    def judged(trial: Trial) -> Tally:
+        alone = exam.of_other_trials([trial])
+        alone.run(Plan())
+        return alone.tally
+
+    port, tally = exam.case.port, exam.tally
+    assert port and port.shrink
+    if simplest := port.shrink(lambda trial: bool(judged(trial).differing)):
+        tally.derived.append(simplest)
+        tally.differences = list(dict.fromkeys([*judged(simplest).differences, *tally.differences]))
+
+
+def _agreeing_calls(exam: Examination, trials: Iterable[Trial], altered: Changed) -> int:
+    """Their number if all of them agree once Python is changed, and otherwise 0."""
+    again = exam.of_other_trials([replace(trial, altered=altered) for trial in trials])
+    layers = Layers(again.case)
+    with suppress(CaseError, WorkerLost):
+        again.run(Plan([layers], [layers.watch]))
+        evidence = again.tally.evidence
+        if evidence.proving and not (again.tally.harms or evidence.excuses["random_draws"]):
+            return again.tally.samples
+    return 0
+
+
+def _prove(exam: Examination) -> None:
+    """Runs the whole case again with the changes to Python, and then a fresh input."""
+    tally = exam.tally
+    altered = Changed(tuple(tally.changes.values()))
+    fresh = tally.first_differing and with_fresh_inputs(tally.first_differing)
+    own = (trial for trial in exam.case.trials() if isinstance(trial, Trial))
+    if (
+        fresh
+        and (count := _agreeing_calls(exam, own, altered))
+        and _agreeing_calls(exam, [fresh], altered)
+    ):
+        texts = {change.text for change in altered.changes}
+        tally.differences = proven(tally.differences, texts, count)
+
+
+def _look_at_a_wrong_call(exam: Examination) -> None:
+    """Repeats a call that differs, to see whether C++ gives another result each time."""
+    tally, device = exam.tally, exam.backend.device
+    assert tally.first_wrong
+    prober = Prober(exam, *tally.first_wrong)
+    if prober.cpp.is_flat and not any(item.python_line for item in tally.differences):
+        tally.note(Aside.HIDDEN_LAYERS(runtime=prober.cpp.runtime))
+        return
+    for again in prober.again(Probe()).outcomes:
+        is_comparable = again.is_in_step and are_same(prober.python, again.python, device)
+        if is_comparable and again.cpp and not are_same(prober.cpp, again.cpp, device):
+            tally.note(Aside.UNSTEADY())
+
+
+def explain(exam: Examination) -> None:
+    case, tally = exam.case, exam.tally
+    assert case.port
+    is_own_call = any(not item.check for item in tally.differences)
+    if case.port.shrink and is_own_call and tally.harms == {"differ"}:
+        _shrink(exam)
+    if tally.changes and tally.harms == {"differ"}:
+        _prove(exam)
+    is_proven = any(item.diagnosis and item.diagnosis.proven for item in tally.differences)
+    if tally.first_wrong and is_own_call and not is_proven:
+        _look_at_a_wrong_call(exam)
+    if case.project.libtorch and not case.port.built and tally.first_differing:
+        tally.suspects = suspects(
+            case, tally.first_differing, exam.backend.device, tally.differences
+        )

@@ -1,0 +1,63 @@
+"""How a port is checked. A new check is one more line of `_checks`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from parity.core.model.case import Case, Port
+from parity.core.model.policy import Policy
+from parity.engine.examination import Check, Plan
+from parity.ports.checks import varying
+from parity.ports.checks.constants import Constants
+from parity.ports.checks.layers import Layers
+from parity.ports.checks.own_calls import OwnCalls
+from parity.ports.checks.repeating import Aliasing, Opcheck, Repeat, SecondDerivatives, Threads
+from parity.ports.checks.sampling import Distribution
+from parity.ports.checks.varying import Varying
+from parity.ports.explaining import explain
+from parity.ports.locate.locator import Locator
+
+
+def _variations(port: Port, calls: OwnCalls) -> Iterator[Check]:
+    if port.vary is None:
+        yield Varying(calls, "size", varying.sizes_of_an_export)
+        yield Varying(calls, "layout", varying.usual_layouts)
+        return
+    if "layout" in port.vary:
+        yield Varying(calls, "layout", varying.all_layouts, compares_places=True)
+    if "size" in port.vary:
+        yield Varying(calls, "size", varying.all_sizes)
+    if "values" in port.vary:
+        yield Varying(calls, "values", varying.finite_values)
+        yield Varying(calls, "nonfinite", varying.nonfinite_values)
+    if "dtype" in port.vary:
+        yield Varying(calls, "dtype", varying.other_dtypes)
+
+
+def _checks(port: Port, calls: OwnCalls) -> Iterator[Check]:
+    yield Repeat(calls)
+    yield Aliasing(calls)
+    yield Threads(calls)
+    if port.kind == "function":
+        yield SecondDerivatives(calls)
+    if port.built:
+        yield Opcheck(calls)
+    yield from _variations(port, calls)
+
+
+def _plan(case: Case) -> Plan:
+    assert case.port
+    calls, watching = OwnCalls(), (Constants(), Layers(case), Distribution())
+    watchers = [calls.watch, *(check.watch for check in watching)]
+    return Plan([*watching, *_checks(case.port, calls)], watchers)
+
+
+PORTS = Policy(
+    is_hand_written=True,
+    may_keep_state=True,
+    may_be_large=True,
+    poisons_memory=True,
+    plan=_plan,
+    make_locator=Locator,
+    explain=explain,
+)
