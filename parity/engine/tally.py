@@ -103,6 +103,9 @@ class Tally:
         """Those of the faults that are not waived."""
         return {fault.harm for fault in self._faults if fault.check not in self._case.checks.allow}
 
+    def has_fault_of(self, check: Waiver | None) -> bool:
+        return any(fault.check == check for fault in self._faults)
+
     def note(self, *notes: Note) -> None:
         self._notes.update(dict.fromkeys(notes))
 
@@ -269,7 +272,7 @@ class Tally:
         yield from self._refusals()[:_SHOWN_REFUSALS]
 
     def _doubts(self, is_survey: bool) -> list[Note]:
-        if self.harms:  # which have proven enough
+        if self.has_fault_of(None):  # which has proven enough
             return [note for note in self._notes if note.topic is Doubt.STALE_LIBRARY]
         # A survey of an API means to make many calls that both sides refuse.
         if (is_survey and self.evidence.proving) or not self.samples:

@@ -65,6 +65,7 @@ class Evidence:
         self._drawn = 0  # the calls of which only a distribution can prove something
         self.excuses: Counter[Excuse] = Counter()
         self.hidden: dict[str, float] = {}
+        self.are_distributions_compared = False
         self.first_refusal = self._no_backward = ""
         self._values: set[Any] = set()  # distinct ones, up to the second
         self._count = 0
@@ -135,7 +136,7 @@ class Evidence:
         if any(share for _, share in shares):
             sizes = tuple((kind, share) for kind, share in shares if share)
             yield Aside.ROUNDING(count=self.excuses["rounding"], sizes=sizes)
-        if self.excuses["random_draws"] and "distribution" not in self.hidden:
+        if self.excuses["random_draws"] and not self.are_distributions_compared:
             yield Aside.OTHER_DRAWS()
         if self.excuses["uninitialised_memory"]:
             yield Aside.UNINITIALISED()

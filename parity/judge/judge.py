@@ -110,7 +110,7 @@ class Judge:
                 fact = Remark.NORMALIZE_RAISES(error=_problem(error))
                 outcome.findings.add(Mismatch("output", "", fact))
                 return
-        if self._trial.probe and self._trial.probe.sample:
+        if self._trial.probe and not self._trial.probe.is_compared:
             return
         self._magnitudes.add(step, python.output)
         if python.drew and cpp.drew:

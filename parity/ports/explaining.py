@@ -69,7 +69,7 @@ def _look_at_a_wrong_call(exam: Examination) -> None:
     if prober.cpp.is_flat and not any(item.python_line for item in tally.differences):
         tally.note(Aside.HIDDEN_LAYERS(runtime=prober.cpp.runtime))
         return
-    for again in prober.again(Probe()).outcomes:
+    for again in prober.again(Probe(is_compared=False)).outcomes:
         is_comparable = again.is_in_step and are_same(prober.python, again.python, device)
         if is_comparable and again.cpp and not are_same(prober.cpp, again.cpp, device):
             tally.note(Aside.UNSTEADY())

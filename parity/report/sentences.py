@@ -55,7 +55,8 @@ _OMISSIONS: dict[Topic, str] = {
     Omission.STATEFUL_ORIGINAL: "repeating and varying a call on which the original gives other "
     "results each time",
     Omission.ONE_THREAD: "the run on several threads, as OMP_NUM_THREADS is 1",
-    Omission.FEW_LAYOUTS: 'all layouts but one, as the call is large; vary="layout" tries them all',
+    Omission.FEW_LAYOUTS: 'all layouts but one, as the call is large or draws other random '
+    'numbers; vary="layout" tries them all',
     Omission.LATER_FORMS: "repeating and varying calls beyond the first {count} that differ in "
     "their ranks, dtypes or modes",
     Omission.LATER_TENSORS: "varying the tensors of a call one by one, beyond the first {count}",

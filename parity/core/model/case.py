@@ -109,8 +109,8 @@ class Probe:
     is_second_order: bool = False  # its gradients are second derivatives
     repeats_its_seed: bool = False  # in every step, so that equal calls give equal results
     threads: int = 0  # on which C++ runs it, if not on as many as usual
-    # Its number among the runs that sample a distribution. They are not compared one by one.
-    sample: int = 0
+    is_compared: bool = True  # or its results are only looked at
+    sample: int = 0  # its number among the runs that sample a distribution
 
 
 @dataclass(frozen=True)

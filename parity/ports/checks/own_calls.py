@@ -86,7 +86,10 @@ class OwnCalls:
             return probers
         return [*probers, *self._with_effect(exam, [largest])]
 
-    def is_large(self, prober: Prober) -> bool:
+    def is_costly(self, prober: Prober) -> bool:
+        """Whether the call is large, or has to run under many seeds."""
+        if not prober.is_conclusive:
+            return True
         inputs = sum(snapshot.nbytes for snapshot in prober.python.arguments)
         if max(inputs, self._weight_bytes) > _LARGE_BYTES:
             return True

@@ -120,6 +120,7 @@ class Prober:
         assert own.step and own.cpp and exam.case.port
         self.exam, self._port, self._index = exam, exam.case.port, own.index
         self.step, self.python, self.cpp = own.step, own.python, own.cpp
+        self.is_conclusive = own.is_conclusive
         self.call = Call(self.step.args, self.step.kwargs)
         self.trial = replace(trial.from_step(own.index), is_sweep=False, is_repeat=False)
         self.original = OriginalAlone(exam, self.trial_of, self.call, own.python)

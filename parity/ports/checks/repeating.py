@@ -49,8 +49,8 @@ def _is_overwritten(prober: Prober) -> bool:
     fresh = with_fresh_inputs(prober.trial)
     if not fresh:
         return True
-    trial = replace(prober.trial, steps=(prober.step, *fresh.steps), probe=Probe())
-    outcomes = probe(prober.exam, trial, DerivedInput()).outcomes
+    trial = replace(prober.trial, steps=(prober.step, *fresh.steps), probe=Probe(is_compared=False))
+    outcomes = probe(prober.exam, trial).outcomes
     results = [each.cpp.output for each in outcomes if each.cpp and each.cpp.error is None]
     return len(results) < 2 or results[0] != results[1]
 

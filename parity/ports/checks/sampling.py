@@ -30,7 +30,7 @@ from parity.judge.distributions import (
 )
 from parity.ports.vary.work import Work
 
-FEWEST_SEEDS, _USUAL_SEEDS, _MOST_SEEDS = 128, 1024, 4096
+FEWEST_SEEDS, _USUAL_SEEDS, _MOST_SEEDS = 128, 512, 8192
 # In elements that the original computes: all runs together, and those of the fewest seeds.
 _USUAL_WORK, _MOST_WORK = 1 << 25, 1 << 31
 _WORK_OF_A_CONSTRUCTION = 100_000
@@ -141,7 +141,7 @@ def _work_of(exam: Examination, trial: Trial, outcomes: Sequence[Outcome]) -> in
 
 def _sample(exam: Examination, trial: Trial, runs: _Runs, seeds: int) -> Outcome | None:
     """Adds runs up to that many. Returns a step that fails by itself, as one does that crashes."""
-    marks = trial.probe or Probe()
+    marks = replace(trial.probe or Probe(), is_compared=False)
     numbers = range(runs.count + 1, seeds + 1)
     for _, outcomes in exam.judge(replace(trial, probe=replace(marks, sample=n)) for n in numbers):
         exam.backend.renew(False)
@@ -189,7 +189,8 @@ def compare_distributions(
 ) -> list[Samples]:
     """Adds what it finds to those `outcomes` of the trial in which the sides drew other numbers."""
     steps = {outcome.index: outcome for outcome in outcomes if not outcome.is_conclusive}
-    if not steps:
+    # Once the case's own distribution differs, that of every derived call would too.
+    if not steps or exam.tally.has_fault_of("distribution"):
         return []
     trial = replace(trial, steps=trial.steps[: max(steps) + 1], is_sweep=False)
     work = _work_of(exam, trial, list(steps.values()))
@@ -240,6 +241,7 @@ class Distribution:
                 self._drawn[key] = trial.from_step(outcome.index), [replace(outcome, index=0)]
 
     def run(self, exam: Examination) -> None:
+        exam.tally.evidence.are_distributions_compared = True
         if self._has_more:
             exam.tally.note(Omission.LATER_DISTRIBUTIONS(count=_MOST_TRIALS))
         weakest: tuple[float, float, int] | None = None

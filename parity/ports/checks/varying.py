@@ -41,7 +41,7 @@ def _layouts(prober: Prober) -> Iterator[Variation | Note]:
 def usual_layouts(prober: Prober, calls: OwnCalls) -> Iterator[Variation | Note]:
     if not tensors_of(prober.call):
         return
-    if calls.is_large(prober):
+    if calls.is_costly(prober):
         yield Omission.FEW_LAYOUTS()
         yield hardest_layout()
     else:
@@ -201,7 +201,7 @@ class Varying:
         self, prober: Prober, variation: Variation, found: Probed, compares_places: bool
     ) -> None:
         first = start = variation.start or prober.call
-        if self.name not in prober.exam.case.checks.allow and not self.calls.is_large(prober):
+        if self.name not in prober.exam.case.checks.allow and not self.calls.is_costly(prober):
             start, found = smallest(prober, variation, found, compares_places)
         before, after = ([tensor.shape for tensor in tensors_of(call)] for call in (first, start))
         text = variation.text if before == after else f"{variation.text}, and then shrunk"
