@@ -7,6 +7,7 @@
 #include <map>
 
 #include "json.h"
+#include "sha256.h"
 
 namespace parity::replay {
 
@@ -33,12 +34,17 @@ class CaseFile {
     if (const auto format = static_cast<int>(description_.at("format").integer); format != kFormat) {
       throw Fault{text_of("it is in format ", format, ", and this replay reads format ", kFormat)};
     }
+    check_description(ours->text);
     index(header, all.substr(sizeof(length) + length));
   }
 
   const Value& description() const { return description_; }
 
-  std::string_view bytes_of(const Value& name) const { return tensors_.at(name.text); }
+  std::string_view bytes_of(const Value& name) const {
+    const auto found = tensors_.find(name.text);
+    if (found == tensors_.end()) throw Fault{"it is damaged: the tensor " + name.text + " is missing"};
+    return found->second;
+  }
 
   // What JSON cannot say is an object, whose first key tells its kind.
   Value plain(const Value& value) {
@@ -64,6 +70,39 @@ class CaseFile {
 
  private:
   static Fault cut_short() { return {"it is cut short"}; }
+
+  static std::string hash_of(std::string head, std::string_view body) {
+    return sha256(std::move(head), body).substr(0, 20);
+  }
+
+  // The checksum is the last key, and covers the text before it. An older file has none.
+  void check_description(std::string_view text) const {
+    const Value* checksum = description_.find("checksum");
+    if (checksum && checksum->text != hash_of("", text.substr(0, text.rfind(", \"checksum\"")))) {
+      throw Fault{"it is damaged: its description does not match its checksum"};
+    }
+  }
+
+  // The c10::ScalarTypes that a tensor may have had. Complex numbers are stored as pairs of reals.
+  static std::vector<char> dtypes_stored_as(const std::string& stored, bool is_empty) {
+    static const std::map<std::string, std::vector<char>> all = {
+        {"U8", {0}},     {"I8", {1}},      {"I16", {2}},   {"I32", {3}},   {"I64", {4}},
+        {"F16", {5, 8}}, {"F32", {6, 9}},  {"F64", {7, 10}}, {"BOOL", {11}}, {"BF16", {15}},
+        {"U16", {27}},   {"U32", {28}},    {"U64", {29}}};
+    std::vector<char> found;
+    for (const auto& [name, dtypes] : all) {
+      // An empty tensor of any dtype is stored as a float.
+      if (is_empty || name == stored) found.insert(found.end(), dtypes.begin(), dtypes.end());
+    }
+    return found;
+  }
+
+  static void check_tensor(const std::string& name, const std::string& stored, std::string_view bytes) {
+    for (const char dtype : dtypes_stored_as(stored, bytes.empty())) {
+      if (hash_of(std::string(1, dtype), bytes) == name) return;
+    }
+    throw Fault{"it is damaged: the tensor " + name + " does not match its hash"};
+  }
 
   static Value as_bytes(std::string_view bytes) {
     Value result;
@@ -92,7 +131,9 @@ class CaseFile {
       const auto start = static_cast<size_t>(ends.at(0).integer);
       const auto end = static_cast<size_t>(ends.at(1).integer);
       if (start > end || end > data.size()) throw cut_short();
-      tensors_[header.items[at].text] = data.substr(start, end - start);
+      const std::string& name = header.items[at].text;
+      tensors_[name] = data.substr(start, end - start);
+      check_tensor(name, header.items[at + 1].at("dtype").text, tensors_[name]);
     }
   }
 

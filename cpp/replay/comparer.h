@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <iomanip>
 
+#include "budget.h"
 #include "case_file.h"
-#include "numbers.h"
 
 namespace parity::replay {
 
@@ -46,11 +46,44 @@ inline const Value* item_of(const Value& whole, const Value& key) {
   return nullptr;
 }
 
+// As in parity/core/model/devices.py.
+inline bool mixes_devices(std::string_view error) {
+  const auto has = [&](const char* words) { return error.find(words) != error.npos; };
+  return has("on the same device") || has("Expected a generator on") || has("' device type for generator");
+}
+
 class Comparer {
  public:
   explicit Comparer(CaseFile& file) : file_(file) {}
 
   std::vector<std::string> differences;
+
+  // `seen` is C++'s observation of a recorded step.
+  void check_step(const Value& step, const Value& seen) {
+    check_refusal(step, seen, "error");
+    if (const Value* overruns = seen.find("overruns")) {
+      for (const Value& overrun : overruns->items) add(overrun.items.at(0).text, "C++ writes outside this buffer");
+    }
+    if (step.has("error") || seen.has("error")) return;
+    check_refusal(step, seen, "backward_error");
+    for (const Value& expectation : step.at("expect").items) {
+      // A wrong output makes every gradient wrong.
+      if (!expectation.has("is_gradient") || differences.empty()) check(expectation, seen);
+    }
+  }
+
+ private:
+  void check_refusal(const Value& step, const Value& seen, std::string_view key) {
+    const Value *python = step.find(key), *cpp = seen.find(key);
+    const auto first_line = [](const Value* error) { return error->text.substr(0, error->text.find('\n')); };
+    if (!python != !cpp) {
+      add("refusal", "only ", python ? "Python" : "C++", " raises: ", first_line(python ? python : cpp));
+    } else if (cpp && key == "error" && file_.description().at("settings").has("folder")) {
+      // A port that raises for the wrong reason shares no refusal. Only a port has a folder.
+      if (mixes_devices(cpp->text)) add("refusal", "C++ raises: ", first_line(cpp));
+      if (mixes_devices(python->text)) add("refusal", "Python raises: ", first_line(python));
+    }
+  }
 
   void check(const Value& expectation, const Value& observation) {
     static const Value nothing;
@@ -73,7 +106,6 @@ class Comparer {
     compare(name, expected, cpp);
   }
 
- private:
   void add(const std::string& name, const auto&... parts) {
     differences.push_back(text_of(name, ": ", parts...));
   }
@@ -96,18 +128,30 @@ class Comparer {
     if (are_equal(python, cpp)) return;
     std::string size;
     if (kind == "number" && cpp.is(Value::Kind::Float)) {
-      const auto budgets = error_between(python.real, cpp.real) / file_.plain(expected.at("budget")).real;
+      const long double budgets = budgets_of_a_number(expected, python.real, cpp.real);
       if (budgets <= 1) return;
       size = text_of(" (", std::setprecision(3), budgets, " budgets)");
     }
     add(name, "Python ", shown(python), ", C++ ", shown(cpp), size);
   }
 
+  long double budgets_of_a_number(const Value& expected, double python, double cpp) {
+    const long double error = error_between(python, cpp), budget = file_.plain(expected.at("budget")).real;
+    // An older file has infinity in the place of an unstable number's budget.
+    const bool is_unmeasured = std::isinf(budget);
+    if (std::isinf(error)) return is_unmeasured || expected.has("is_unstable") ? 0 : INFINITY;
+    return error / (is_unmeasured ? std::abs(python) : budget);
+  }
+
   // A buffer that stands for a number, or for a list of them.
   static Value unpacked(const Value& expected, const Value& buffer) {
-    const Numbers numbers(elements_of(buffer.tensor));
+    const Elements elements = elements_of(buffer.tensor);
+    const Numbers numbers(elements);
     Value list = Value::list();
-    for (size_t at = 0; at < numbers.size(); ++at) list.append(Value::of_float(numbers[at].real()));
+    for (size_t at = 0; at < numbers.size(); ++at) {
+      const long double number = numbers[at].real();
+      list.append(is_floating(elements.dtype) ? Value::of_float(number) : Value::of_int(number));
+    }
     return numbers.size() == 1 && !expected.is(Value::Kind::List) ? list.items[0] : list;
   }
 
@@ -141,41 +185,51 @@ class Comparer {
   void compare_tensor(const std::string& name, const Value& expected, const Value& cpp) {
     const Elements python = stored(expected);
     const Numbers ours(python);
-    const bool is_list = cpp.is(Value::Kind::List) && std::ranges::all_of(cpp.items, is_number);
-    const bool is_shapeless = is_buffer_ || cpp.is_block || expected.has("is_list");
+    const bool is_list = expected.has("is_list");
     if (cpp.is(Value::Kind::Tensor)) {
       const Elements elements = elements_of(cpp.tensor);
-      const Numbers theirs(elements);
-      if (is_shapeless ? theirs.size() == ours.size() : form_of(elements) == form_of(python)) {
+      // A buffer has no shape of its own, and a long sequence of numbers no dtype either.
+      const Numbers theirs(elements, cpp.is_block && is_floating(elements.dtype) ? python.dtype : Dtype::Any);
+      const bool is_shapeless = cpp.is_block || (is_buffer_ && (is_list || elements.dtype == python.dtype));
+      if (is_list && is_buffer_ && !is_floating(elements.dtype)) return compare(name, expected, unpacked(Value::list(), cpp));
+      if (is_shapeless ? theirs.size() == ours.size() : !is_list && form_of(elements) == form_of(python)) {
         return compare_numbers(name, expected, ours, theirs);
       }
-    } else if (is_list && is_shapeless && cpp.items.size() == ours.size()) {
+    } else if (cpp.is(Value::Kind::List) && (is_list || is_buffer_) && cpp.items.size() == ours.size() &&
+               std::ranges::all_of(cpp.items, is_number)) {
+      for (size_t at = 0; at < ours.size(); ++at) {
+        // Rounding excuses no integer.
+        if (!cpp.items[at].is(Value::Kind::Float) && ours[at] != number_in(cpp.items[at])) {
+          return add(text_of(name, "[", at, "]"), "Python ", shown(ours[at]), ", C++ ", shown(cpp.items[at]));
+        }
+      }
       return compare_numbers(name, expected, ours, Numbers(cpp));
     }
-    add(name, "Python ", form_of(python), ", C++ ", shown(cpp));
+    add(name, "Python ", is_list ? text_of("a list of ", ours.size()) : form_of(python), ", C++ ", shown(cpp));
   }
 
-  // The rule of parity/judge/budget.py: a limit on the worst error, and one on their spread.
+  Allowance allowance_of(const Value& expected) {
+    Allowance allowance;
+    if (!expected.has("noise")) return allowance;
+    const auto count_in = [](const Value& number) { return static_cast<size_t>(number.integer); };
+    allowance.noise.emplace(stored(expected, "noise", "noise_dtype"));
+    allowance.worst = number_in(expected.at("worst"));
+    if (const Value* moved = expected.find("moved")) allowance.moved = count_in(*moved);
+    if (const Value* flags = expected.find("moves")) allowance.moves = {file_.bytes_of(*flags)};
+    if (const Value* flags = expected.find("unstable")) allowance.unstable = {file_.bytes_of(*flags)};
+    if (const Value* part = expected.find("part")) allowance.part = count_in(*part);
+    if (const Value* pooling = expected.find("pooling")) {
+      allowance.pooling = {count_in(pooling->at("width")), pooling->at("reach").to_float(),
+                           pooling->at("floor").to_float()};
+    }
+    return allowance;
+  }
+
   void compare_numbers(const std::string& name, const Value& expected, const Numbers& python,
                        const Numbers& cpp) {
     if (python.has_the_bytes_of(cpp)) return;
     const bool is_exact = !expected.has("noise");
-    const Numbers noise = is_exact ? Numbers(Value::list()) : Numbers(stored(expected, "noise", "noise_dtype"));
-    const long double limit = is_exact ? 1 : number_in(expected.at("worst"));
-    long double squares = 0, worst = 0, largest = -1;
-    size_t unequal = 0, beyond = 0, place = 0;
-    for (size_t index = 0; index < python.size(); ++index) {
-      const long double error = error_between(python[index], cpp[index]);
-      if (!error || (!is_exact && std::isinf(noise[index].real()))) continue;
-      const long double units = is_exact ? INFINITY : error / noise[index].real();
-      ++unequal, beyond += units > limit, squares += units * units;
-      if (std::pair(units, error) > std::pair(worst, largest)) worst = units, largest = error, place = index;
-    }
-    long double budgets = worst / limit;
-    if (unequal && expected.has("moved")) {
-      const long double count = std::max<long double>(unequal, number_in(expected.at("moved")));
-      budgets = std::max(budgets, std::sqrt(squares / count) / (2 + 2.5L / std::sqrt(count)));
-    }
+    const auto [budgets, unequal, beyond, place] = usage_of(python, cpp, allowance_of(expected));
     if (budgets <= 1) return;
     std::string indices;
     const auto& sizes = expected.at("sizes").items;

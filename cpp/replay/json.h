@@ -3,7 +3,9 @@
 
 #include <parity/value.h>
 
+#include <cerrno>
 #include <cstdlib>
+#include <iomanip>
 
 namespace parity::replay {
 
@@ -75,8 +77,14 @@ class Json {
     if (text.find_first_of(".eE") != text.npos) {
       return Value::of_float(std::strtod(text.c_str(), nullptr));
     }
-    if (text[0] == '-') return Value::of_int(std::strtoll(text.c_str(), nullptr, 10));
-    return Value::of_int(std::strtoull(text.c_str(), nullptr, 10));
+    errno = 0;
+    const Value whole = text[0] == '-' ? Value::of_int(std::strtoll(text.c_str(), nullptr, 10))
+                                       : Value::of_int(std::strtoull(text.c_str(), nullptr, 10));
+    if (errno != ERANGE) return whole;
+    // Python's integers have no bound. Beyond 64 bits, only a double could equal one.
+    const double nearest = std::strtod(text.c_str(), nullptr);
+    const bool is_exact = text_of(std::fixed, std::setprecision(0), nearest) == text;
+    return is_exact ? Value::of_float(nearest) : Value::of_string(text);
   }
 
   std::string_view rest_;

@@ -57,14 +57,6 @@ Value request_of(CaseFile& file, const Value& step, const std::string& device) {
   return request;
 }
 
-void judge_refusal(const Value& step, const Value& seen, const char* key, Comparer& comparer) {
-  const Value *python = step.find(key), *cpp = seen.find(key);
-  if (!python == !cpp) return;
-  const std::string& message = (python ? python : cpp)->text;
-  comparer.differences.push_back(text_of("refusal: only ", python ? "Python" : "C++", " raises: ",
-                                         message.substr(0, message.find('\n'))));
-}
-
 std::vector<std::string> differences_in(CaseFile& file, const Value& step, Value request) {
   const Ongoing ongoing(request.items[0]);
   Value seen;
@@ -76,18 +68,7 @@ std::vector<std::string> differences_in(CaseFile& file, const Value& step, Value
   }
   if (!step.has("expect")) return {};
   Comparer comparer(file);
-  judge_refusal(step, seen, "error", comparer);
-  if (step.has("error") || seen.has("error")) return comparer.differences;
-  judge_refusal(step, seen, "backward_error", comparer);
-  if (const Value* overruns = seen.find("overruns")) {
-    for (const Value& overrun : overruns->items) {
-      comparer.differences.push_back(overrun.items.at(0).text + ": C++ writes outside this buffer");
-    }
-  }
-  for (const Value& expectation : step.at("expect").items) {
-    // A wrong output makes every gradient wrong.
-    if (!expectation.has("is_gradient") || comparer.differences.empty()) comparer.check(expectation, seen);
-  }
+  comparer.check_step(step, seen);
   return comparer.differences;
 }
 
@@ -138,7 +119,7 @@ int replay(CaseFile& file, const std::string& device) {
 extern "C" int __wrap_main(int count, char** words) {
   using namespace parity::replay;
   if (count < 2) return std::cerr << "usage: " << words[0] << " FILE [DEVICE]\n", kUnusable;
-  const char* remedy = ". Restore it, or record the whole folder again.";
+  const char* remedy = ". Restore it, or record its case again.";
   try {
     CaseFile file(words[1]);
     remedy = "";

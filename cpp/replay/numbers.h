@@ -3,6 +3,7 @@
 
 #include <parity/value.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <complex>
@@ -64,10 +65,24 @@ inline const Format& format_of(Dtype dtype) {
   return found->second;
 }
 
+inline bool is_floating(Dtype dtype) {
+  return dtype == Dtype::Float16 || dtype == Dtype::BFloat16 || dtype == Dtype::Float32 || dtype == Dtype::Float64;
+}
+
+// The nearest value of a dtype of 16 or 32 bits. Any other leaves it as it is.
+inline long double rounded_to(Dtype dtype, long double value) {
+  if (!is_floating(dtype) || dtype == Dtype::Float64 || !value || !std::isfinite(value)) return value;
+  const int fraction_bits = dtype == Dtype::Float32 ? 23 : dtype == Dtype::Float16 ? 10 : 7;
+  const int top_exponent = dtype == Dtype::Float16 ? 15 : 127;
+  const long double step = std::ldexp(1.0L, std::max(std::ilogb(value), 1 - top_exponent) - fraction_bits);
+  const long double nearest = std::nearbyint(value / step) * step;
+  return nearest && std::ilogb(nearest) > top_exponent ? nearest * INFINITY : nearest;
+}
+
 class Numbers {
  public:
-  explicit Numbers(Elements elements)
-      : elements_(std::move(elements)), format_(&format_of(elements_.dtype)) {}
+  explicit Numbers(Elements elements, Dtype precision = Dtype::Any)
+      : elements_(std::move(elements)), format_(&format_of(elements_.dtype)), precision_(precision) {}
   // A single number counts as a list of one.
   explicit Numbers(const Value& list) : list_(is_number(list) ? std::vector{list} : list.items) {}
 
@@ -78,7 +93,8 @@ class Numbers {
   Number operator[](size_t index) const {
     if (!format_) return number_in(list_[index]);
     const char* at = elements_.bytes.data() + index * format_->bytes * format_->parts;
-    return {format_->load(at), format_->parts == 2 ? format_->load(at + format_->bytes) : 0};
+    if (format_->parts == 2) return {format_->load(at), format_->load(at + format_->bytes)};
+    return precision_ == Dtype::Any ? format_->load(at) : rounded_to(precision_, format_->load(at));
   }
 
   bool has_the_bytes_of(const Numbers& other) const {
@@ -88,6 +104,7 @@ class Numbers {
  private:
   Elements elements_{};
   const Format* format_ = nullptr;
+  Dtype precision_ = Dtype::Any;  // to which each element is rounded
   std::vector<Value> list_;
 };
 

@@ -115,14 +115,30 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class Pooling:
+    """What a replay needs for `_pooled`, which depends on the elements that differ."""
+
+    width: int
+    reach: float
+    floor: float  # the least noise of all
+
+
+@dataclass(frozen=True)
 class Allowance:
+    """How far a value may lie from Python's, for a port that has not run yet."""
+
     noise: Array  # of each element
     worst: float  # the limit on any one error, in units of its noise
-    moved: int | None = None  # the elements over which their root mean square is limited too
+    # The elements that rounding moves. Over them and those that differ, the root mean square of
+    # the errors is limited too. It is None for the user's own tolerances, which have no such limit.
+    moves: Array | None = None
+    unstable: Array | None = None  # the elements that are finite in some runs only
+    pooling: Pooling | None = None  # if the noise has yet to be pooled
+    part: int | None = None  # the elements that are judged together, if not all
 
     @property
     def of_a_number(self) -> float:
-        limit = min(self.worst, _overall_limit(1)) if self.moved else self.worst
+        limit = self.worst if self.moves is None else min(self.worst, _overall_limit(1))
         return float(self.noise[0]) * limit
 
 
@@ -220,16 +236,42 @@ class Budget:
                 errors[is_unstable & (errors == np.inf)] = 0
             yield ours, theirs, errors / noise, np.where(is_live, noise, 0)
 
+    def _before_pooling(self, number: int, ours: Array) -> tuple[Array, Pooling]:
+        """Returns what `_noise` starts from for a final value that is no gradient."""
+        info, itemsize = torch.finfo(self.precision), self.precision.itemsize
+        is_steady = self.runs > 0 and itemsize == 2
+        is_seen = isinstance(self._python, Snapshot) and (self.is_moved or is_steady)
+        seen, unseen = _LEAST_NOISE[itemsize]
+        sizes = np.where(np.isfinite(abs(ours)), abs(ours), 0)
+        noise = np.maximum(
+            (seen if is_seen else unseen) * info.eps * sizes, self._typical * info.eps
+        )
+        if self._farthest:
+            noise = np.maximum(noise, self._farthest[number] / (0.8 + 0.46 * math.log(self.runs)))
+        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
+        return noise, Pooling(self._shape[-1], reach, info.tiny * info.eps)
+
     @np.errstate(all="ignore")
     def allowance(self) -> Allowance:
-        """For a port that has not run yet."""
-        parts, moved = [], 0
+        """Returns the rule of `usage` as data, for a replay. No more runs may come."""
+        noises, moves, unstable, pooling = [], [], [], None
         for number, ours in enumerate(_parts(self._python)):
-            noise, is_live = self._noise(number, ours, not self.is_moved)
+            noise, is_moved = self._noise(number, ours, False)
+            if not self._is_gradient and math.prod(self._shape) > 1:
+                noise, pooling = self._before_pooling(number, ours)
             is_unstable = self._unstable[number] if self._unstable else None
-            parts.append(noise if is_unstable is None else np.where(is_unstable, np.inf, noise))
-            moved += int(np.count_nonzero(is_live))
-        return Allowance(np.concatenate(parts), self._limit, moved)
+            noises.append(noise)
+            moves.append(is_moved)
+            unstable.append(np.zeros(len(ours), bool) if is_unstable is None else is_unstable)
+        return Allowance(
+            # A replay takes infinite noise for the mark of an unstable element in an older file.
+            np.nan_to_num(np.concatenate(noises)),
+            self._limit,
+            np.concatenate(moves),
+            np.concatenate(unstable),
+            pooling,
+            len(noises[0]) if len(noises) > 1 else None,
+        )
 
     @np.errstate(all="ignore")
     def usage(self) -> Usage:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,8 +20,26 @@ Expectation = dict[str, Any]
 _STATE = ("parameters", "buffers")
 
 
+def expected_value(file: CaseFile, outcome: Outcome, allowances: Allowances, path: Path) -> Any:
+    """Describes Python's value at `path`, with the allowance of each floating-point part."""
+    value, allowance = outcome.python.at(path), allowances.get((outcome.index, path))
+    if isinstance(value, Snapshot) or (allowance and isinstance(value, list)):
+        return file.tensor(value, allowance)
+    if allowance:
+        return file.number(value, allowance)
+    inner = partial(expected_value, file, outcome, allowances)
+    if isinstance(value, list):
+        return [inner((*path, index)) for index in range(len(value))]
+    if isinstance(value, dict):
+        return {"map": [part for key in value for part in (file.plain(key), inner((*path, key)))]}
+    return file.plain(value)
+
+
 class Expectations:
-    """`answer` is C++'s as it came. It is empty if C++ crashed."""
+    """Lists what a replay is to find in one step.
+
+    `answer` is C++'s observation as it came. It is empty if C++ crashed.
+    """
 
     def __init__(
         self,
@@ -35,18 +54,7 @@ class Expectations:
         self.left_out: list[str] = []
 
     def _value(self, path: Path) -> Any:
-        value, file = self._outcome.python.at(path), self._file
-        allowance = self._allowances.get((self._outcome.index, path))
-        if isinstance(value, Snapshot) or (allowance and isinstance(value, list)):
-            return file.tensor(value, allowance)
-        if allowance:
-            return file.number(value, allowance)
-        if isinstance(value, list):
-            return [self._value((*path, index)) for index in range(len(value))]
-        if isinstance(value, dict):
-            pairs = ((file.plain(key), self._value((*path, key))) for key in value)
-            return {"map": [part for pair in pairs for part in pair]}
-        return file.plain(value)
+        return expected_value(self._file, self._outcome, self._allowances, path)
 
     def _expect(self, name: str, path: Path, at: Path = (), **marks: bool) -> Expectation:
         return {"name": name, "at": at or path, "value": self._value(path), **marks}
@@ -57,7 +65,7 @@ class Expectations:
         outputs = cpp.output_parameters if cpp else ()
         for number, at in enumerate(outputs):
             path = ("output",) if len(outputs) == 1 else ("output", number)
-            name = "output" + f"[{number}]" * (len(outputs) > 1)
+            name = "output" if len(outputs) == 1 else f"output[{number}]"
             yield self._expect(name, path, self._source_of(at), is_buffer=True)
         if not outputs:
             yield self._expect("output", ("output",))
@@ -68,15 +76,16 @@ class Expectations:
                 yield self._expect(f"{name} after the call", path, at)
 
     def _source_of(self, path: Path) -> Path:
-        """Empty for an argument that C++ cannot change. To C++, a numpy array is a tensor."""
+        """Finds an argument in C++'s answer. The path is empty if C++ cannot change it."""
         if path[0] == "arguments" or path[1] in self._answer.written:
             return path
         assert self._outcome.step
+        # To C++, a numpy array is a tensor.
         given = self._outcome.step.cpp_values["arguments"][path[1]]
         return ("arguments", self._arguments.index(given)) if torch.is_tensor(given) else ()
 
     def _state(self, cpp_names: Mapping[str, str]) -> Iterator[Expectation]:
-        """Of a port, each side reports only what has changed."""
+        """Expects the weights after the step. The sides of a port report only changed ones."""
         python, answer, paired = self._outcome.python, self._answer, set(cpp_names.values())
         maps: dict[str, dict[str, Any]] = {
             group: {name: ANYTHING for name in getattr(answer, group) if name not in paired}
@@ -87,7 +96,9 @@ class Expectations:
                 theirs = cpp_names.get(name, name)
                 own = next((each for each in _STATE if theirs in getattr(answer, each)), group)
                 maps[own][theirs] = self._value((group, name))
-        for group, items in maps.items() if cpp_names or any(maps.values()) else ():
+        if not (cpp_names or any(maps.values())):
+            return
+        for group, items in maps.items():
             value = {"map": [part for pair in items.items() for part in pair]}
             yield {"name": group, "at": [group], "value": value}
 

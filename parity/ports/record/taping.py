@@ -34,7 +34,7 @@ class TapingSide(CppSide):
         self.arguments: dict[int, Arguments] = {}
 
     def _request(self, arguments: Arguments, seed: int = 0, **settings: Any) -> bytes:
-        # Or memory that was never written would hold one thing here and zeros in a replay.
+        # Poisoned memory that was never written holds the same bytes here and in a replay.
         request, file = super()._request(arguments, seed, is_poisoned=True, **settings), self._file
         head, values, weights = decode_request(request)
         is_construction = arguments.step is self._trial.construction
