@@ -52,7 +52,12 @@ def test_recording_again_gives_the_same_bytes_under_xdist_too(plain, buffers):
     folder = plain.root / "buffers"
     before = contents(folder / "recorded")
     (folder / "recorded" / "cases" / "notes.txt").write_bytes(b"mine")
-    plain.run(folder, "--parity-record=recorded", "-n2")
+    # This run has to remove the case, which it learns of only from its workers.
+    index = json.loads(before["recording.json"])
+    cases = index["suites"][0]["cases"]
+    cases.append(cases[0] | {"name": "deleted"})
+    (folder / "recorded" / "recording.json").write_text(json.dumps(index))
+    assert "deleted: removed" in plain.run(folder, "--parity-record=recorded", "-n2").output
     after = contents(folder / "recorded")
     # By luck, this port's own call may agree, and the call that shows its fault is then added.
     [unsteady] = (name for name in before if "wrong_unset" in name)
@@ -70,12 +75,18 @@ def test_a_case_is_a_safetensors_file(moved):
         assert opened.get_tensor(expected["tensor"]).dtype == torch.float32
 
 
+def zeroed(data):
+    start = 8 + struct.unpack_from("<Q", data)[0]
+    return data[:start].ljust(len(data), b"\0")
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda data: data[:-1], "it is cut short"),
         (lambda data: data[:100], "it is cut short"),
         (lambda data: b"", "it is cut short"),
+        (zeroed, "it is damaged: the tensor"),
         (lambda data: struct.pack("<Q", 2) + b"{}", "it is not a recording"),
         (
             lambda data: data.replace(b'format\\": 1', b'format\\": 2'),

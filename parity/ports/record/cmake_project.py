@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 from parity.build.codegen.template import fill
@@ -22,10 +22,15 @@ from parity.build.codegen.unit import (
 )
 from parity.core.model.case import Entry, Project
 from parity.core.system.libraries import file_of, link_arguments
+from parity.ports.record.index import Kind, Program, Suffix, Suite
 
 _TEMPLATE = Path(__file__).with_name("templates") / "CMakeLists.txt"
 _HERE = "${CMAKE_CURRENT_SOURCE_DIR}"
 _PARTS = {"libtorch": ("core", "src", "replay"), "plain": ("core", "plain", "replay")}
+_LANGUAGES = {".cpp": "CXX", ".c": "C", ".cu": "CUDA"}
+_ANY_SUITE = Path("suites", "suite")  # all lie equally deep
+_OPENING, _CLOSING = "namespace parity_cases {\n", "}  // namespace parity_cases\n"
+_LINK_TARGET = "parity_link_target"
 
 # Where a file of the user's is found: from the recording's folder, or else as an absolute path.
 Place = Callable[[Path], Path]
@@ -33,8 +38,10 @@ Place = Callable[[Path], Path]
 
 @dataclass(frozen=True)
 class Recorded:
-    name: str  # of its test
-    file: str  # in cases/
+    """A case as a worker leaves it, with the paths of this machine."""
+
+    name: str  # the node id of its module, `::`, and its own name
+    file: str  # in the staging folder
     project: Project
     entries: tuple[Entry, ...]
     folder: Path | None  # in which it runs
@@ -50,77 +57,97 @@ def _path(path: Path) -> str:
     return _quoted(path) if path.is_absolute() else f'"{_HERE}/{_quoted(path)[1:]}'
 
 
-def _kind(project: Project) -> str:
-    return "libtorch" if project.libtorch else "plain"
+def _inclusion(file: Path, place: Place) -> str:
+    path = place(file)
+    return f'#include "{path if path.is_absolute() else os.path.relpath(path, _ANY_SUITE)}"'
 
 
-class _Suite:
-    def __init__(self, number: int, cases: Sequence[Recorded], place: Place) -> None:
-        self._name, self._cases, self._place = f"suite_{number}", cases, place
-        whole = cases[0].project
-        self._target, self._project = whole.target, whole.target.declared if whole.target else whole
-        self._folder = Path("suites", self._name)
-        self.files: dict[Path, str] = {}
-        self._write_sources()
+def _suffix(file: Path, project: Project) -> Suffix:
+    if file in project.cuda_files:
+        return ".cu"
+    return ".c" if is_c(file, project) else ".cpp"
 
-    def _inclusion(self, file: Path) -> str:
-        path = self._place(file)
-        return f'#include "{path if path.is_absolute() else os.path.relpath(path, self._folder)}"'
 
-    def _write_sources(self) -> None:
-        project = self._project
-        entries = {entry.symbol: entry for case in self._cases for entry in case.entries}
-        text = render_unit(project, entries.values()).text
-        for file in included_files(project):
-            text = text.replace(f'#include "{file}"', self._inclusion(file))
-        self.files[self._folder / "cases.cpp"] = text
-        self.files[self._folder / "table.cpp"] = render_table(list(entries))
-        for number, file in enumerate([*separate_sources(project), *project.cuda_files], 1):
-            suffix = "cu" if file in project.cuda_files else "c" if is_c(file, project) else "cpp"
-            self.files[self._folder / f"source_{number}.{suffix}"] = f"{self._inclusion(file)}\n"
+def _commands(project: Project, place: Place) -> Iterator[tuple[str, str]]:
+    named = [file_of(name, project.cflags) for name in project.libraries if isinstance(name, str)]
+    options = [_quoted(f"SHELL:{shlex.join(project.cflags)}")] if project.cflags else []
+    commands = {
+        "target_include_directories": [_path(place(path)) for path in project.include_dirs],
+        "target_link_options": options,
+        "target_link_directories": [_path(place(file.parent)) for file in named if file],
+        "target_link_libraries": [
+            _path(place(item)) if isinstance(item, Path) else _quoted(item)
+            for item in link_arguments(project.libraries, project.cflags)
+        ],
+    }
+    for command, items in commands.items():
+        if items:
+            yield command, " ".join(items)
 
-    def _flags(self) -> Iterator[str]:
-        project, flags = self._project, self._project.cflags
-        by_suffix = {
-            ".c": flags_of_c(project),
-            ".cpp": flags_of_cpp(project),
-            ".cu": ["--forward-unknown-to-host-compiler", *flags, *project.cuda_cflags],
-        }
-        for suffix, own in by_suffix.items():
-            if own and (files := [str(file) for file in self.files if file.suffix == suffix]):
-                setting = f"PROPERTIES COMPILE_FLAGS {_quoted(shlex.join(own))}"
-                yield f"set_source_files_properties({' '.join(files)} {setting})"
 
-    def _settings(self) -> Iterator[str]:
-        project, place = self._project, self._place
-        linked = link_arguments(project.libraries, project.cflags)
-        named = (
-            file_of(name, project.cflags) for name in project.libraries if isinstance(name, str)
-        )
-        commands = {
-            "target_include_directories": [_path(place(path)) for path in project.include_dirs],
-            "target_link_options": [_quoted(f"SHELL:{shlex.join(project.cflags)}")]
-            * bool(project.cflags),
-            "target_link_directories": [_path(place(file.parent)) for file in named if file],
-            "target_link_libraries": [
-                _path(place(item)) if isinstance(item, Path) else _quoted(item) for item in linked
-            ],
-        }
-        for command, items in commands.items():
-            if items:
-                yield f"{command}(${{parity_prefix}}_{self._name} PRIVATE {' '.join(items)})"
-        if target := self._target:
-            folder = _path(place(target.source_folder))
-            yield f"parity_link_target({self._name} {_quoted(target.name)} {folder})"
+def program_of(whole: Project, place: Place) -> Program:
+    """Spells out how a project is built, in terms that hold on another machine."""
+    target = whole.target
+    project = target.declared if target else whole
+    preamble = render_unit(project, []).text.rpartition(_OPENING)[0]
+    for file in included_files(project):
+        preamble = preamble.replace(f'#include "{file}"', _inclusion(file, place))
+    sources = tuple(
+        (_suffix(file, project), f"{_inclusion(file, place)}\n")
+        for file in (*separate_sources(project), *project.cuda_files)
+    )
+    by_suffix: dict[Suffix, list[str]] = {
+        ".c": flags_of_c(project),
+        ".cpp": flags_of_cpp(project),
+        ".cu": ["--forward-unknown-to-host-compiler", *project.cflags, *project.cuda_cflags],
+    }
+    suffixes = {".cpp", *(suffix for suffix, _ in sources)}
+    flags = tuple(
+        (suffix, _quoted(shlex.join(own)))
+        for suffix, own in by_suffix.items()
+        if own and suffix in suffixes
+    )
+    commands = list(_commands(project, place))
+    if target:
+        folder = _path(place(target.source_folder))
+        commands.append((_LINK_TARGET, f"{_quoted(target.name)} {folder}"))
+    kind: Kind = "libtorch" if project.libtorch else "plain"
+    return Program(kind, preamble, sources, flags, tuple(commands))
 
-    def lines(self) -> Iterator[str]:
-        yield ""
-        yield f"parity_suite({self._name} {_kind(self._project)} {' '.join(map(str, self.files))})"
-        yield from self._flags()
-        yield from self._settings()
-        for case in self._cases:
-            folder = _path(self._place(case.folder) if case.folder else Path())
-            yield f"parity_case({self._name} {_quoted(case.name)} cases/{case.file} {folder})"
+
+def _sources(name: str, suite: Suite) -> dict[Path, str]:
+    folder = Path("suites", name)
+    entries = {entry.symbol: entry for case in suite.cases for entry in case.entries}
+    headers = sorted({header for entry in entries.values() for header in entry.includes})
+    parts = [
+        suite.program.preamble,
+        *(f"#include <{header}>\n" for header in headers),
+        _OPENING,
+        *(f"{entry.code}\n" for entry in entries.values()),
+        _CLOSING,
+    ]
+    files = {
+        folder / "cases.cpp": "".join(parts),
+        folder / "table.cpp": render_table(list(entries)),
+    }
+    for number, (suffix, text) in enumerate(suite.program.sources, 1):
+        files[folder / f"source_{number}{suffix}"] = text
+    return files
+
+
+def _lines(name: str, suite: Suite, files: Collection[Path], names: Counter[str]) -> Iterator[str]:
+    """Yields a suite's part of CMakeLists.txt. `names` counts the cases of each name."""
+    yield ""
+    yield f"parity_suite({name} {suite.program.kind} {' '.join(map(str, files))})"
+    for suffix, flags in suite.program.flags:
+        own = " ".join(str(file) for file in files if file.suffix == suffix)
+        yield f"set_source_files_properties({own} PROPERTIES COMPILE_FLAGS {flags})"
+    for command, arguments in suite.program.commands:
+        target = name if command == _LINK_TARGET else f"${{parity_prefix}}_{name} PRIVATE"
+        yield f"{command}({target} {arguments})"
+    for case in suite.cases:
+        test = case.name if names[case.name] == 1 else f"{case.module or case.file}::{case.name}"
+        yield f"parity_case({name} {_quoted(test)} cases/{case.file} {_path(Path(case.folder))})"
 
 
 def _runtime(root: Path, kinds: Iterable[str]) -> Iterator[tuple[Path, str]]:
@@ -135,17 +162,21 @@ def _runtime(root: Path, kinds: Iterable[str]) -> Iterator[tuple[Path, str]]:
         yield "runtime" / file.relative_to(root), file.read_text("utf-8")
 
 
-def project_files(cases: Sequence[Recorded], place: Place, runtime: Path) -> dict[Path, str]:
-    projects = list(dict.fromkeys(case.project for case in cases))
-    ordered = sorted(cases, key=lambda case: projects.index(case.project))
-    groups = (list(own) for _, own in groupby(ordered, lambda case: case.project))
-    suites = [_Suite(number, own, place) for number, own in enumerate(groups, 1)]
-    files = {path: text for suite in suites for path, text in suite.files.items()}
+def project_files(suites: Sequence[Suite], runtime: Path) -> dict[Path, str]:
+    """Returns the text of each file that builds the suites, by its path in the recording."""
+    names = Counter(case.name for suite in suites for case in suite.cases)
+    files: dict[Path, str] = {}
+    lines: list[str] = []
+    for number, suite in enumerate(suites, 1):
+        own = _sources(f"suite_{number}", suite)
+        lines += _lines(f"suite_{number}", suite, own, names)
+        files |= own
     suffixes = {path.suffix for path in files}
+    kinds = sorted({suite.program.kind for suite in suites})
     files[Path("CMakeLists.txt")] = fill(
         _TEMPLATE,
-        languages="CXX" + " C" * (".c" in suffixes) + " CUDA" * (".cu" in suffixes),
-        needs_torch="TRUE" if any(project.libtorch for project in projects) else "FALSE",
-        suites=[line for suite in suites for line in suite.lines()],
+        languages=" ".join(name for suffix, name in _LANGUAGES.items() if suffix in suffixes),
+        needs_torch="TRUE" if "libtorch" in kinds else "FALSE",
+        suites=lines,
     )
-    return files | dict(_runtime(runtime, sorted(set(map(_kind, projects)))))
+    return files | dict(_runtime(runtime, kinds))

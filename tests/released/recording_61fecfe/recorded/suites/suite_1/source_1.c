@@ -1,0 +1,1 @@
+#include "../../../times.c"
