@@ -63,7 +63,7 @@ def read_index(path: Path) -> list[Suite]:
     try:
         stored = msgspec.convert(json.loads(read_text(path)), dict[str, object])
         if stored.get("format") != _FORMAT:
-            reason = f"it is in format {stored.get('format')}, and this release reads {_FORMAT}"
+            reason = f"it is in format {stored.get('format')!r}, and this release reads {_FORMAT}"
             raise unreadable(path, reason)
         return msgspec.convert(stored.get("suites"), list[Suite])
     except (ValueError, msgspec.ValidationError) as error:

@@ -15,7 +15,7 @@ from parity.ports.record.index import Listed, Program, Suite, unreadable
 _QUOTED = r'"((?:\\.|[^"\\])*)"'
 _SUITE = re.compile(r"^parity_suite\((suite_\d+) (libtorch|plain) (.*)\)", re.MULTILINE)
 _ENTRY = re.compile(r"^// .*\nPARITY_ENTRY\((\w+)\)", re.MULTILINE)
-_OPENING, _CLOSING = "namespace parity_cases {\n", "}  // namespace parity_cases"
+_OPENING, _CLOSING = "namespace parity_cases {", "}  // namespace parity_cases"
 
 
 def _text(path: Path) -> str:
