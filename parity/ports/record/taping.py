@@ -35,7 +35,8 @@ class TapingSide(CppSide):
 
     def _request(self, arguments: Arguments, seed: int = 0, **settings: Any) -> bytes:
         # Poisoned memory that was never written holds the same bytes here and in a replay.
-        request, file = super()._request(arguments, seed, is_poisoned=True, **settings), self._file
+        settings["is_poisoned"] = True
+        request, file = super()._request(arguments, seed, **settings), self._file
         head, values, weights = decode_request(request)
         is_construction = arguments.step is self._trial.construction
         if (command := head.get("command")) == "give_file":
