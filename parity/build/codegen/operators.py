@@ -33,7 +33,10 @@ def _is_declared(space: str, name: str, project: Project) -> bool:
 
 
 def operator_named(cpp: str, project: Project) -> tuple[str, str] | None:
-    """Its name and overload. Without an overload, a C++ function of that name comes first."""
+    """Returns the name and overload of the operator that `cpp` names, if it names one.
+
+    Without an overload, a C++ function of that name comes first.
+    """
     if not (project.libtorch and (found := _NAME.fullmatch(cpp))):
         return None
     space, name, overload = found.groups("")

@@ -31,7 +31,7 @@ def is_exported_file(cpp: str) -> bool:
 
 
 def loading(file: Path) -> str:
-    """The expression that loads an exported model."""
+    """Returns the expression that loads an exported model."""
     path = os.fsencode(file).decode("latin-1")
     quoted = re.sub(r"[^\w ./-]", lambda found: f"\\{ord(found[0]):03o}", path, flags=re.ASCII)
     return f'{_LOADERS[file.suffix.lower()]}("{quoted}")'

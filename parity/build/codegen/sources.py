@@ -12,7 +12,7 @@ from parity.core.model.case import Case, Project
 
 
 def texts_of(files: Iterable[Path], project: Project) -> dict[Path, str]:
-    """With all the files that they include from their own folders and the project's."""
+    """Reads the files, and all that they include from their own folders and the project's."""
     texts: dict[Path, str] = {}
     pending = list(files)
     while pending:
@@ -28,10 +28,11 @@ def text_of(files: Iterable[Path], project: Project) -> str:
 
 
 def files_named_by(case: Case) -> list[Path]:
-    """Those in the strings of its `cpp`, such as a checkpoint, which C++ reads as it runs."""
+    """Returns the files that strings in the case's `cpp` name, such as a checkpoint."""
     files = []
     for literal in re.findall(r'"(?:\\.|[^"\\\n])*"', case.entry.code):
         with suppress(SyntaxError, ValueError, OSError):
             name = ast.literal_eval(f"b{literal}").decode() if literal.isascii() else literal[1:-1]
-            files += [path] if case.port and (path := case.port.folder / name).is_file() else []
+            if case.port and (path := case.port.folder / name).is_file():
+                files.append(path)
     return files

@@ -20,7 +20,7 @@ def _lines(name: str | Path) -> list[str]:
 
 
 def fill(name: str | Path, /, **values: str | Sequence[str]) -> str:
-    """A placeholder alone on its line takes a list of statements, indented as it is."""
+    """Fills a template. A placeholder alone on its line takes a list, and indents each item."""
     parts = []
     for line in _lines(name):
         if block := _BLOCK.fullmatch(line):

@@ -24,7 +24,7 @@ def is_c(file: Path, project: Project) -> bool:
 
 
 def included_files(project: Project) -> list[Path]:
-    """The headers; with none, the sources themselves, since nothing else declares their code."""
+    """Returns the headers, or with none the sources, since nothing else declares their code."""
     headers = [
         file
         for file in project.files
@@ -38,10 +38,11 @@ def flags_of_c(project: Project) -> list[str]:
 
 
 def flags_of_cpp(project: Project) -> list[str]:
-    # For C that is included for lack of a header, and converts `void*` as it likes.
-    has_c = any(is_c(file, project) for file in included_files(project))
     own = [flag for flag in project.cflags if not re.match(r"-std=(c|gnu)\d", flag)]
-    return ["-fpermissive"] * has_c + own
+    # C that is included for lack of a header converts `void*` as it likes.
+    if any(is_c(file, project) for file in included_files(project)):
+        return ["-fpermissive", *own]
+    return own
 
 
 def _inclusion(file: Path, project: Project) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from parity.build.codegen.unit import Unit
-from parity.build.compiler.cache import Artifact, Cache, key_of
+from parity.build.compiler.cache import NEVER_FRESH, Artifact, Cache, key_of
 from parity.build.compiler.diagnostics import Blame, blame_compile, ends_inside
 from parity.build.compiler.linker import Linker
 from parity.build.compiler.objects import CompileFailed, Job, ObjectCompiler, raise_if_disk_full
@@ -110,7 +110,7 @@ class _Build:
             self._link(plan, objects + plan.objects, linker)
 
     def _blame(self, plan: Plan, job: Job, output: str) -> Blame:
-        """Where the compiler cannot say which entry led to an error, halving finds one."""
+        """Finds the entries at fault, by halving where the compiler cannot say which they are."""
         blame = blame_compile(output, plan.units.get(job, Unit("", {})))
         suspects = [plan.wanted[symbol] for symbol in job.symbols]
         is_untraced = blame.shared and ends_inside(output, self._toolchain.torch_include)
@@ -142,7 +142,7 @@ class _Build:
                 for path, fingerprint in artifact.inputs().items():
                     # Objects that saw two versions of one file make a library that is never fresh.
                     agree = inputs.setdefault(path, fingerprint)[1] == fingerprint[1]
-                    inputs[path] = fingerprint if agree else ("", "")
+                    inputs[path] = fingerprint if agree else NEVER_FRESH
             linked = self._cache.publish(plan.extension_key, product, inputs, plan.wanted)
             plan.use(linked)
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import filelock
 import platformdirs
 
+from parity.build.compiler.stamps import MISSING, ChangeTimes, stamp_of
 from parity.core.model.errors import ToolchainError
 from parity.core.system.machine import MEGABYTE, positive_setting
 
@@ -23,32 +24,28 @@ _DEFAULT_LIMIT_MB = 4096
 _SYMBOLS, _FINGERPRINTS = "symbols.json", "fingerprints.json"
 # Part of every key. Raise it when a product has to record more than it did: the older ones are
 # then never found, and are evicted in their turn.
-_RULES = 2
+_RULES = 3
 
 # A stamp from stat(), which is cheap, and a digest, which decides when the stamps differ.
 Fingerprint = tuple[str, str]
-_MISSING: Fingerprint = ("missing", "missing")
+NEVER_FRESH: Fingerprint = ("", "")
+_FOLDER = "folder"
 
 
 def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps([_RULES, *parts], default=str).encode()).hexdigest()[:24]
 
 
-def _stamp(path: str) -> str:
-    try:
-        status = os.stat(path)  # noqa: PTH116 (thousands of calls on every run)
-    except OSError:
-        return _MISSING[0]
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-
-
 def _digest(path: Path) -> str:
-    if not path.is_file():
-        return "folder" if path.exists() else _MISSING[1]
     digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(MEGABYTE):
-            digest.update(block)
+    try:
+        if not path.is_file():
+            return _FOLDER if path.exists() else MISSING
+        with path.open("rb") as file:
+            while block := file.read(MEGABYTE):
+                digest.update(block)
+    except PermissionError:  # the compiler looked here too, and could read nothing
+        return MISSING
     return digest.hexdigest()[:24]
 
 
@@ -64,6 +61,11 @@ class Artifact:
     def inputs(self) -> dict[str, Fingerprint]:
         recorded = json.loads((self.folder / _FINGERPRINTS).read_bytes())["inputs"]
         return {path: (stamp, digest) for path, (stamp, digest) in recorded.items()}
+
+    def header_names(self) -> list[str]:
+        """Returns the names that a precompiled header has searched for."""
+        names: list[str] = json.loads((self.folder / _FINGERPRINTS).read_bytes())["header_names"]
+        return names
 
 
 class Cache:
@@ -103,7 +105,7 @@ class Cache:
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """The kernel releases this lock when its holder dies, however that happens."""
+        """Keeps other runs from building. The kernel releases the lock if its holder dies."""
         lock = filelock.FileLock(self._home / "lock")
         try:
             lock.acquire(blocking=False)
@@ -122,22 +124,23 @@ class Cache:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     def _fingerprint(self, path: str) -> Fingerprint:
-        stamp = _stamp(path)
+        stamp = stamp_of(path)
         if (path, stamp) not in self._digests:
             self._digests[path, stamp] = _digest(Path(path))
         return stamp, self._digests[path, stamp]
 
     def fingerprints(self, paths: Iterable[str], started_ns: int) -> dict[str, Fingerprint]:
-        """A file that changed after the work started gets a fingerprint that never matches."""
+        """Fingerprints the inputs of some work. One that changed meanwhile never matches."""
         found = {path: self._fingerprint(path) for path in paths}
-        for path, (stamp, digest) in found.items():
-            is_file = digest not in (_MISSING[1], "folder")
-            if is_file and started_ns <= int(stamp.rpartition(":")[2]) <= time.time_ns():
-                found[path] = ("", "")
+        changed = ChangeTimes(self._scratch)
+        for path, (_, digest) in found.items():
+            is_file = digest not in (MISSING, _FOLDER)
+            if is_file and started_ns <= changed.of(path) <= time.time_ns():
+                found[path] = NEVER_FRESH
         return found
 
     def _matches(self, path: str, recorded: Fingerprint) -> bool:
-        return _stamp(path) == recorded[0] or self._fingerprint(path)[1] == recorded[1]
+        return stamp_of(path) == recorded[0] or self._fingerprint(path)[1] == recorded[1]
 
     def _is_fresh(self, artifact: Artifact) -> bool:
         recorded = json.loads((artifact.folder / _FINGERPRINTS).read_bytes())
@@ -147,7 +150,7 @@ class Cache:
     def find(
         self, key: str, wanted: Callable[[frozenset[str]], int] | None = None
     ) -> Artifact | None:
-        """The fresh artifact under `key` whose symbols score highest, and above zero."""
+        """Returns the fresh artifact under `key` whose symbols score highest, and above zero."""
         candidates = []
         # A damaged artifact, or one that another run is evicting, is just not found.
         for folder in self._artifacts.glob(f"{key}-*"):
@@ -164,11 +167,20 @@ class Cache:
         return None
 
     def publish(
-        self, key: str, product: Path, inputs: dict[str, Fingerprint], symbols: Iterable[str] = ()
+        self,
+        key: str,
+        product: Path,
+        inputs: dict[str, Fingerprint],
+        symbols: Iterable[str] = (),
+        header_names: Iterable[str] = (),
     ) -> Artifact:
         staged = Artifact(self.scratch_folder(), frozenset(symbols))
         product.rename(staged.product)
-        recorded = {"inputs": inputs, "product": self._fingerprint(str(staged.product))}
+        recorded = {
+            "inputs": inputs,
+            "product": self._fingerprint(str(staged.product)),
+            "header_names": sorted(header_names),
+        }
         (staged.folder / _FINGERPRINTS).write_text(json.dumps(recorded))
         (staged.folder / _SYMBOLS).write_text(json.dumps(sorted(staged.symbols)))
         folder = staged.folder.rename(self._artifacts / f"{key}-{os.urandom(6).hex()}")
@@ -176,7 +188,7 @@ class Cache:
         return Artifact(folder, staged.symbols)
 
     def sizes(self) -> dict[Path, int]:
-        """The size of each artifact, from the least to the most recently used."""
+        """Returns the size of each artifact, from the least to the most recently used."""
         folders = sorted(self._artifacts.glob("*"), key=lambda folder: folder.stat().st_mtime_ns)
         return {folder: sum(file.stat().st_size for file in folder.iterdir()) for folder in folders}
 

@@ -32,7 +32,7 @@ def _version_in(include: Path) -> list[str]:
 
 
 def _own_folders(folders: Iterable[Path], target: str, toolchain: Toolchain) -> Iterator[Path]:
-    """Those that are not torch's."""
+    """Yields the folders that are not torch's, and refuses those of another torch."""
     for folder in folders:
         if (folder / _VERSION).is_file():
             theirs, ours = (".".join(_version_in(at)) for at in (folder, toolchain.torch_include))
@@ -47,7 +47,7 @@ def _own_folders(folders: Iterable[Path], target: str, toolchain: Toolchain) -> 
 
 
 def _standard(groups: Iterable[Reply]) -> list[str]:
-    """Only one that is newer than ours."""
+    """Returns the flag for the target's C++ standard, if that is newer than ours."""
     words = [word for group in groups for word in _words(group.get("compileCommandFragments", ()))]
     found = (re.fullmatch(r"-std=\w+\+\+(2[3-9b-z])", word) for word in words)
     return sorted(match[0] for match in found if match)[-1:]
@@ -67,7 +67,7 @@ def _linked(probe: Reply, build: CMakeBuild) -> Iterator[str | Path]:
 def with_target(
     project: Project, folder: Path, name: str, toolchain: Toolchain, progress: Progress
 ) -> Project:
-    """Builds the target. The project's own settings come last, and so win."""
+    """Builds the target and adds its settings. The project's own come last, and so win."""
     build = CMakeBuild(folder)
     try:
         probe = build.build(name, progress)

@@ -40,7 +40,10 @@ def _trim(line: str) -> str:
 
 
 def _errors(output: str, entry_lines: range) -> list[_Error]:
-    """g++ names what required a template before the error; clang, in notes after it."""
+    """Parses the errors, each with the line of the entry that led to it.
+
+    g++ names what required a template before the error, and clang in notes after it.
+    """
     errors: list[_Error] = []
     required_from = None
     for line in _IN_NVCCS_FORM.sub(r"\1:\2: error:", output).splitlines():
@@ -66,11 +69,9 @@ def _summary(errors: list[_Error], source: list[str]) -> str:
     for error in errors[:_MAX_ERRORS]:
         own = re.match(rf"{UNIT_FILE}:(\d+):", error.text)
         number = int(own[1]) if own else error.unit_line
-        lines += (
-            [error.text, *(f"    {text.strip()}" for text in source[number - 1 : number])]
-            if number
-            else [error.text]
-        )
+        lines.append(error.text)
+        if number and number <= len(source):
+            lines.append(f"    {source[number - 1].strip()}")
     if len(errors) > _MAX_ERRORS:
         lines.append(f"... and {len(errors) - _MAX_ERRORS} more")
     return "\n".join(lines)
@@ -85,7 +86,9 @@ def blame_compile(output: str, unit: Unit) -> Blame:
     if not errors or errors[0].unit_line is None:
         shared = [error for error in errors if error.unit_line is None]
         text = _summary(shared, source) or last_lines(output)
-        return Blame(shared=text + _NO_HEADER * bool(_MISSING_HEADER.search(text)))
+        if _MISSING_HEADER.search(text):
+            text += _NO_HEADER
+        return Blame(shared=text)
     blame = Blame()
     for symbol, lines in unit.lines.items():
         if own := [error for error in errors if error.unit_line in lines]:
@@ -94,7 +97,10 @@ def blame_compile(output: str, unit: Unit) -> Blame:
 
 
 def ends_inside(output: str, folder: Path) -> bool:
-    """g++ traces an implicit member only as far as its class, and not to the code that uses it."""
+    """Tells whether the compiler's trace of an error ends in `folder`.
+
+    g++ traces an implicit member only as far as its class, and not to the code that uses it.
+    """
     origin = re.search(r"^(.+?):\d+:\d+:\s+required from here", output, re.MULTILINE)
     return bool(origin and Path(origin[1]).is_relative_to(folder))
 
@@ -105,7 +111,7 @@ def last_lines(output: str) -> str:
 
 
 def undefined_symbols(output: str) -> dict[str, str]:
-    """The linker's line for each symbol that nothing defines, apart from the interpreter's own."""
+    """Returns the linker's line for each undefined symbol, apart from the interpreter's own."""
     found = {match[1] or match[2]: match[0] for match in _UNDEFINED.finditer(output)}
     return {name: line for name, line in found.items() if not re.match(r"_?Py[A-Z_]", name)}
 

@@ -68,7 +68,7 @@ def _load_inline(table: str, product: Path, toolchain: Toolchain) -> str:
 
 
 def link_extension(table: str, product: Path, toolchain: Toolchain) -> str:
-    """What the linker printed. It takes its arguments from a file beside the `product`."""
+    """Links `product` with the arguments in a file beside it. Returns what the linker printed."""
     output = in_fork(partial(_load_inline, table, product, toolchain))
     if isinstance(output, Death):
         raise ToolchainError(f"torch.utils.cpp_extension failed:\n{output.stack}")

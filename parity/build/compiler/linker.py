@@ -48,15 +48,16 @@ class Linker:
     def link(
         self, project: Project, objects: Sequence[Path], symbols: Sequence[str], product: Path
     ) -> tuple[Blame, set[str]]:
-        """What went wrong, if anything, and the other files that decide the product."""
+        """Links `product`. Returns what went wrong, and the other files that decide it."""
         folder = product.parent
         torch_lib = str(self._toolchain.torch_lib)
         arguments = [
             *(f"-Wl,{flag}" for flag in [*_FLAGS, *REPORTING_FLAGS, "--version-script=exports"]),
             *map(str, objects),
             *_library_flags(project),
-            *["-L", torch_lib, "-Xlinker", "-rpath", "-Xlinker", torch_lib] * project.libtorch,
         ]
+        if project.libtorch:
+            arguments += ["-L", torch_lib, "-Xlinker", "-rpath", "-Xlinker", torch_lib]
         (folder / "exports").write_text(_EXPORTS)
         # In a response file, no shell and no ninja reads the paths.
         quoted = [argument.replace("\\", "\\\\").replace('"', '\\"') for argument in arguments]

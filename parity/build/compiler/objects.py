@@ -2,15 +2,21 @@
 
 import os
 import re
+import shlex
 import shutil
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from parity.build.codegen.unit import flags_of_c, flags_of_cpp
-from parity.build.compiler.cache import Artifact, Cache, key_of
-from parity.build.compiler.dependencies import files_of_flags, header_shadows, read_by_compiler
+from parity.build.compiler.cache import NEVER_FRESH, Artifact, Cache, key_of
+from parity.build.compiler.dependencies import files_of_flags, read_by_compiler
 from parity.build.compiler.diagnostics import UNIT_FILE
+from parity.build.compiler.directives import text_at
+from parity.build.compiler.lookups import Lookups, outermost_missing
+from parity.build.compiler.search_path import SearchPath
 from parity.core.model.case import Project
 from parity.core.model.errors import ToolchainError
 from parity.core.system.cuda import Cuda
@@ -41,10 +47,31 @@ class Job:
     uses_prelude: bool = False
     cuda: Cuda | None = None  # if it is nvcc's
     is_c: bool = False
+    is_prelude: bool = False
 
 
 class CompileFailed(Exception):
     """Holds the compiler's output."""
+
+
+def _places_before(precompiled: Artifact, project: Project) -> set[str]:
+    """Returns the paths in the project's folders that would hide a header of `precompiled`."""
+    if not project.include_dirs:
+        return set()
+    names = [name for name in precompiled.header_names() if not name.startswith("/")]
+    places = set()
+    for folder in project.include_dirs:
+        present = {path.name for path in folder.glob("*")}
+        for name in names:
+            top = name.partition("/")[0]
+            is_inside = top in present or top in (".", "..")
+            places.add(outermost_missing(f"{folder}/{name}") if is_inside else f"{folder}/{top}")
+    return places
+
+
+def _hides_part_of(precompiled: Artifact, project: Project) -> bool:
+    files = {path for path in _places_before(precompiled, project) if Path(path).is_file()}
+    return bool(files and files - precompiled.inputs().keys())
 
 
 class ObjectCompiler:
@@ -52,22 +79,37 @@ class ObjectCompiler:
         self._toolchain = toolchain
         self._cache = cache
         self._processes = processes
+        self._search_paths: dict[tuple[str, ...], SearchPath | None] = {}
+        self._own_preludes: set[Project] = set()
 
     def _shapes_torch(self, flag: str) -> bool:
-        """A definition does if one of the headers has that word. The system's start with `_`."""
+        """Tells whether a flag may change the precompiled header.
+
+        A definition does if one of torch's headers has that word, or if it starts with `_`, as
+        those of the system's headers do.
+        """
         if not (defined := re.match(r"-D([A-Za-z]\w*)", flag)):
             return not re.match(r"-W(?!p,)|-[lL].", flag)
         folders = map(str, self._toolchain.include_dirs[:2])
         return self._processes.run(["grep", "-rqwF", defined[1], *folders])[0] != 1
 
     def prelude_job(self, project: Project) -> Job:
-        """Projects share one precompiled header unless their flags or headers would change it."""
-        tops = {path.name for folder in self._toolchain.include_dirs for path in folder.glob("*")}
-        shadows = any((folder / top).exists() for folder in project.include_dirs for top in tops)
+        """Chooses a precompiled header. It is shared unless the project would change it."""
         flags = tuple(filter(self._shapes_torch, project.cflags))
-        shaping = Project(cflags=flags, include_dirs=project.include_dirs * shadows)
+        shared = self._prelude_with(Project(cflags=flags))
+        if not project.include_dirs:
+            return shared
+        tops = {path.name for folder in self._toolchain.include_dirs for path in folder.glob("*")}
+        if not any((folder / top).exists() for folder in project.include_dirs for top in tops):
+            found = self._cache.find(shared.key)
+            if not (found and _hides_part_of(found, project)):
+                return shared
+        self._own_preludes.add(project)
+        return self._prelude_with(Project(cflags=flags, include_dirs=project.include_dirs))
+
+    def _prelude_with(self, shaping: Project) -> Job:
         key = key_of("precompiled", self._toolchain.identity, shaping)
-        return Job("precompiled header", key, "", shaping)
+        return Job("precompiled header", key, "", shaping, is_prelude=True)
 
     def precompile(self, job: Job) -> Artifact:
         header = self._toolchain.runtime / "include" / _PRELUDE
@@ -79,6 +121,10 @@ class ObjectCompiler:
     def compile(self, job: Job, precompiled: Artifact | None) -> Artifact:
         folder = self._cache.scratch_folder()
         (folder / UNIT_FILE).write_bytes(os.fsencode(job.text))
+        # What a shared header searches for is known only once it has been made.
+        is_shared = job.project not in self._own_preludes
+        if precompiled and is_shared and _hides_part_of(precompiled, job.project):
+            precompiled = None
         flags = []
         if precompiled and self._toolchain.is_clang:
             flags = ["-include-pch", str(precompiled.product)]
@@ -92,11 +138,11 @@ class ObjectCompiler:
         if has_own_code and not (job.cuda or job.uses_prelude or "-g0" in own_level):
             flags += [_OLDER_LINES]
         if has_own_code and not own_level:
-            flags += ["-Xcompiler"] * bool(job.cuda) + [_LINES]
+            flags += ["-Xcompiler", _LINES] if job.cuda else [_LINES]
         return self._run(job, folder, [*flags, "-c", UNIT_FILE], precompiled)
 
     def library(self, job: Job) -> Artifact:
-        """A shared library of one file, for a process that has loaded libtorch."""
+        """Builds a shared library from one file, for a process that has loaded libtorch."""
         folder = self._cache.scratch_folder()
         (folder / UNIT_FILE).write_bytes(os.fsencode(job.text))
         libraries = ["-L", str(self._toolchain.torch_lib), "-ltorch_cpu", "-lc10"]
@@ -120,24 +166,60 @@ class ObjectCompiler:
         own = _CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS
         return [*toolchain.compiler, *flags, *own, *flags_of_cpp(project), "-pipe"]
 
+    def _call(self, command: list[str], folder: Path) -> tuple[int, str]:
+        environment = {**_CCACHE_SETTINGS, "LC_ALL": "C", "TMPDIR": str(folder)}
+        return self._processes.run(command, cwd=folder, settings=environment)
+
+    def _search_path(self, job: Job, folder: Path) -> SearchPath | None:
+        command = tuple(self._command(job))
+        if command not in self._search_paths:
+            (folder / "empty.cpp").touch()
+            verbose = ["-Xcompiler", "-v"] if job.cuda else ["-v"]
+            _, output = self._call([*command, *verbose, "-E", "empty.cpp", "-o", "empty.i"], folder)
+            self._search_paths[command] = SearchPath.from_verbose_output(output)
+        return self._search_paths[command]
+
+    def _lookups(self, job: Job, folder: Path, read: set[str], inherited: Iterable[str]) -> Lookups:
+        """Retraces the searches of the compile that has just run in `folder`."""
+        command, search = self._command(job), self._search_path(job, folder)
+        flags = [*command]
+        for file in files_of_flags(command):
+            with suppress(ValueError):  # an open quote, which the compiler lets pass
+                flags += shlex.split(text_at(file))
+        lookups = Lookups(search or SearchPath(()), flags, read, inherited)
+        lookups.retrace(job.text)
+        if search is None:
+            lookups.is_complete = False
+        if lookups.assembles_files and not job.is_prelude:
+            status, _ = self._call([*command, "-E", UNIT_FILE, "-o", "unit.i"], folder)
+            lookups.retrace_assembler(text_at(str(folder / "unit.i")))
+            if status:
+                lookups.is_complete = False
+        return lookups
+
     def _run(
         self, job: Job, folder: Path, arguments: list[str], precompiled: Artifact | None
     ) -> Artifact:
-        toolchain, own_dirs = self._toolchain, list(job.project.include_dirs)
         command = [*self._command(job), "-MD", "-MF", "product.d", "-o", "product", *arguments]
         started = time.time_ns()
-        environment = {**_CCACHE_SETTINGS, "LC_ALL": "C", "TMPDIR": str(folder)}
-        status, output = self._processes.run(command, cwd=folder, settings=environment)
+        status, output = self._call(command, folder)
         if status:
             self._raise_if_machine_failed(status, output)
             raise CompileFailed(output)
 
         inherited = precompiled.inputs() if precompiled else {}
-        read = {*read_by_compiler(folder / "product.d"), *inherited, *map(str, toolchain.backend)}
-        read |= header_shadows(read, own_dirs, toolchain.include_dirs) | files_of_flags(command)
-        read -= {str(precompiled.product)} if precompiled else set()
-        inputs = {**self._cache.fingerprints(read - set(inherited), started), **inherited}
-        return self._cache.publish(job.key, folder / "product", inputs, job.symbols)
+        read = read_by_compiler(folder / "product.d")
+        if precompiled:  # which clang lists, and which is judged by its own inputs
+            read.discard(str(precompiled.product))
+        lookups = self._lookups(job, folder, read, inherited)
+        paths = {*lookups.paths(), *files_of_flags(command), *map(str, self._toolchain.backend)}
+        if precompiled:
+            paths |= _places_before(precompiled, job.project)
+        inputs = {**self._cache.fingerprints(paths - inherited.keys(), started), **inherited}
+        if not lookups.is_complete:
+            inputs[str(folder / UNIT_FILE)] = NEVER_FRESH
+        names = lookups.names if job.is_prelude else ()
+        return self._cache.publish(job.key, folder / "product", inputs, job.symbols, names)
 
     def _raise_if_machine_failed(self, status: int, output: str) -> None:
         raise_if_disk_full(self._cache, output)

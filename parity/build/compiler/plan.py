@@ -41,7 +41,7 @@ class Extension:
 
 def job_of_ours(label: str, files: Iterable[Path], toolchain: Toolchain) -> Job:
     # at::RecordFunction has another layout without NDEBUG, and must have libtorch's.
-    text = "#define NDEBUG\n" * (not torch.version.debug)
+    text = "" if torch.version.debug else "#define NDEBUG\n"
     text += "".join(f'#include "{file}"\n' for file in sorted(files))
     return Job(label, key_of(label, toolchain.identity, text), text)
 
@@ -54,7 +54,7 @@ def runtime_job(toolchain: Toolchain, libtorch: bool = True) -> Job:
 
 
 def _with_cuda(project: Project, cuda: Cuda) -> Project:
-    """Its plain C++ may use the CUDA runtime too."""
+    """Adds the CUDA runtime, which the project's plain C++ may use too."""
     flags = (*project.cflags, "-isystem", str(cuda.home / "include"))
     return replace(project, cflags=flags, libraries=(*project.libraries, *cuda.libraries))
 
@@ -119,6 +119,8 @@ class Plan:
 
     def _cuda_jobs(self) -> list[Job]:
         project, cuda = self.project, self._cuda
+        if not cuda:
+            return []
         settings = self._settings, project.cuda_cflags
         return [
             Job(
@@ -129,7 +131,6 @@ class Plan:
                 cuda=cuda,
             )
             for file in project.cuda_files
-            if cuda
         ]
 
     def unit_jobs(self, parallel: int) -> list[Job]:
@@ -154,5 +155,6 @@ class Plan:
 
     def unit_of(self, entries: list[Entry]) -> tuple[Job, Unit]:
         project, unit = self.project, render_unit(self.project, entries)
-        label, symbols = f"{len(entries)} case{'s' * (len(entries) != 1)}", tuple(unit.lines)
+        label = "1 case" if len(entries) == 1 else f"{len(entries)} cases"
+        symbols = tuple(unit.lines)
         return Job(label, self._unit_key, unit.text, project, symbols, project.libtorch), unit
