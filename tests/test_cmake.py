@@ -3,14 +3,14 @@
 import io
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
-from cmake_tools import configure
+from cmake_tools import configure, run
 from tiny_build import TinyBuild
 
 from parity.build.compiler.cmake_target import with_target
-from parity.build.compiler.own_files import stale_archives
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Project
 from parity.core.model.errors import TargetError
@@ -102,11 +102,90 @@ def test_the_order_of_archives_does_not_matter(tiny, shop):
     assert tiny.value("two()", project=project) == 3
 
 
-@pytest.mark.parametrize("newer", ["norm.h", "norm.cpp", "libacme.a"])
-def test_an_archive_that_is_older_than_its_code_gets_a_warning(tmp_path, newer):
-    for name in ("norm.h", "norm.cpp", "libacme.a"):
-        (tmp_path / name).touch()
-        os.utime(tmp_path / name, (0, 1 + (name == newer)))
-    found = stale_archives(Project(libraries=(tmp_path / "libacme.a",)), [tmp_path / "norm.h"])
-    wanted = [f"libacme.a is older than {newer}"] * (newer != "libacme.a")
-    assert [text.partition(",")[0] for text in found] == wanted
+OLD_PROJECT = """cmake_minimum_required(VERSION 3.22)
+project(old LANGUAGES C)
+add_custom_command(OUTPUT made.h COMMAND cp "${CMAKE_SOURCE_DIR}/made.txt" made.h DEPENDS made.txt)
+file(GLOB sources src/*.c)
+add_library(inner STATIC ${sources} made.h)
+target_include_directories(inner PRIVATE "${CMAKE_BINARY_DIR}" first linked)
+target_compile_definitions(inner PRIVATE SETTING=1)
+add_library(core INTERFACE)
+target_link_libraries(core INTERFACE inner)
+"""
+OLD_SOURCE = """#include "made.h"
+#include "a.h"
+#define TEXT(x) #x
+#define WORD(x) "<" #x "=" TEXT(x) ">"
+#define SOURCE 1
+#if __has_include("probed.h")
+#define PROBED 2
+#endif
+const char words[] = WORD(SOURCE) WORD(HEADER) WORD(MADE) WORD(SETTING) WORD(PROBED);
+"""
+
+
+def move_in(path, text):
+    """Replaces the file by one that is older than anything built."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (staged := path.with_name("staged")).write_text(text)
+    os.utime(staged, (1000, 1000))
+    staged.replace(path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_an_older_file_that_is_moved_into_a_target_is_built(tmp_path, generator):
+    shop = tmp_path / "ma boutique"
+    archive = shop / "build/libinner.a"
+
+    def words():
+        project_of(shop)
+        found = re.findall(r"<(\w+)=(\d)>", archive.read_text(errors="replace"))
+        return {name: int(digit) for name, digit in found}
+
+    move_in(shop / "CMakeLists.txt", OLD_PROJECT)
+    move_in(shop / "src/core.c", OLD_SOURCE)
+    move_in(shop / "made.txt", "#define MADE 1\n")
+    for number in (1, 2):
+        move_in(shop / f"v{number}/a.h", f"#define HEADER {number}\n")
+    (shop / "linked").symlink_to("v1")
+    if generator == "Ninja":
+        configure(shop, shop / "build", PIC)
+    elif shutil.which("make"):
+        run("cmake", "-S", shop, "-B", shop / "build", "-G", generator, PIC, check=True)
+    else:
+        pytest.skip("make is not installed")
+
+    # The user's own build is taken as it is, unless a file has changed since.
+    run("cmake", "--build", shop / "build", check=True)
+    built = archive.stat().st_mtime_ns
+    assert words() == {"SOURCE": 1, "HEADER": 1, "MADE": 1, "SETTING": 1}
+    assert archive.stat().st_mtime_ns == built
+    (shop / "src/core.c").touch()
+    run("cmake", "--build", shop / "build", check=True)
+    move_in(shop / "src/core.c", OLD_SOURCE.replace("SOURCE 1", "SOURCE 2"))
+    assert words()["SOURCE"] == 2
+
+    (shop / "linked").unlink()
+    (shop / "linked").symlink_to("v2")
+    assert words()["HEADER"] == 2
+    for path, text, word, value in (
+        ("src/core.c", OLD_SOURCE.replace("SOURCE 1", "SOURCE 3"), "SOURCE", 3),
+        ("first/a.h", "#define HEADER 3\n", "HEADER", 3),
+        ("src/probed.h", "", "PROBED", 2),
+        ("made.txt", "#define MADE 2\n", "MADE", 2),
+        ("CMakeLists.txt", OLD_PROJECT.replace("SETTING=1", "SETTING=2"), "SETTING", 2),
+        ("src/more.c", 'const char more[] = "<MORE=2>";\n', "MORE", 2),
+    ):
+        move_in(shop / path, text)
+        assert words().get(word) == value, path
+
+    products = archive, shop / "build/CMakeFiles/cmake.check_cache"
+    times = [product.stat().st_mtime_ns for product in products]
+    words()
+    assert [product.stat().st_mtime_ns for product in products] == times
+
+    move_in(shop / "CMakeLists.txt", OLD_PROJECT + "no_such_command()\n")
+    for _ in range(2):
+        with pytest.raises(TargetError, match="no_such_command"):
+            words()

@@ -16,7 +16,7 @@ import torch
 from parity.build.codegen.unit import render_unit
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
-from parity.build.compiler.own_files import own_files, stale_archives
+from parity.build.compiler.own_files import own_files, stale_libraries
 from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Case, Declaration, Entry, Project
@@ -219,7 +219,11 @@ class Session:
         run = partial(_check_alone, case, backend, expectation, own_files=own, **recording)
         result = self._guarded(partial(self._confirmed, run, worker), case, blank)
         asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
-        stale = tuple(stale_archives(case.project, own))
+        stale = tuple(
+            f"{each.library.name} is older than {each.source.name}, so old code may have been "
+            "checked: build it again, or give the suite `cmake` and `target`"
+            for each in stale_libraries(case.project, own)
+        )
         result = replace(
             result,
             notes=(*stale, *result.notes),

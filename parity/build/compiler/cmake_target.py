@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from parity.build.compiler.cmake_build import CMakeBuild, Reply
+from parity.build.compiler.cmake_build import CMakeBuild
+from parity.build.compiler.cmake_inputs import Reply, words_of
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Project, Target
 from parity.core.model.errors import TargetError
@@ -21,10 +21,6 @@ _LEFT_OUT = re.compile(
 )
 # Every extension links these from Python's own torch.
 _OF_TORCH = re.compile(r"(^|[/,])lib(torch|torch_cpu|c10|kineto)\.(so|a)\b")
-
-
-def _words(fragments: Iterable[Reply]) -> list[str]:
-    return [word for each in fragments for word in shlex.split(each["fragment"])]
 
 
 def _version_in(include: Path) -> list[str]:
@@ -48,7 +44,9 @@ def _own_folders(folders: Iterable[Path], target: str, toolchain: Toolchain) -> 
 
 def _standard(groups: Iterable[Reply]) -> list[str]:
     """Returns the flag for the target's C++ standard, if that is newer than ours."""
-    words = [word for group in groups for word in _words(group.get("compileCommandFragments", ()))]
+    words = [
+        word for group in groups for word in words_of(group.get("compileCommandFragments", ()))
+    ]
     found = (re.fullmatch(r"-std=\w+\+\+(2[3-9b-z])", word) for word in words)
     return sorted(match[0] for match in found if match)[-1:]
 
@@ -56,7 +54,7 @@ def _standard(groups: Iterable[Reply]) -> list[str]:
 def _linked(probe: Reply, build: CMakeBuild) -> Iterator[str | Path]:
     sources = (source["path"] for source in probe["sources"])
     yield from ((build.source_folder / path).resolve() for path in sources if path.endswith(".o"))
-    words = iter(_words(probe["link"].get("commandFragments", ())))
+    words = iter(words_of(probe["link"].get("commandFragments", ())))
     for word in words:
         if word == "-Xlinker":
             word = f"-Wl,{next(words)}"
@@ -80,7 +78,7 @@ def with_target(
     groups = [as_used, *(group for group in own if group["language"] in ("C", "CXX"))]
     folders = (Path(each["path"]) for group in groups for each in group.get("includes", ()))
     defines = (f"-D{each['define']}" for group in groups for each in group.get("defines", ()))
-    flags = _words(as_used.get("compileCommandFragments", ()))
+    flags = words_of(as_used.get("compileCommandFragments", ()))
     return replace(
         project,
         include_dirs=(

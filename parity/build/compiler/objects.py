@@ -32,7 +32,7 @@ _LINES = "-g1"  # so that a difference can name its line. It changes no code.
 _OLDER_LINES = "-gdwarf-4"
 _FORWARD_OTHER_FLAGS = "--forward-unknown-to-host-compiler"
 # ccache's direct mode misses a new header that hides an old one.
-_CCACHE_SETTINGS = {"CCACHE_NODIRECT": "1"}
+CCACHE_SETTINGS = {"CCACHE_NODIRECT": "1"}
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class ObjectCompiler:
         return [*toolchain.compiler, *flags, *own, *flags_of_cpp(project), "-pipe"]
 
     def _call(self, command: list[str], folder: Path) -> tuple[int, str]:
-        environment = {**_CCACHE_SETTINGS, "LC_ALL": "C", "TMPDIR": str(folder)}
+        environment = {**CCACHE_SETTINGS, "LC_ALL": "C", "TMPDIR": str(folder)}
         return self._processes.run(command, cwd=folder, settings=environment)
 
     def _search_path(self, job: Job, folder: Path) -> SearchPath | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _LISTING = re.compile(
@@ -12,6 +13,11 @@ _LISTING = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _IGNORED = re.compile(r'^ignoring (?:nonexistent|duplicate) directory "(/.*)"$', re.MULTILINE)
+
+
+def folders_of_flags(flags: Iterable[str]) -> list[str]:
+    """Returns the folders of headers that the flags name, for where no compiler can be asked."""
+    return re.findall(r"^-(?:I|iquote|isystem|idirafter)\n?(/.*)", "\n".join(flags), re.MULTILINE)
 
 
 def _folders_in(listing: str) -> tuple[str, ...]:
