@@ -11,7 +11,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import filelock
 import platformdirs
@@ -58,13 +60,18 @@ class Artifact:
     def product(self) -> Path:
         return self.folder / "product"
 
+    @cached_property
+    def recorded(self) -> dict[str, Any]:
+        """What was noted when it was published. That is thousands of paths, so it is read once."""
+        recorded: dict[str, Any] = json.loads((self.folder / _FINGERPRINTS).read_bytes())
+        return recorded
+
     def inputs(self) -> dict[str, Fingerprint]:
-        recorded = json.loads((self.folder / _FINGERPRINTS).read_bytes())["inputs"]
-        return {path: (stamp, digest) for path, (stamp, digest) in recorded.items()}
+        return {path: (stamp, digest) for path, (stamp, digest) in self.recorded["inputs"].items()}
 
     def header_names(self) -> list[str]:
         """Returns the names that a precompiled header has searched for."""
-        names: list[str] = json.loads((self.folder / _FINGERPRINTS).read_bytes())["header_names"]
+        names: list[str] = self.recorded["header_names"]
         return names
 
 
@@ -140,10 +147,12 @@ class Cache:
         return found
 
     def _matches(self, path: str, recorded: Fingerprint) -> bool:
+        if recorded[0] == MISSING and not os.access(path, os.F_OK):  # quicker than a failing stat
+            return True
         return stamp_of(path) == recorded[0] or self._fingerprint(path)[1] == recorded[1]
 
     def _is_fresh(self, artifact: Artifact) -> bool:
-        recorded = json.loads((artifact.folder / _FINGERPRINTS).read_bytes())
+        recorded = artifact.recorded
         files = {**recorded["inputs"], str(artifact.product): recorded["product"]}
         return all(self._matches(path, fingerprint) for path, fingerprint in files.items())
 

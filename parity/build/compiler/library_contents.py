@@ -69,8 +69,8 @@ class LibraryContents:
     @cached_property
     def scopes(self) -> dict[str, set[tuple[str, ...]]]:
         """The namespaces and classes in which it exports each name, apart from inline code."""
-        command = ["nm", "--demangle", "--defined-only", self.path]
-        listing = _output_of(command) + _output_of([*command, "--dynamic"])
+        table = "--extern-only" if self.path.suffix in (".a", ".o") else "--dynamic"
+        listing = _output_of(["nm", "--demangle", "--defined-only", table, self.path])
         scopes = defaultdict(set)
         for symbol in _EXPORTED.findall(listing):
             if found := _QUALIFIED_NAME.match(symbol):

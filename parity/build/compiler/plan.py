@@ -99,7 +99,7 @@ class Plan:
 
     def use(self, linked: Artifact) -> None:
         self.extension.library = linked.product.open("rb")
-        self.extension.inputs = tuple(linked.inputs())
+        self.extension.inputs = tuple(linked.recorded["inputs"])
 
     def record(self, blame: Blame) -> None:
         self.extension.shared_error = self.extension.shared_error or blame.shared
