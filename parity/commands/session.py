@@ -16,7 +16,7 @@ import torch
 from parity.build.codegen.unit import render_unit
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
-from parity.build.compiler.own_files import own_files, stale_archives
+from parity.build.compiler.own_files import own_files, stale_libraries
 from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Case, Declaration, Entry, Project
@@ -79,7 +79,8 @@ class Session:
         self._extensions: dict[Project, Extension] = {}
         self._workers: dict[tuple[Project, str], Worker] = {}
         self._first_cases: dict[Project, str] = {}
-        self._own: dict[Project, list[Path]] = {}
+        self._own: dict[Project, tuple[Path, ...]] = {}
+        self._stale: dict[Project, list[Note]] = {}
         self._spare: Spare | None = None
         spool.folder()  # made here, so that this process deletes it and no fork has to
 
@@ -111,6 +112,13 @@ class Session:
         if self._entries:
             wanted = {project: entries.values() for project, entries in self._entries.items()}
             self._extensions = build(wanted, self._toolchain, self._cache, progress)
+        for project, extension in self._extensions.items():
+            inputs = () if project == Project() else extension.inputs
+            self._own[project] = tuple(own_files(inputs, self._toolchain))
+            self._stale[project] = [
+                Doubt.STALE_LIBRARY(library=stale.library.name, source=stale.source.name)
+                for stale in stale_libraries(project, self._own[project])
+            ]
 
     def _build_error(self, declaration: Declaration, case: Case) -> str:
         extension = self._extensions[case.project]
@@ -188,12 +196,6 @@ class Session:
         except Exception as error:
             return stopped_by(error, blank)
 
-    def _own_files(self, project: Project) -> list[Path]:
-        if project not in self._own:
-            inputs = self._extensions[project].inputs if project != Project() else ()
-            self._own[project] = own_files(inputs, self._toolchain)
-        return self._own[project]
-
     def loaded(self, declaration: Declaration) -> tuple[Case | Exception, Extension | None]:
         case = self._cases[declaration]
         is_compiled = isinstance(case, Case) and not _is_built(case)
@@ -208,7 +210,7 @@ class Session:
         notes: list[Note],
     ) -> tuple[Result, str]:
         worker = self._worker(case.project, blank.device)
-        case = replace(case, own_files=tuple(self._own_files(case.project)))
+        case = replace(case, own_files=self._own[case.project])
         if expectation.may_crash:  # which a used worker would have to run twice
             worker.stop()
 
@@ -218,8 +220,7 @@ class Session:
             is_expected = expectation.verdict(result).outcome == "xfail"
             return record(wish, expectation.declared, worker, is_expected, result, exam)
 
-        for stale in stale_archives(case.project, case.own_files):
-            notes.append(Doubt.STALE_LIBRARY(library=stale, source=stale))
+        notes += self._stale[case.project]
         backend = backend_on(worker, self._spare)
         run = partial(_check_alone, case, backend, expectation, afterwards=recorded)
         result = self._guarded(partial(self._confirmed, run, worker, notes), case, blank)

@@ -18,9 +18,17 @@ from parity.core.values.crossing import Single
 from parity.core.values.snapshot import Array, Snapshot
 from parity.judge.compare import errors_between, is_vector, values_in
 
-# The least noise of a value, in eps of its size and by its bytes: where runs have measured the
-# noise, and where it comes from arithmetic that they cannot see, as in numpy or plain Python.
-_LEAST_NOISE = {2: (0.35, 0.7), 4: (2.0, 8.0), 8: (8192.0, 8192.0)}
+
+@dataclass(frozen=True)
+class _Least:
+    """The least noise of a value, in eps of its size."""
+
+    seen: float  # where runs have measured the noise
+    unseen: float  # where it comes from arithmetic that they cannot see, as in numpy
+
+
+# By the bytes of an element.
+_LEAST_NOISE = {2: _Least(0.35, 0.7), 4: _Least(2.0, 8.0), 8: _Least(8192.0, 8192.0)}
 _REACH = 1000
 _LINE_MARGIN = 4  # on the median of a row or column, which rests on few values
 _GROSS = 3  # budgets
@@ -195,33 +203,40 @@ class Budget:
                 distance = np.where(is_flipped, distance, distance / gain)
             np.maximum(self._farthest[number], distance, out=self._farthest[number])
 
-    def _noise(self, number: int, ours: Array, differs: Array | bool) -> tuple[Array, Array]:
-        """Of each element of a part, and which of them move or differ."""
-        info = torch.finfo(self.precision)
+    def _before_pooling(self, number: int, ours: Array) -> tuple[Array, Pooling]:
+        """The noise that each element of a part shows by itself, and how its neighbours count."""
+        info, itemsize = torch.finfo(self.precision), self.precision.itemsize
         # What is computed in float32 and returned in 16 bits may not move at all.
-        is_steady = self.runs > 0 and self.precision.itemsize == 2
+        is_steady = self.runs > 0 and itemsize == 2
         is_seen = isinstance(self._python, Snapshot) and (
             self.is_moved or is_steady or not self.is_final
         )
         # Autograd adds up the uses of a 16-bit tensor in 16 bits, and a port may have more of them.
-        is_summed = self._is_gradient and self.precision.itemsize == 2
-        least = _LEAST_NOISE[self.precision.itemsize][is_summed or not is_seen] * info.eps
+        is_summed = self._is_gradient and itemsize == 2
+        least = _LEAST_NOISE[itemsize]
+        share = (least.seen if is_seen and not is_summed else least.unseen) * info.eps
         sizes = abs(ours)
-        noise = np.maximum(least * np.where(np.isfinite(sizes), sizes, 0), self._typical * info.eps)
-        is_live = np.broadcast_to(differs, ours.shape)
+        noise = np.maximum(share * np.where(np.isfinite(sizes), sizes, 0), self._typical * info.eps)
         if self._farthest:
             # The farthest of so many normal draws lies about this many deviations out.
             deviations = 0.8 + 0.46 * math.log(self.runs)
             noise = np.maximum(noise, self._farthest[number] / deviations)
+        # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
+        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
+        return noise, Pooling(self._shape[-1] if self._shape else 1, reach, info.tiny * info.eps)
+
+    def _noise(self, number: int, ours: Array, differs: Array | bool) -> tuple[Array, Array]:
+        """The noise of each element of a part, and which of them move or differ."""
+        noise, pooling = self._before_pooling(number, ours)
+        is_live = np.broadcast_to(differs, ours.shape)
+        if self._farthest:
             is_live = is_live | (self._farthest[number] > 0)
         # A gradient is a sum that may cancel, so its size says little of its noise.
         if self._is_gradient:
             noise = _pooled(noise, noise > 0, 1, np.inf)
         else:
-            # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
-            reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
-            noise = _pooled(noise, is_live, self._shape[-1] if self._shape else 1, reach)
-        return np.maximum(noise, info.tiny * info.eps), is_live
+            noise = _pooled(noise, is_live, pooling.width, pooling.reach)
+        return np.maximum(noise, pooling.floor), is_live
 
     def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each part: both sides' elements, their errors in units of noise, and that noise.
@@ -235,21 +250,6 @@ class Budget:
             if self._unstable and (is_unstable := self._unstable[number]) is not None:
                 errors[is_unstable & (errors == np.inf)] = 0
             yield ours, theirs, errors / noise, np.where(is_live, noise, 0)
-
-    def _before_pooling(self, number: int, ours: Array) -> tuple[Array, Pooling]:
-        """Returns what `_noise` starts from for a final value that is no gradient."""
-        info, itemsize = torch.finfo(self.precision), self.precision.itemsize
-        is_steady = self.runs > 0 and itemsize == 2
-        is_seen = isinstance(self._python, Snapshot) and (self.is_moved or is_steady)
-        seen, unseen = _LEAST_NOISE[itemsize]
-        sizes = np.where(np.isfinite(abs(ours)), abs(ours), 0)
-        noise = np.maximum(
-            (seen if is_seen else unseen) * info.eps * sizes, self._typical * info.eps
-        )
-        if self._farthest:
-            noise = np.maximum(noise, self._farthest[number] / (0.8 + 0.46 * math.log(self.runs)))
-        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
-        return noise, Pooling(self._shape[-1], reach, info.tiny * info.eps)
 
     @np.errstate(all="ignore")
     def allowance(self) -> Allowance:

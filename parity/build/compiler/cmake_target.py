@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from parity.build.compiler.cmake_build import CMakeBuild, Reply
+from parity.build.compiler.cmake_build import CMakeBuild
+from parity.build.compiler.cmake_inputs import Reply, words_of
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Project, Target
 from parity.core.model.errors import TargetError
@@ -23,16 +23,12 @@ _LEFT_OUT = re.compile(
 _OF_TORCH = re.compile(r"(^|[/,])lib(torch|torch_cpu|c10|kineto)\.(so|a)\b")
 
 
-def _words(fragments: Iterable[Reply]) -> list[str]:
-    return [word for each in fragments for word in shlex.split(each["fragment"])]
-
-
 def _version_in(include: Path) -> list[str]:
     return re.findall(r"#define TORCH_VERSION_[MP]\w+ (\d+)", (include / _VERSION).read_text())
 
 
 def _own_folders(folders: Iterable[Path], target: str, toolchain: Toolchain) -> Iterator[Path]:
-    """Those that are not torch's."""
+    """Yields the folders that are not torch's, and refuses those of another torch."""
     for folder in folders:
         if (folder / _VERSION).is_file():
             theirs, ours = (".".join(_version_in(at)) for at in (folder, toolchain.torch_include))
@@ -47,8 +43,10 @@ def _own_folders(folders: Iterable[Path], target: str, toolchain: Toolchain) -> 
 
 
 def _standard(groups: Iterable[Reply]) -> list[str]:
-    """Only one that is newer than ours."""
-    words = [word for group in groups for word in _words(group.get("compileCommandFragments", ()))]
+    """Returns the flag for the target's C++ standard, if that is newer than ours."""
+    words = [
+        word for group in groups for word in words_of(group.get("compileCommandFragments", ()))
+    ]
     found = (re.fullmatch(r"-std=\w+\+\+(2[3-9b-z])", word) for word in words)
     return sorted(match[0] for match in found if match)[-1:]
 
@@ -56,7 +54,7 @@ def _standard(groups: Iterable[Reply]) -> list[str]:
 def _linked(probe: Reply, build: CMakeBuild) -> Iterator[str | Path]:
     sources = (source["path"] for source in probe["sources"])
     yield from ((build.source_folder / path).resolve() for path in sources if path.endswith(".o"))
-    words = iter(_words(probe["link"].get("commandFragments", ())))
+    words = iter(words_of(probe["link"].get("commandFragments", ())))
     for word in words:
         if word == "-Xlinker":
             word = f"-Wl,{next(words)}"
@@ -67,7 +65,7 @@ def _linked(probe: Reply, build: CMakeBuild) -> Iterator[str | Path]:
 def with_target(
     project: Project, folder: Path, name: str, toolchain: Toolchain, progress: Progress
 ) -> Project:
-    """Builds the target. The project's own settings come last, and so win."""
+    """Builds the target and adds its settings. The project's own come last, and so win."""
     build = CMakeBuild(folder)
     try:
         probe = build.build(name, progress)
@@ -80,7 +78,7 @@ def with_target(
     groups = [as_used, *(group for group in own if group["language"] in ("C", "CXX"))]
     folders = (Path(each["path"]) for group in groups for each in group.get("includes", ()))
     defines = (f"-D{each['define']}" for group in groups for each in group.get("defines", ()))
-    flags = _words(as_used.get("compileCommandFragments", ()))
+    flags = words_of(as_used.get("compileCommandFragments", ()))
     return replace(
         project,
         include_dirs=(
