@@ -162,7 +162,7 @@ class Budget:
         is_gradient: bool = False,
     ) -> None:
         self._python, self._cpp, self.precision = python, cpp, precision
-        self._typical = typical * (_LEAST_NOISE[8][1] if precision == torch.float64 else 1)
+        self._typical = typical * (_LEAST_NOISE[8].unseen if precision == torch.float64 else 1)
         self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
         self._is_gradient = is_gradient
         self._limit = _single_limit(max(1, math.prod(self._shape)), precision)
