@@ -25,7 +25,7 @@ detail = "dimensions"
 torch = ">=2.11,<2.14"
 cause = "C++ demands a batch."
 """
-REFUSAL = Difference("refusal", "", "C++ raises: 2 dimensions")
+REFUSAL = Difference("refusal", "", "C++ raises: 2 dimensions", error="2 dimensions")
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_known_difference_is_expected_of_the_bundled_suite_only(read):
     [
         (REFUSAL, 2),
         (replace(REFUSAL, aspect="output"), 1),
-        (replace(REFUSAL, detail="C++ raises: another"), 1),
+        (replace(REFUSAL, error="another"), 1),
         (replace(REFUSAL, python_raises=True), 1),
         (replace(REFUSAL, is_fatal=True), 1),
     ],

@@ -17,17 +17,17 @@ from packaging.version import Version
 
 from parity.core.model.devices import ASSERT_MARK, STAND_IN, type_of
 from parity.core.model.errors import FileFormatError
-from parity.core.model.result import Aspect, Cause, Difference, Kind, Severity
+from parity.core.model.result import Aspect, Cause, Difference, Fact, Kind, Severity
 from parity.core.system.files import read_text
 from parity.core.values.snapshot import dtype_name
 
 BUNDLED = Path(__file__).parent / "suite" / "known_differences.toml"
 NEWEST_TORCH = "2.16.0"  # on which the bundled entries were checked
-_FILLED = msgspec.Meta(min_length=1)
-_Text = Annotated[str, _FILLED]
-_MISFITS = TypeError, ValueError, LookupError, ArithmeticError, RuntimeError
+_NOT_EMPTY = msgspec.Meta(min_length=1)
+_Text = Annotated[str, _NOT_EMPTY]
+_EVALUATION_ERRORS = TypeError, ValueError, LookupError, ArithmeticError, RuntimeError
 Reach = Literal["common", "rare", "contrived"]
-# All else is low.
+# Every other pair is of low severity.
 _SEVERITIES: dict[tuple[Kind, Reach], Severity] = {
     ("silent", "common"): "high",
     ("crash", "common"): "high",
@@ -40,7 +40,10 @@ _parsed = cache(simpleeval.SimpleEval.parse)
 
 
 def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
-    """What a `when` may call. With `given`, one entry serves APIs whose names differ."""
+    """Returns the functions that a `when` may call.
+
+    With `given`, one entry serves APIs whose arguments have different names.
+    """
 
     def given(*names: str) -> list[Any]:
         return [arguments[name] for name in names if arguments.get(name) is not None]
@@ -68,14 +71,38 @@ def _functions(arguments: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
     }
 
 
+class FactPattern(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Matches a difference in which neither side raised or died, by its form and its values."""
+
+    fact: Fact = ""
+    python_value: str = ""  # a regular expression, as is the next
+    cpp_value: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.fact or self.python_value or self.cpp_value):
+            raise ValueError("an empty table would match every difference")
+        if self.fact in ("raised", "lost"):
+            raise ValueError(f"`{self.fact}` has no values; match its text with `detail`")
+
+    def matches(self, difference: Difference) -> bool:
+        return bool(
+            self.fact in ("", difference.fact)
+            and re.search(self.python_value, difference.python_value)
+            and re.search(self.cpp_value, difference.cpp_value)
+        )
+
+
 @dataclass(frozen=True)
 class KnownDifference:
+    """One cause for which libtorch differs from Python. docs/formats.md describes each field."""
+
     cause: Cause
     apis: tuple[str, ...]
     aspects: tuple[str, ...]
     torch: SpecifierSet
     when: str = ""  # an expression over the arguments of the call
-    # Regular expressions over a difference's detail and place, and over the names of dicts.
+    facts: tuple[FactPattern, ...] = ()
+    # Regular expressions over a difference's `error` and `where`, and over the names of dicts.
     detail: str = ""
     where: str = ""
     dicts: str = ""
@@ -88,9 +115,12 @@ class KnownDifference:
 
     def holds_on(self, device: str) -> bool:
         kind = type_of(device)
+        names = {kind}
+        if kind != "cpu":
+            names.add("accelerators")
         # The stand-in is a plug-in only in how it is loaded.
-        is_plug_in = kind == torch._C._get_privateuse1_backend_name() != STAND_IN
-        names = {kind, *["accelerators"] * (kind != "cpu"), *["plug_ins"] * is_plug_in}
+        if kind != STAND_IN and kind == torch._C._get_privateuse1_backend_name():
+            names.add("plug_ins")
         return not self.devices or not names.isdisjoint(self.devices)
 
     def applies_to(self, api: str, dict_name: str | None) -> bool:
@@ -99,17 +129,29 @@ class KnownDifference:
         return api in self.apis and bool(self.dicts and re.fullmatch(self.dicts, dict_name))
 
     def covers(self, difference: Difference, arguments: Mapping[str, Any] | None) -> bool:
-        """`arguments` is None for a dict, which is one sample already."""
-        # An assert is a device's way to refuse, and does not bring the CPU's message.
-        if is_assert := ASSERT_MARK in difference.detail:
+        """Says whether this is the cause of a difference.
+
+        `arguments` is None for a dict, which is one sample already.
+        """
+        if ASSERT_MARK in difference.error:
+            # An assert is a device's way to refuse, and does not bring the CPU's message.
             difference = replace(difference, aspect="refusal", is_fatal=False)
+        elif not self._fits_evidence(difference):
+            return False
         return (
             difference.aspect in self.aspects
             and (self.any_form or self._fits_kind(difference))
-            and bool(is_assert or re.search(self.detail, difference.detail))
             and bool(re.search(self.where, difference.where))
             and (arguments is None or self.holds_for(arguments))
         )
+
+    def _fits_evidence(self, difference: Difference) -> bool:
+        """Holds an error against `detail`, and any other difference against `facts`."""
+        if not (self.detail or self.facts):
+            return True
+        if difference.error:
+            return bool(self.detail and re.search(self.detail, difference.error))
+        return any(pattern.matches(difference) for pattern in self.facts)
 
     def _fits_kind(self, difference: Difference) -> bool:
         if self.cause.kind == "crash" or difference.is_fatal:
@@ -117,24 +159,26 @@ class KnownDifference:
         return difference.python_raises == (self.cause.kind == "missing_check")
 
     def holds_for(self, arguments: Mapping[str, Any]) -> bool:
+        """Evaluates `when` on the arguments of one call."""
         names = {**arguments, "inf": float("inf")}
         evaluator = simpleeval.EvalWithCompoundTypes(names=names, functions=_functions(arguments))
         try:
             return bool(evaluator.eval(self.when, _parsed(self.when)))
-        except (simpleeval.InvalidExpression, *_MISFITS):
-            # It speaks of an argument or a shape that this call lacks. If it fits no call, it is
-            # reported.
+        except (simpleeval.InvalidExpression, *_EVALUATION_ERRORS):
+            # It speaks of an argument or a shape that this call lacks. An entry that fits no call
+            # at all is reported as stale.
             return False
 
 
 class _Table(msgspec.Struct, forbid_unknown_fields=True):
     id: _Text
     kind: Kind
-    apis: Annotated[tuple[str, ...], _FILLED]
-    aspects: Annotated[tuple[Aspect, ...], _FILLED]
+    apis: Annotated[tuple[str, ...], _NOT_EMPTY]
+    aspects: Annotated[tuple[Aspect, ...], _NOT_EMPTY]
     torch: _Text
     cause: _Text
     when: str = ""
+    facts: tuple[FactPattern, ...] = ()
     detail: str = ""
     where: str = ""
     dicts: str = ""
@@ -152,34 +196,28 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def _parse(table: _Table) -> KnownDifference:
-    texts = table.cause, table.when, table.detail, table.where, table.dicts
-    text, when, detail, where, dicts = (" ".join(text.split()) for text in texts)
-    if not (when or dicts):
-        raise ValueError("it would cover every sample; narrow it with `when` or `dicts`")
-    compile(when or "True", "when", "eval")
-    for pattern in (detail, where, dicts):
-        re.compile(pattern)
+    fields = msgspec.structs.asdict(table)
+    for key in ("cause", "when", "detail", "where", "dicts"):
+        fields[key] = " ".join(fields[key].split())  # so that a long one may take several lines
     severity = _SEVERITIES.get((table.kind, table.reach), "low")
-    return KnownDifference(
-        Cause(table.id, table.kind, text, severity=severity),
-        table.apis,
-        table.aspects,
-        SpecifierSet(table.torch),
-        when,
-        detail,
-        where,
-        dicts,
-        table.any_form,
-        tuple(name.strip().lower() for name in table.devices),
-        table.reach,
-        table.call,
-        table.source,
-        table.upstream,
+    fields["cause"] = Cause(
+        fields.pop("id"), fields.pop("kind"), fields["cause"], severity=severity
     )
+    fields["torch"] = SpecifierSet(table.torch)
+    fields["devices"] = tuple(name.strip().lower() for name in table.devices)
+    entry = KnownDifference(**fields)
+
+    if not (entry.when or entry.dicts):
+        raise ValueError("it would cover every sample; narrow it with `when` or `dicts`")
+    compile(entry.when or "True", "when", "eval")
+    values = (text for fact in entry.facts for text in (fact.python_value, fact.cpp_value))
+    for pattern in (entry.detail, entry.where, entry.dicts, *values):
+        re.compile(pattern)
+    return entry
 
 
 def read_known(path: Path, torch_version: str | None) -> list[KnownDifference]:
-    """The entries that hold for this version of torch, or all."""
+    """Returns the entries that hold for this version of torch, or all of them for None."""
     try:
         tables = msgspec.toml.decode(read_text(path), type=_File).difference
     except msgspec.DecodeError as error:
@@ -202,10 +240,9 @@ def read_known(path: Path, torch_version: str | None) -> list[KnownDifference]:
 
 
 def assumed_torch() -> str:
-    """The version whose entries stand in for the installed one's; empty if none has to."""
-    return (
-        NEWEST_TORCH if Version(torch.__version__).release > Version(NEWEST_TORCH).release else ""
-    )
+    """Returns the version whose entries stand in for a newer torch's, or "" if none has to."""
+    is_newer = Version(torch.__version__).release > Version(NEWEST_TORCH).release
+    return NEWEST_TORCH if is_newer else ""
 
 
 def bundled_known() -> list[KnownDifference]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import pickle
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -32,6 +33,14 @@ def loaded(file: torch.Tensor) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of a TorchScript archive, which it then refuses
         return torch.load(io.BytesIO(file.cpu().numpy().tobytes()))
+
+
+def _contents_or_refusal(file: torch.Tensor) -> Any:
+    """Returns what Python reads from a file, or the text with which torch.load refuses it."""
+    try:
+        return loaded(file)
+    except (RuntimeError, pickle.UnpicklingError) as error:
+        return f"torch.load raises {type(error).__name__}: {error}"
 
 
 class _Files(UseDriver):
@@ -73,7 +82,7 @@ class _Files(UseDriver):
 class Save(_Files):
     """Python loads the file of each side."""
 
-    checks: ClassVar = Checks(normalize=loaded)
+    checks: ClassVar = Checks(normalize=_contents_or_refusal)
     cpp_fields: ClassVar = {"file": "std::stringstream file;"}
 
     @helper("""
