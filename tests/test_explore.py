@@ -18,7 +18,7 @@ from parity.libtorch.explore.hunt import Hunter
 from parity.libtorch.explore.paste import IMPORTS, case_text, sample_in
 from parity.libtorch.explore.preconditions import is_defined
 from parity.libtorch.explore.search import labels_of
-from parity.libtorch.explore.shrink import shrink
+from parity.libtorch.explore.shrinking import shrunk
 
 APIS = ["F::hardtanh", "F::relu", "F::dropout2d", "nn.NLLLoss", "StepLR"]
 # With nothing known, libtorch's own differences stand in for planted ones.
@@ -116,7 +116,7 @@ def test_a_sample_shrinks_to_what_matters():
     def differs(sample):
         return sample.call.kwargs.get("beta") == 0 and sample.call.args[0].shape[1] > 1
 
-    small = shrink(Sample(call(torch.randn(4, 6).double(), beta=0, threshold=3)), False, differs)
+    small = shrunk(Sample(call(torch.randn(4, 6).double(), beta=0, threshold=3)), False, differs)
     assert case_text("x", find_checkable("F::softplus"), small) == (
         "suite.function(\n    'x',\n    python=F.softplus,\n    inputs=[parity.call(torch.ones([1, 2]), beta=0)],\n)"
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -13,6 +14,8 @@ from torch.nn.utils.rnn import PackedSequence
 
 from parity.core.model.calls import Call, Sample
 from parity.core.values.snapshot import Snapshot
+
+TensorChange = Callable[[torch.Tensor], torch.Tensor]
 
 
 def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -25,7 +28,10 @@ def _mapped(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def with_leaves(sample: Sample, convert: Callable[[Any], Any]) -> Sample:
-    """A tensor that is passed twice is converted once, and so stays one tensor."""
+    """Converts each argument.
+
+    A tensor that is passed twice is converted once, and so stays one tensor.
+    """
     converted: dict[int, Any] = {}
 
     def once(value: Any) -> Any:
@@ -47,7 +53,7 @@ def with_leaves(sample: Sample, convert: Callable[[Any], Any]) -> Sample:
 
 
 def leaves_of(sample: Sample) -> list[Any]:
-    """Those of the call come first."""
+    """Lists the arguments of a sample, starting with those of its call."""
     found: list[Any] = []
     with_leaves(sample, lambda value: found.append(value))
     return found
@@ -58,6 +64,7 @@ def tensors_of(sample: Sample) -> list[torch.Tensor]:
 
 
 def fingerprint(sample: Sample) -> str:
+    """Returns a text that two samples share only if they make the same calls."""
     numbers = count()  # which tell a tensor that is passed twice from its copy
 
     def brief(value: Any) -> Any:
@@ -68,9 +75,7 @@ def fingerprint(sample: Sample) -> str:
     return repr(with_leaves(sample, brief))
 
 
-def with_tensors(
-    sample: Sample, chosen: list[torch.Tensor], change: Callable[[torch.Tensor], Any]
-) -> Sample:
+def with_tensors(sample: Sample, chosen: list[torch.Tensor], change: TensorChange) -> Sample:
     wanted = set(map(id, chosen))
     return with_leaves(sample, lambda value: change(value) if id(value) in wanted else value)
 
@@ -80,7 +85,7 @@ def resized(tensor: torch.Tensor, dim: int, size: int) -> torch.Tensor:
 
 
 def with_size(sample: Sample, old: int, new: int, *, numbers_too: bool) -> Sample:
-    """Every dimension of one size gets another, and so may every option that equals it."""
+    """Resizes every dimension of size `old`, and with `numbers_too` each option that equals it."""
 
     def convert(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -105,14 +110,15 @@ def with_dtype(sample: Sample, dtype: torch.dtype, is_module: bool) -> Sample:
 
 
 def calls_of(sample: Sample) -> Iterator[tuple[Call, Callable[[Call], Sample]]]:
-    """Each call in the sample, with what puts another in its place."""
+    """Yields each call of the sample, with a function that puts another in its place."""
+
+    def with_step(index: int, other: Call) -> Sample:
+        script = list(sample.script)
+        script[index] = script[index][0], other
+        return replace(sample, script=tuple(script))
+
     for part in ("construction", "call"):
         if given := getattr(sample, part):
-            yield given, lambda other, part=part: sample.with_part(part, other)  # type: ignore[misc]
-    for index, (method, given) in enumerate(sample.script):
-
-        def put(other: Call, index: int = index, method: str = method) -> Sample:
-            script = (*sample.script[:index], (method, other), *sample.script[index + 1 :])
-            return replace(sample, script=script)
-
-        yield given, put
+            yield given, partial(sample.with_part, part)
+    for index, (_, given) in enumerate(sample.script):
+        yield given, partial(with_step, index)

@@ -26,7 +26,7 @@ from parity.libtorch.apis.survey import as_drawn
 from parity.libtorch.explore.edits import calls_of, fingerprint
 from parity.libtorch.explore.mutations import Draw, Mutator
 from parity.libtorch.explore.paste import case_text, sample_in
-from parity.libtorch.explore.shrink import shrink
+from parity.libtorch.explore.shrinking import shrunk
 from parity.report.differences import Explain
 
 _WAVES, _SECONDS_A_WAVE, _TRIES_A_DRAW = 4, 20, 4
@@ -153,7 +153,7 @@ class Hunter:
             )
 
         is_module = isinstance(self.api, Adapter) and self.api.api.is_module
-        small = shrink(sample, is_module, still_differs)
+        small = shrunk(sample, is_module, still_differs)
         # The text is what runs again, in a new process, so what is printed is known to show it.
         rig.worker.stop()
         options = sorted(

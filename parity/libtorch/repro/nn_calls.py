@@ -50,7 +50,7 @@ class _Writer:
         for name, value in step.named_arguments().items():
             for tensor in tensors_in(value):
                 self.program.declare(name, tensor, ".requires_grad_()" * (id(tensor) in wanted))
-        return self.program.writer.arguments(Call(step.args, step.kwargs))
+        return self.program.printer.arguments(Call(step.args, step.kwargs))
 
     def _construct(self, step: Step) -> None:
         program, trial, label = self.program, self._example.trial, self._cpp.label

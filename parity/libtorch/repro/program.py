@@ -11,7 +11,7 @@ import torch
 
 from parity.core.model.case import Trial
 from parity.core.values.snapshot import dtype_name
-from parity.libtorch.explore.paste import Writer, tensor_text
+from parity.libtorch.explore.paste import SamplePrinter
 
 _TAKEN = ("module", "output", "original", "parameters", "inputs", "file")
 _MOST_INLINE = 24  # elements of a tensor
@@ -85,7 +85,8 @@ class Program:
     def constant(self, name: str, tensor: torch.Tensor) -> tuple[str, str]:
         """Its text in both languages. A large one is read from the file of inputs."""
         if cpp := _cpp_tensor(tensor):
-            return tensor_text(tensor), cpp
+            compact = tensor.detach().clone(memory_format=torch.contiguous_format)
+            return self.printer.tensor(compact), cpp
         self.saved[name] = tensor.clone() if tensor.is_contiguous() else tensor
         return f"inputs[{name!r}]", f"inputs.at({cpp_scalar(name)}).toTensor()"
 
@@ -100,5 +101,5 @@ class Program:
         return self.names[id(tensor)]
 
     @property
-    def writer(self) -> Writer:
-        return Writer(self.names)
+    def printer(self) -> SamplePrinter:
+        return SamplePrinter(self.names)

@@ -83,7 +83,7 @@ class CallWriter:
 
     def _texts(self, value: Any) -> Texts:
         cpp = braces(value) if isinstance(value, list | tuple) else cpp_scalar(value)
-        return self._program.writer.value(value), cpp
+        return self._program.printer.value(value), cpp
 
     def _python(
         self, name: str, arguments: Mapping[str, str]

@@ -87,10 +87,10 @@ def _optimizer(program: Program, api: Optimizer, built: Step, example: Example) 
     options = cpp_options(program, api.options, built.cpp_values)
     groups = ", ".join(_cpp_group(program, api, group) for group in built.cpp_values["params"])
     given = Call(built.args[1:], {k: v for k, v in built.kwargs.items() if k != "params"})
-    rest = program.writer.arguments(given)
+    rest = program.printer.arguments(given)
     made = f"torch.optim.{api.label.rpartition('::')[2]}(groups{', ' * bool(rest)}{rest})"
     program.add(
-        "optimizer = " + made.replace("groups", program.writer.value(params), 1),
+        "optimizer = " + made.replace("groups", program.printer.value(params), 1),
         f"auto optimizer = std::make_unique<{api.label}>(std::vector{{{groups}}}, {options});",
     )
     own = _observers(api, example) | {"make": (f"def make(groups):\n    return {made}", "")}
@@ -118,7 +118,7 @@ def _scheduler(program: Program, api: Scheduler, built: Step, where: str) -> Cal
         arguments.append(f"/*{parameter.name}=*/{text}")
     given = {name: value for name, value in built.named_arguments().items() if name != "lrs"}
     program.add(
-        f"scheduler = torch.optim.lr_scheduler.{api.kind.__name__}(optimizer, {program.writer.arguments(Call((), given))})",
+        f"scheduler = torch.optim.lr_scheduler.{api.kind.__name__}(optimizer, {program.printer.arguments(Call((), given))})",
         f"using Scheduler = {api.label};\nauto scheduler = std::make_unique<Scheduler>(optimizer, {', '.join(arguments)});",
     )
     program.add("optimizer.step()", "optimizer.step();")  # or Python warns of the order
@@ -133,7 +133,7 @@ def _sampler(program: Program, api: Sampler, built: Step, where: str) -> CallWri
         replicas, drops = values["num_replicas"], values["drop_last"]
         options = {"num_replicas": replicas, "rank": rank, "drop_last": drops, **api.kind.keywords}
         program.add(
-            f"makers.append({program.writer.applied('data.DistributedSampler', Call((), options))})",
+            f"makers.append({program.printer.partial('data.DistributedSampler', Call((), options))})",
             f"samplers.emplace_back({values['size']}, /*num_replicas=*/{replicas}, /*rank=*/{rank}, /*allow_duplicates=*/{cpp_scalar(not drops)});",
         )
     if not api.is_distributed:
@@ -178,7 +178,7 @@ def script_program(example: Example, api: Scripted) -> Program:
         if isinstance(api, Optimizer) and step.method == "add_param_group":
             _declare_parameters(program, group := step.named_arguments()["group"])
             cpp = _cpp_group(program, api, step.cpp_values["group"])
-            spelled["group"] = program.writer.value(group), cpp
+            spelled["group"] = program.printer.value(group), cpp
         calls.write(step.method, step.cpp_values, **spelled)
     if steps:
         calls.show_effect(steps[-1].method)

@@ -21,11 +21,12 @@ from parity.judge.compare import compare_values
 from parity.ports.checks.prober import Probed, Prober
 from parity.ports.vary.batches import batches
 from parity.ports.vary.layouts import layouts
-from parity.ports.vary.shrinking import pasted, shrunk
+from parity.ports.vary.shrinking import shrunk
 from parity.ports.vary.sizes import sizes
 from parity.ports.vary.values import dtypes, values
 from parity.ports.vary.variation import Variation, names_of, tensors_of
 from parity.report.differences import difference_of
+from parity.report.inputs import pasted
 from parity.report.wording import first_line
 
 # What nobody has asked for is spared a case that is larger or slower than this.
