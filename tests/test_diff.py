@@ -1,11 +1,13 @@
 """What broke, what was fixed, and what appeared or vanished."""
 
+import json
+
 import pytest
 
 from parity.commands.cli import main
 from parity.core.model.result import Cause, Difference, Result, Run
 from parity.report.changes import changes_between
-from parity.report.results_file import write_results
+from parity.report.results_file import read_results, write_results
 
 
 def differing(*causes, call="f(x)"):
@@ -59,6 +61,26 @@ def test_each_change_has_its_section(old, new, sections, is_regression):
     changes = changes_between(run(*old), run(*new))
     assert [name for name, lines in vars(changes).items() if lines] == sections.split()
     assert changes.has_regression == is_regression
+
+
+@pytest.mark.parametrize(
+    ("stored", "symptom"),
+    [
+        ({"detail": "1 of 2 values differ; worst at [0]"}, "output values"),
+        ({"detail": "Python 1, C++ 2", "where": "['step'][0]"}, "output step"),
+        ({"detail": "C++ raises: needs 4 sizes", "aspect": "refusal"}, "C++ raises: needs sizes"),
+        ({"detail": "C++ crashes with SIGFPE", "is_fatal": True}, "crash"),
+        ({"detail": "1 of 2 values differ;", "symptom": "its own"}, "its own"),
+    ],
+)
+def test_a_file_without_symptoms_gets_them_as_it_is_read(tmp_path, stored, symptom):
+    case = {"id": "t", "api": "a", "device": "cpu", "status": "differ", "samples": 3}
+    case["differences"] = [{"aspect": "output", "where": "", **stored}]
+    (path := tmp_path / "r.json").write_text(
+        json.dumps({"format": 1, "torch": "2", "cases": [case]})
+    )
+    [result] = read_results(path).cases
+    assert (result.differences[0].symptom, result.proving_samples) == (symptom, 3)
 
 
 def test_the_command_exits_1_on_a_regression_only(tmp_path, capsys):

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from parity.core.model.result import FAILURES, Difference, Result, Run
-from parity.report.symptoms import symptom
 
 _SHOWN = 3  # differences of one case
 
 
 @dataclass
 class Changes:
-    """Each list holds lines for people."""
+    """Holds the lines that `diff` prints, by their section."""
 
     broke: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
@@ -40,43 +38,34 @@ class Changes:
         yield ", ".join(f"{len(lines)} {title.lower()}" for title, lines in sections.items())
 
 
-def _symptom(item: Difference) -> str:
-    """A results file of the first release has none, so there it is read off the words."""
-    if item.symptom or item.is_fatal:
-        return item.symptom or "crash"
-    refusal = item.detail if item.aspect == "refusal" else ""
-    return symptom(item.aspect, item.where, refusal, bool(re.search("differ;|atol", item.detail)))
-
-
-def _is_among(difference: Difference, others: tuple[Difference, ...]) -> bool:
-    """PyTorch's samples change between releases, so two differences seldom share a call."""
-
-    def is_same(other: Difference) -> bool:
-        if difference.cause and other.cause:
-            return difference.cause.id == other.cause.id
-        if _symptom(difference) != _symptom(other):
-            return False
-        return not (difference.cause or other.cause) or difference.call == other.call
-
-    return any(map(is_same, others))
+def _is_same(one: Difference, other: Difference) -> bool:
+    """Matches by cause or symptom, since PyTorch's samples change between its releases."""
+    if one.cause and other.cause:
+        return one.cause.id == other.cause.id
+    if one.cause or other.cause:
+        return one.symptom == other.symptom and one.call == other.call
+    return one.symptom == other.symptom
 
 
 def _only_in(result: Result, other: Result) -> list[str]:
-    own = (item for item in result.differences if not _is_among(item, other.differences))
-    texts = {
-        item.cause.id if item.cause else _symptom(item): item.cause.text
-        if item.cause
-        else f"{item.aspect} of {item.call}: {''.join(item.detail.splitlines()[:1])}"
-        for item in own
-    }
+    """Describes each cause or symptom of `result` that `other` lacks."""
+    texts = {}
+    for item in result.differences:
+        if any(_is_same(item, known) for known in other.differences):
+            continue
+        if item.cause:
+            texts[item.cause.id] = item.cause.text
+        else:
+            first_line = item.detail.partition("\n")[0]
+            texts[item.symptom] = f"{item.aspect} of {item.call}: {first_line}"
     return list(texts.values())
 
 
 def _line(result: Result, text: str, details: list[str]) -> str:
-    more = [f"and {len(details) - _SHOWN} more"] * (len(details) > _SHOWN)
-    return "\n      ".join(
-        [f"{result.api} on {result.device} ({result.id}): {text}", *details[:_SHOWN], *more]
-    )
+    lines = [f"{result.api} on {result.device} ({result.id}): {text}", *details[:_SHOWN]]
+    if len(details) > _SHOWN:
+        lines.append(f"and {len(details) - _SHOWN} more")
+    return "\n      ".join(lines)
 
 
 def _is_checked(result: Result) -> bool:
@@ -92,18 +81,18 @@ def _compare(old: Result, new: Result, changes: Changes) -> None:
             changes.appeared.append(_line(new, step, _only_in(new, old)))
         elif new.is_unusable and not old.is_unusable:
             changes.unchecked.append(_line(new, step, reason))
+    elif new.status == "absent":
+        changes.broke.append(_line(new, step, reason))
     elif not _is_checked(new):
-        (changes.broke if new.status == "absent" else changes.unchecked).append(
-            _line(new, step, reason)
-        )
+        changes.unchecked.append(_line(new, step, reason))
     else:
-        is_worse = old.status != new.status and (
-            old.status == "agree" or new.status in ("crash", "timeout")
-        )
-        if (gained := _only_in(new, old)) or is_worse:
+        has_changed = old.status != new.status
+        is_worse = has_changed and (old.status == "agree" or new.status in ("crash", "timeout"))
+        gained, lost = _only_in(new, old), _only_in(old, new)
+        if gained or is_worse:
             changes.broke.append(_line(new, step, gained))
         # What a crash cuts short has not been fixed.
-        if not is_worse and ((lost := _only_in(old, new)) or new.status == "agree" != old.status):
+        if not is_worse and (lost or (has_changed and new.status == "agree")):
             changes.fixed.append(_line(new, step, lost))
 
 

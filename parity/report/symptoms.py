@@ -4,8 +4,9 @@ import re
 
 
 def symptom(aspect: str, where: str, refusal: str, are_values: bool) -> str:
-    """What stays the same when the call gets other sizes and numbers."""
+    """Returns what stays the same of a difference when its call gets other sizes and numbers."""
     if refusal:
         words = re.sub(r"'.*?'|-?\d[\d.e+-]*|\[.*?\]|\(.*?\)|-?\b(inf|nan)\b", "", refusal)
         return " ".join(words.split()[:12])
-    return " ".join([aspect, *re.findall(r"\['(\w+)'\]", where)[:1], *["values"] * are_values])
+    place = " ".join([aspect, *re.findall(r"\['(\w+)'\]", where)[:1]])
+    return f"{place} values" if are_values else place
