@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from parity.core.values.snapshot import dtype_name
-from parity.ports.locate.changes import Original, Rewrite
+from parity.ports.locate.changes import Rewrite, TorchCall
 from parity.ports.locate.tape import Node, Operation
 
 Key = int | str  # of an argument
@@ -79,14 +79,14 @@ MODE_REMEDY = "is a call of eval(), train() or register_module missing?"
 
 @dataclass(frozen=True)
 class Family:
-    """Candidates that differ in one number, which has to be fitted."""
+    """Stands for the candidates that differ in one number, which has to be fitted."""
 
     start: float
     make: Callable[[float], Candidate]
 
 
 def _with(key: Key, change: Callable[[Any], Any], default: Any = None) -> Rewrite:
-    def rewrite(call: Original, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def rewrite(call: TorchCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if isinstance(key, int):
             return call([*args[:key], change(args[key]), *args[key + 1 :]], kwargs)
         return call(args, {**kwargs, key: change(kwargs.get(key, default))})
@@ -112,12 +112,9 @@ def _arguments(operation: Operation) -> dict[Key, Any]:
 
 def _label(operation: Operation, key: Key) -> str:
     names = _NAMES.get(operation.site.name, ("input",))
-    own = key if isinstance(key, str) else names[key] if key < len(names) else f"argument {key + 1}"
-    return (
-        f"the {own} of {operation.site.name}"
-        if " " not in own
-        else f"{own} of {operation.site.name}"
-    )
+    if isinstance(key, int) and key >= len(names):
+        return f"argument {key + 1} of {operation.site.name}"
+    return f"the {key if isinstance(key, str) else names[key]} of {operation.site.name}"
 
 
 def _tensor_label(operation: Operation, key: Key, node: Node) -> str:
@@ -125,10 +122,8 @@ def _tensor_label(operation: Operation, key: Key, node: Node) -> str:
 
 
 def _passing(operation: Operation, key: Key, old: Any, new: Any) -> Candidate:
-    name, (was, now) = (
-        operation.site.name,
-        (f"{v:.6g}" if type(v) is float else v for v in (old, new)),
-    )
+    name = operation.site.name
+    was, now = (f"{value:.6g}" if type(value) is float else value for value in (old, new))
     if name in _VERBS and key == 1:
         text = f"C++ {_VERBS[name]} {now} where Python {_VERBS[name]} {was}."
     elif key == "training":
@@ -143,32 +138,39 @@ def _passing(operation: Operation, key: Key, old: Any, new: Any) -> Candidate:
 def _other_options(operation: Operation, key: Key, value: Any) -> Iterator[Any]:
     rank = next((n.recorded.dim() for n in operation.args if isinstance(n, Node)), 0)
     if isinstance(value, bool):
-        yield from [not value] * (key != "inplace")
+        if key != "inplace":
+            yield not value
     elif isinstance(value, str):
         yield from (word for words in _WORDS if value in words for word in words if word != value)
     elif isinstance(value, int) and (key == "dim" or operation.site.name in _WITH_ONE_DIM):
-        others = [dim for dim in range(rank) if dim != value % max(rank, 1)]
-        yield from [1 - value] if key == "correction" else others
+        if key == "correction":
+            yield 1 - value
+        else:
+            yield from (dim for dim in range(rank) if dim != value % rank)
     elif isinstance(value, int):
         yield from dict.fromkeys(other for other in (value - 1, value + 1, 0) if other != value)
-    elif isinstance(value, tuple | list) and value and all(type(item) is int for item in value):
-        yield from [tuple(value[::-1])] * (list(value) != list(value[::-1]))
+    elif isinstance(value, tuple | list) and all(type(item) is int for item in value):
+        backwards = tuple(reversed(value))
+        if backwards != tuple(value):
+            yield backwards
 
 
 def _regrouped(dim: int, size: int, tensor: Tensor) -> Tensor:
     return torch.unflatten(tensor, dim, (size, -1)).transpose(dim, dim + 1).flatten(dim, dim + 1)
 
 
-def _tiled_heads(call: Original, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _tiled_heads(call: TorchCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     query, *shared = args[:3]
     tiled = (torch.cat([each] * (query.shape[-3] // each.shape[-3]), -3) for each in shared)
     return call([query, *tiled, *args[3:]], kwargs)
 
 
 def _gated(operation: Operation) -> int | None:
-    """In a product such as x * sigmoid(1.702 * x), the place of x."""
+    """Finds the place of x in a product such as x * sigmoid(1.702 * x)."""
     factors = [value for value in operation.args if isinstance(value, Node)]
-    for key, factor in enumerate(factors if len(factors) == 2 else ()):
+    if len(factors) != 2:
+        return None
+    for key, factor in enumerate(factors):
         earlier = factors[1 - key]
         for _ in range(3):
             earlier = earlier.inputs[0] if len(earlier.inputs) == 1 else earlier
@@ -177,15 +179,15 @@ def _gated(operation: Operation) -> int | None:
     return None
 
 
-def _applied(function: Callable[..., Any], key: int, _: Original, args: Any, kwargs: Any) -> Any:
+def _applied(function: Callable[..., Any], key: int, _: TorchCall, args: Any, kwargs: Any) -> Any:
     return function(args[key])
 
 
-def _of_all(function: Callable[..., Any], call: Original, args: Any, kwargs: Any) -> Any:
+def _of_all(function: Callable[..., Any], call: TorchCall, args: Any, kwargs: Any) -> Any:
     return function(args[0]).expand_as(call(args, kwargs))
 
 
-def _softmax_of_queries(_: Original, args: Any, kwargs: Any) -> Any:
+def _softmax_of_queries(_: TorchCall, args: Any, kwargs: Any) -> Any:
     query, key, value = args
     scores = query @ key.mT * (kwargs.get("scale") or query.shape[-1] ** -0.5)
     return scores.softmax(-2) @ value
@@ -193,15 +195,11 @@ def _softmax_of_queries(_: Original, args: Any, kwargs: Any) -> Any:
 
 def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
     name = operation.site.name
-
-    own = (
-        "gelu with the tanh approximation"
-        if operation.kwargs.get("approximate") == "tanh"
-        else name
-    )
+    is_approximate = operation.kwargs.get("approximate") == "tanh"
+    own = "gelu with the tanh approximation" if is_approximate else name
 
     def calling(other: str, function: Callable[..., Any]) -> Candidate:
-        def rewrite(_: Original, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        def rewrite(_: TorchCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             return function(*args, **{k: v for k, v in kwargs.items() if k != "_stacklevel"})
 
         return f"C++ computes {other} where Python computes {own}.", rewrite
@@ -210,13 +208,13 @@ def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
         return lambda tensor, *_, **__: function(tensor)
 
     if name in _ACTIVATIONS:
-        approximate = operation.kwargs.get("approximate") == "tanh"
         for other, function in _ACTIVATIONS.items():
-            is_own = other == own
-            words = "the exact gelu" if approximate and other == "gelu" else other
-            yield from [calling(words, on_the_input(function))] * (not is_own)
+            if other != own:
+                words = "the exact gelu" if is_approximate and other == "gelu" else other
+                yield calling(words, on_the_input(function))
     for other in (other for names in _RELATIVES if name in names for other in names):
-        yield from [calling(other, getattr(torch, other))] * (other != name)
+        if other != name:
+            yield calling(other, getattr(torch, other))
     if name == "mul" and (key := _gated(operation)) is not None:
         for other, function in _ACTIVATIONS.items():
             text = f"C++ computes {other} in the place of this activation."
@@ -252,12 +250,17 @@ def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
         )
     elif name in ("chunk", "split", "unbind"):
         yield f"C++ takes the parts of {name} in the other order.", _then(lambda parts: parts[::-1])
-    elif name in ("reshape", "flatten", "view") and (before := node.inputs[0]).operation:
+    elif name in ("reshape", "flatten", "view"):
         # expand and reshape are how transformers writes repeat_interleave.
-        expanded = [dim for dim, step in enumerate(before.recorded.stride()) if dim and not step]
-        for dim in expanded if before.operation.site.name == "expand" else ():
+        for dim in _expanded_dims(node.inputs[0]):
             swap = _with(0, lambda tensor, dim=dim: tensor.transpose(dim - 1, dim).contiguous())  # type: ignore[misc]
             yield "C++ repeats as repeat does, and Python as repeat_interleave does.", swap
+
+
+def _expanded_dims(node: Node) -> list[int]:
+    if not node.operation or node.operation.site.name != "expand":
+        return []
+    return [dim for dim, step in enumerate(node.recorded.stride()) if dim and not step]
 
 
 def _rms_norm_with_bias(x: Tensor, shape: Any, weight: Any, bias: Any, eps: float) -> Tensor:
@@ -272,7 +275,7 @@ def _interleaved(tensor: Tensor, *counts: Any) -> Tensor:
 
 
 def _keeping(key: int) -> Rewrite:
-    def rewrite(call: Original, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def rewrite(call: TorchCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         kept = args[key].clone()  # before the call, which may write to it
         result = call(args, kwargs)
         return result.copy_(kept) if result is args[0] else kept.expand(result.shape)
@@ -323,9 +326,9 @@ def _rearranged(label: str, tensor: Tensor) -> Iterator[tuple[str, Callable[[Ten
             yield text, partial(torch.flip, dims=[dim])
     if tensor.is_floating_point():
         yield f"C++ has the other sign for {label}.", torch.neg
-    for step in (1, -1) if tensor.dtype != torch.bool else ():
-        text = f"C++ has {label} {'plus' if step > 0 else 'minus'} 1."
-        yield text, partial(torch.add, other=step)
+    if tensor.dtype != torch.bool:
+        yield f"C++ has {label} plus 1.", partial(torch.add, other=1)
+        yield f"C++ has {label} minus 1.", partial(torch.add, other=-1)
 
 
 def _other_tensors(node: Node, operation: Operation) -> Iterator[Candidate]:
@@ -340,17 +343,19 @@ def _other_tensors(node: Node, operation: Operation) -> Iterator[Candidate]:
 
 
 def _other_settings(node: Node, operation: Operation) -> Iterator[Candidate]:
-    is_layout = node.moves and operation.site.name not in ("roll", "flip", "pad", "dropout")
-    for key, value in () if is_layout else _arguments(operation).items():
-        for other in _other_options(operation, key, value) if key != "_stacklevel" else ():
-            yield _passing(operation, key, value, other)
+    if node.moves and operation.site.name not in ("roll", "flip", "pad", "dropout"):
+        return  # its arguments only describe a layout
+    for key, value in _arguments(operation).items():
+        if key != "_stacklevel":
+            for other in _other_options(operation, key, value):
+                yield _passing(operation, key, value, other)
 
 
 KINDS = (_dropped, _other_functions, _other_settings, _other_tensors)  # the simpler ones first
 
 
-def _raised(operation: Operation, key: Key, table: Node) -> Family:
-    """A table of frequencies, as in RoPE, is a power of its base."""
+def _other_bases(operation: Operation, key: Key, table: Node) -> Family:
+    """Varies the base of a table of frequencies, such as RoPE's, which holds its powers."""
     values, label = table.recorded.double(), _tensor_label(operation, key, table)
     base = float(values[-1] ** (-len(values) / (len(values) - 1)))
     shown = float(f"{base:.2g}")  # the table may have been rounded
@@ -381,11 +386,11 @@ def constants(node: Node) -> Iterator[Family]:
         if is_number and value and abs(value) < float("inf"):
             yield Family(float(value), partial(_passing, operation, key, value))
         elif isinstance(value, Node) and _is_geometric(value):
-            yield _raised(operation, key, value)
+            yield _other_bases(operation, key, value)
 
 
 def factors(node: Node) -> Iterator[Family]:
-    """What C++ does besides. These fit many faults loosely, so they come last."""
+    """Yields factors that C++ may apply besides. They fit many faults loosely, so come last."""
     operation = node.operation
     assert operation
     name = operation.site.name
@@ -403,15 +408,13 @@ def factors(node: Node) -> Iterator[Family]:
 
 
 def paired_candidates(node: Node) -> Iterator[Candidate]:
-    """Those that have to be made at two sites, as for the queries and the keys."""
-    if node.operation and node.moves:
+    """Yields the candidates that have to be made at two sites, as for queries and keys."""
+    if not node.operation:
+        return
+    if node.moves:
         yield from _other_functions(node, node.operation)
     size = node.recorded.shape[-1] if node.recorded.dim() > 2 else 0
-    if (
-        node.operation
-        and node.operation.site.name in ("transpose", "permute")
-        and size > 2 > size % 2
-    ):
+    if node.operation.site.name in ("transpose", "permute") and size > 2:
         last = node.recorded.dim() - 1
         neighbours, halves = "neighbouring elements", "each element with one in the other half"
         for groups, its, ours in ((size // 2, neighbours, halves), (2, halves, neighbours)):

@@ -23,14 +23,17 @@ _MOST_CAUSES, _NEAREST_VALUES = 6, 40
 
 
 def _is_sure(fault: Fault) -> bool:
-    """Rounding may decide whether a value overflows, and a leaf has no rounding to measure."""
+    """Says whether rounding is ruled out.
+
+    It may decide whether a value overflows, and a leaf has no rounding to measure.
+    """
     is_finite = fault.found and torch.equal(fault.found.value.isfinite(), fault.own.isfinite())
     return bool(is_finite and fault.node.operation and fault.node.eps >= EPS_OF_16_BITS)
 
 
 @dataclass(frozen=True)
 class Recording:
-    """Both sides of some steps."""
+    """Holds what both sides computed in some steps."""
 
     tape: Tape
     streams: Mapping[int, Stream]
@@ -81,7 +84,7 @@ class Cause:
 
 
 def values_around(fault: Fault, follower: Follower) -> list[Seen]:
-    """What C++ computed after the values that still agree, up to the one that does not."""
+    """Lists what C++ computed after the values that still agree, up to the one that does not."""
     step, inside = fault.node.step, set(fault.stretch)
     starts = [
         match.seen.position
@@ -98,7 +101,7 @@ def _site(fault: Fault) -> Site | None:
 
 
 def _scoped(change: Change, faults: Sequence[Fault], changed: Changed) -> Change:
-    """For a port that is right in the other layers which share the site."""
+    """Limits a change to the layers that it helps, for a port that is right in the others."""
     helped = [f for f in faults if f.found and error_with(f, changed, change) < f.found.error / 2]
     operations = (node.operation for fault in helped for node in fault.stretch if node.operation)
     scopes = {scope_of(each.layer) for each in operations if each.site in change.sites}
@@ -106,7 +109,7 @@ def _scoped(change: Change, faults: Sequence[Fault], changed: Changed) -> Change
 
 
 def _at_the_reader(fault: Fault, follower: Follower) -> Fault:
-    """A leaf has no site of its own, so its change is made where it is read."""
+    """Moves the fault of a leaf to where it is read, since a leaf has no site to change."""
     reader = fault.reader
     if fault.node.operation or not reader or reader not in follower.matches:
         return fault
@@ -116,7 +119,7 @@ def _at_the_reader(fault: Fault, follower: Follower) -> Fault:
 def _explained(
     recording: Recording, cause: Cause, others: Sequence[Fault], deadline: float
 ) -> Iterator[tuple[Change, Follower]]:
-    """The change that fits its first fault, in all layers and then in the faulty ones alone."""
+    """Yields the change that fits the first fault: in all layers, then in the faulty ones alone."""
     searched = [_at_the_reader(fault, cause.follower) for fault in cause.faults]
     if not searched[0].found:
         return
@@ -139,16 +142,19 @@ def _explained(
 def causes_in(
     recording: Recording, changed: Changed, seconds: float
 ) -> tuple[Follower, list[Cause]]:
-    """With no `seconds` to search in, faults are only grouped by their sites."""
+    """Groups the faults by their cause.
+
+    With no `seconds` to search in, it goes by their sites alone.
+    """
     first = follower = recording.follow(changed)
     deadline, causes, settled = time.monotonic() + seconds, list[Cause](), set[Node]()
     while faults := [fault for fault in follower.faults if fault.node not in settled]:
         cause = Cause([f for f in faults if _site(f) == _site(faults[0])], follower, changed, None)
-        is_searched = time.monotonic() < deadline and len(causes) < _MOST_CAUSES
-        tries = _explained(recording, cause, faults, deadline) if is_searched else ()
-        if best := min(
-            tries, key=lambda tried: len(tried[1].faults) + len(tried[1].stale), default=None
-        ):
+        tries = []
+        if time.monotonic() < deadline and len(causes) < _MOST_CAUSES:
+            tries = list(_explained(recording, cause, faults, deadline))
+        if tries:
+            best = min(tries, key=lambda tried: len(tried[1].faults) + len(tried[1].stale))
             cause.change, follower = best
             changed, left = Changed((*changed.changes, best[0])), {f.node for f in follower.faults}
             # It may also cure earlier faults, at which no change was found.

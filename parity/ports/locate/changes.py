@@ -13,8 +13,8 @@ from parity.ports.locate.sites import LayerCall, Layers, Site, name_of, site_of
 from parity.ports.locate.tape import Operation
 
 # The function, as `call(args, kwargs)`.
-Original = Callable[[Sequence[Any], Mapping[str, Any]], Any]
-Rewrite = Callable[[Original, Sequence[Any], Mapping[str, Any]], Any]
+TorchCall = Callable[[Sequence[Any], Mapping[str, Any]], Any]
+Rewrite = Callable[[TorchCall, Sequence[Any], Mapping[str, Any]], Any]
 Scope = tuple[str, int]  # a submodule, and which of its calls
 
 
@@ -35,11 +35,11 @@ class Change:
 
 @dataclass(frozen=True)
 class Changed:
-    """A tape's `Caller`, and a trial's `altered`."""
+    """Applies some changes. It serves as a tape's `Caller`, and as a trial's `altered`."""
 
     changes: tuple[Change, ...] = ()
 
-    def run(self, site: Site, layer: LayerCall | None, call: Original, *given: Any) -> Any:
+    def run(self, site: Site, layer: LayerCall | None, call: TorchCall, *given: Any) -> Any:
         for change in self.changes:
             if change.applies(site, layer):
                 call = _rewritten(change.rewrite, call)
@@ -59,7 +59,7 @@ class Changed:
             yield
 
 
-def _rewritten(rewrite: Rewrite, call: Original) -> Original:
+def _rewritten(rewrite: Rewrite, call: TorchCall) -> TorchCall:
     return lambda args, kwargs: rewrite(call, args, kwargs)
 
 

@@ -23,7 +23,7 @@ from parity.ports.locate.tape import Caller, Node, Tape, compute
 EPS_OF_16_BITS = torch.finfo(torch.float16).eps
 _NEAR = 0.7  # as a share of a value: any farther, and another is as likely its counterpart
 _FEWEST_ELEMENTS = 16  # with fewer, 16-bit tensors match by chance
-_SHADOWS = 3  # runs of a stretch with random rounding
+_RERUNS = 3  # runs of a stretch with random rounding
 _LOOK_BACK, _MOST_TRIED = 40, 24  # operations; values of C++ in the place of one input
 Swaps = Mapping[Node, Found]
 
@@ -53,7 +53,7 @@ class Follower:
         self._values: dict[Node, Tensor] = {}  # that are not the recorded ones
         self.stale: set[Node] = set()  # that could not be computed from C++'s values
         self._own: dict[Node, Tensor] = {}  # before a match replaced it
-        self._shadows: dict[Node, list[Tensor]] = {}
+        self._reruns: dict[Node, list[Tensor]] = {}
         for stream in streams.values():
             stream.release()
 
@@ -64,58 +64,63 @@ class Follower:
         return not node.operation or node.is_weight or node in self.matches
 
     def _back_from(self, node: Node, stops: Callable[[Node], bool], most: int = 0) -> list[Node]:
-        """It and what it was computed from, in order, short of where `stops` says so."""
+        """Lists a node and what it was computed from, in order, short of where `stops` holds."""
         found, known = [node], {node}
         for later in found:
-            for given in later.inputs if not most or len(found) < most else ():
+            if most and len(found) >= most:
+                break
+            for given in later.inputs:
                 if given not in known and given.operation and not stops(given):
                     found.append(given)
                     known.add(given)
         return sorted(found, key=lambda each: each.number)
 
     def _stretch_to(self, node: Node) -> list[Node]:
-        """A rearranged value matches whatever its order, so it does not end the stretch."""
+        """Lists the operations since the last values that agree.
+
+        A rearranged value matches whatever its order, so it does not end the stretch.
+        """
         return self._back_from(node, lambda each: self._is_start(each) and not each.moves)
 
     def with_layers_before(self, fault: Fault) -> Fault:
-        """C++ has their results, but may have taken one for another."""
+        """Extends a fault by the layers before it, whose results C++ may have mixed up."""
         before = [n for n in fault.inputs if n.operation and any(g.is_weight for g in n.inputs)]
         stretch = sorted({*fault.stretch, *before}, key=lambda each: each.number)
         inputs = {given: self.value(given) for each in before for given in each.inputs}
         return replace(fault, stretch=stretch, inputs=inputs | fault.inputs)
 
-    def _shadows_of(self, node: Node) -> list[Tensor]:
-        """Its value with other rounding errors since the last matches."""
-        for each in self._back_from(node, lambda n: self._is_start(n) or n in self._shadows):
-            shadows = []
-            for run in range(_SHADOWS):
+    def _reruns_of(self, node: Node) -> list[Tensor]:
+        """Computes a node again, with other rounding errors since the last matches."""
+        for each in self._back_from(node, lambda n: self._is_start(n) or n in self._reruns):
+            reruns = []
+            for run in range(_RERUNS):
 
                 def given(other: Node, run: int = run) -> Tensor:
                     is_exact = self._is_start(other)
-                    return self.value(other) if is_exact else self._shadows[other][run]
+                    return self.value(other) if is_exact else self._reruns[other][run]
 
-                with RandomRounding(each.number * _SHADOWS + run):
+                with RandomRounding(each.number * _RERUNS + run):
                     moved = compute(each, given, self._caller)
                 # A port may stay in 16 bits where Python widens.
                 if moved.is_floating_point() and torch.finfo(moved.dtype).eps < each.eps:
-                    generator = torch.Generator().manual_seed(each.number * _SHADOWS + run)
+                    generator = torch.Generator().manual_seed(each.number * _RERUNS + run)
                     drawn = torch.rand(moved.shape, generator=generator).to(moved) - 0.5
                     moved = moved if each.moves else moved * (1 + each.eps * drawn)
-                shadows.append(moved)
-            self._shadows[each] = shadows
-        return self._shadows[node]
+                reruns.append(moved)
+            self._reruns[each] = reruns
+        return self._reruns[node]
 
     def _floor(self, node: Node) -> float:
-        """What one operation may lose."""
+        """Returns the error that one operation may add."""
         return max(node.eps * (0.6 if node.eps >= EPS_OF_16_BITS else 4), self._tolerance)
 
     def _allowed(self, node: Node, own: Tensor, error: float) -> float:
-        """The error that rounding explains. It is measured only if `error` needs that."""
+        """Returns the error that rounding explains, which is measured only if `error` needs it."""
         floor = self._floor(node)
         if not (floor < error < min(3e4 * node.eps, _NEAR) and node.operation):
             return floor
         try:
-            noise = [distance(own, shadow) for shadow in self._shadows_of(node)]
+            noise = [distance(own, rerun) for rerun in self._reruns_of(node)]
         except Exception:  # an operation refuses a moved input
             self.is_whole = False
             return floor
@@ -147,7 +152,7 @@ class Follower:
         return node in self.matches and not node.moves
 
     def _swaps(self, node: Node, region: list[Node], is_lost: bool) -> Iterator[Swaps]:
-        """What else C++ may have given this operation, the likeliest first."""
+        """Yields what else C++ may have given this operation, the likeliest first."""
         stream, inputs = self.streams[node.step], {n for each in region for n in each.inputs}
         inputs = {each for each in inputs if not each.is_weight and each.eps}
         earlier = sorted(inputs, key=lambda each: -each.number)
@@ -160,8 +165,10 @@ class Follower:
         for each, match in matched.items():
             if match.error and each in self._own:  # C++ may lack it, and have a near one by chance
                 yield {each: Found(self._own[each], 0)}
-            for seen in stream.neighbours(match.value, 0.2) if each.step == node.step else ():
-                if match.seen and seen.position > match.seen.position and not each.moves:
+            if each.step != node.step or each.moves or not match.seen:
+                continue
+            for seen in stream.neighbours(match.value, 0.2):
+                if seen.position > match.seen.position:
                     yield {each: found_as(match.value, seen.snapshot.tensor(), seen)}
         # C++'s input may be nothing like Python's. A layer with a matrix can tell it among many.
         read = [each for each in node.inputs if each in inputs and not each.name]
@@ -175,12 +182,14 @@ class Follower:
             later = [seen for seen in later if has_matrix or seen.snapshot.shape == value.shape]
             others = (found_as(value, seen.snapshot.tensor(), seen) for seen in later)
             # Further on, the same operation may come again, on an input of its own.
-            most = 1 if not has_matrix else 2 if self._agrees(read[0]) else _MOST_TRIED
+            most = 1
+            if has_matrix:
+                most = 2 if self._agrees(read[0]) else _MOST_TRIED
             for other in islice((each for each in others if each.error > self._floor(node)), most):
                 yield {read[0]: other}
 
     def _explain(self, node: Node, error: float, is_lost: bool) -> tuple[Tensor, Found] | None:
-        """Its value from other inputs, if C++ has that much more nearly."""
+        """Computes a node from other inputs, and returns that if C++ has it much more nearly."""
         region = self._back_from(node, lambda n: self._is_start(n) and not n.moves, _LOOK_BACK)
         for swaps in self._swaps(node, region, is_lost):
             if any(each in self.trusted for each in swaps):
@@ -208,12 +217,12 @@ class Follower:
                 for each in values.keys() - swaps.keys():
                     self._values[each] = values[each]
                     self.guesses.pop(each, None)
-                self._shadows.clear()
+                self._reruns.clear()
                 return value, found
         return None
 
     def _replace(self, node: Node, found: Found | None, reader: Node | None) -> None:
-        """C++ has `found` for it, which is a fault unless rounding explains that."""
+        """Takes `found` as C++'s value of a node, which is a fault unless rounding explains it."""
         own = self._own.get(node, self.value(node))
         error = distance(own, found.value) if found else math.inf
         had_it = self.matches.pop(node, None) is not None and not node.moves
@@ -239,7 +248,7 @@ class Follower:
         return node.recorded
 
     def take(self, node: Node, is_changed: Callable[[Node], bool], is_wrong: bool) -> None:
-        """Each node in turn. `is_wrong` says that the call is known to differ."""
+        """Matches the next node. `is_wrong` says that the call is known to differ."""
         own = self._computed(node, is_changed)
         found = self._nearest(node, own)
         error = found.error if found else math.inf
@@ -250,7 +259,8 @@ class Follower:
             and own.numel() >= _FEWEST_ELEMENTS
         ):
             again = self.streams[node.step].nearest(own)
-            found, error = (again, 0) if again and not again.error else (found, error)
+            if again and not again.error:
+                found, error = again, 0
         agrees = error <= self._allowed(node, own, error)
         explained = None
         if found and node.operation and node.eps and not node.moves:
@@ -272,7 +282,7 @@ class Follower:
         return any(given in self.guesses for each in moved for given in each.inputs)
 
     def rejoins(self, fault: Fault) -> bool:
-        """Whether C++ only takes another way, and soon has what Python's own value leads to."""
+        """Says whether C++ only takes another way, and soon has what Python's value leads to."""
         values, later = {fault.node: fault.own}, self._tape.nodes[fault.node.number + 1 :]
         agreeing = self.matches.keys() - {other.node for other in self.faults}
         with suppress(Exception):  # an operation refuses them
@@ -299,7 +309,7 @@ class Follower:
         return any(each.operation and each.operation.drew for each in earlier)
 
     def as_seen_by(self, fault: Fault) -> Fault:
-        """The same fault, at the value that showed it."""
+        """Returns the same fault, at the value that showed it."""
         reader = fault.reader
         assert reader
         stretch = self._stretch_to(reader)
@@ -310,7 +320,10 @@ class Follower:
         return Fault(reader, found, own, 2 * self._floor(reader), stretch, inputs, None, False)
 
     def take_result(self, node: Node, theirs: Tensor | None) -> None:
-        """`theirs` is what C++ returned for it, if that has its shape."""
+        """Matches a result of the call.
+
+        `theirs` is what C++ returned for it, if that has its shape.
+        """
         if theirs is None or theirs.shape != self.value(node).shape:
             self._replace(node, None, None)
         elif (found := found_as(self.value(node), theirs, None)).error:

@@ -8,12 +8,12 @@ from typing import Any
 from torch import Tensor
 
 from parity.core.values.tensors import map_leaves
-from parity.ports.locate.changes import Change, Original, Rewrite
+from parity.ports.locate.changes import Change, Rewrite, TorchCall
 from parity.ports.locate.tape import Node, Tape
 
 
 def _identity(tensor: Tensor) -> tuple[Any, ...]:
-    """Each run builds the model anew, so a weight is known by its contents."""
+    """Identifies a weight by its contents, since each run builds the model anew."""
     flat = tensor.detach().reshape(-1)
     return tensor.shape, *flat[:: len(flat) // 16 + 1].tolist()
 
@@ -26,14 +26,14 @@ def _replacing(others: Mapping[tuple[Any, ...], Tensor]) -> Rewrite:
             return found.to(value) if (found := others.get(_identity(value))) is not None else value
         return value
 
-    def rewrite(call: Original, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def rewrite(call: TorchCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return call(*map_leaves((tuple(args), dict(kwargs)), other))
 
     return rewrite
 
 
 def _endings(name: str, other: str) -> tuple[str, str] | None:
-    """The two names from where they part, if they lie in one block."""
+    """Returns the two names from where they diverge, if they lie in one block."""
     ours, theirs = name.split("."), other.split(".")
     shared = next((n for n, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), None)
     if shared is None or max(len(ours), len(theirs)) - shared > 2:
@@ -42,7 +42,7 @@ def _endings(name: str, other: str) -> tuple[str, str] | None:
 
 
 def mixed_up_weights(tape: Tape, stretch: Sequence[Node]) -> Iterator[Change]:
-    """Each is made in every block that has both weights."""
+    """Yields changes that exchange two weights, each in every block that has both."""
     named = {node.name: node.recorded for node in tape.nodes if node.name}
     read = dict.fromkeys(given.name for node in stretch for given in node.inputs if given.name)
     for name in read:

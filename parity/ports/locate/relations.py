@@ -15,7 +15,9 @@ def _same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
 
 
 def _permuted(ours: torch.Tensor, theirs: torch.Tensor) -> str:
-    for order in list(permutations(range(ours.dim())))[1:] if ours.dim() <= _MAX_RANK else ():
+    if ours.dim() > _MAX_RANK:
+        return ""
+    for order in list(permutations(range(ours.dim())))[1:]:
         if _same(ours.permute(order), theirs):
             moved = [dim for dim, source in enumerate(order) if dim != source]
             if len(moved) == 2:
@@ -25,7 +27,9 @@ def _permuted(ours: torch.Tensor, theirs: torch.Tensor) -> str:
 
 
 def _swapped_channels(ours: torch.Tensor, theirs: torch.Tensor) -> str:
-    for dim in range(ours.dim()) if ours.shape == theirs.shape and ours.dim() > 1 else ():
+    if ours.shape != theirs.shape or ours.dim() < 2:
+        return ""
+    for dim in range(ours.dim()):
         if _same(ours.flip(dim), theirs):
             return f"C++ has the channels swapped: dimension {dim} is reversed"
         if ours.shape[dim] <= _MAX_CHANNELS:
@@ -50,13 +54,10 @@ def _scaled(ours: torch.Tensor, theirs: torch.Tensor) -> str:
 
 
 def relation(python: torch.Tensor, cpp: torch.Tensor) -> str:
-    """How `cpp` derives from `python`, in words; empty if in no way that is known."""
-    if (
-        python.numel() != cpp.numel()
-        or python.numel() < 2
-        or python.is_complex()
-        or cpp.is_complex()
-    ):
+    """Says in words how `cpp` derives from `python`, or returns "" if in no known way."""
+    if python.numel() != cpp.numel() or python.numel() < 2:
+        return ""
+    if python.is_complex() or cpp.is_complex():
         return ""
     ours, theirs = (tensor.detach().cpu().double().nan_to_num(0, 0, 0) for tensor in (python, cpp))
     if ours.min() == ours.max():

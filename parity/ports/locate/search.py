@@ -22,7 +22,10 @@ _AS_GOOD = 1.15  # times the error of the best, within which the simpler change 
 
 
 def replayed(fault: Fault, changed: Changed, change: Change) -> dict[Node, Tensor]:
-    """The values in its stretch that the change moves. Raises if an operation refuses it."""
+    """Computes the values of a fault's stretch that a change moves.
+
+    It raises if an operation refuses the change.
+    """
     both, only = Changed((*changed.changes, change)), Changed((change,))
     values: dict[Node, Tensor] = {}
     for node in fault.stretch:
@@ -51,7 +54,7 @@ def error_with(fault: Fault, changed: Changed, change: Change) -> float:
 
 
 class Search:
-    """`numbers` are those that C++ passed to operators nearby."""
+    """Tries changes at one fault. `numbers` are those that C++ passed to operators nearby."""
 
     def __init__(
         self, fault: Fault, changed: Changed, numbers: Iterable[float], deadline: float
@@ -68,9 +71,10 @@ class Search:
         return math.inf if is_late else error_with(self._fault, self._changed, change)
 
     def _fitted(self, site: Site, family: candidates.Family) -> tuple[int, Change]:
-        """Gauss-Newton, from the best of a coarse scan, and then the roundest number as good.
+        """Fits a family's number, and returns the count of its digits with the change.
 
-        It comes with the count of its digits.
+        It runs Gauss-Newton from the best of a coarse scan, and then takes the roundest number that
+        is as good.
         """
 
         def made(number: float) -> Change:
@@ -83,7 +87,8 @@ class Search:
         scan = (family.start * factor for factor in (1, 0.5, 2, 0.1, 10, 0.01, 100, 1e-4, 1e4))
         best = min([*self._numbers, *scan], key=error)
         least = error(best)
-        for _ in range(_STEPS if best and least > self._fault.node.eps / 4 else 0):
+        steps = _STEPS if best and least > self._fault.node.eps / 4 else 0
+        for _ in range(steps):
             probe = 0.1 if self._fault.node.eps > 1e-4 else 0.02
             here, there = (
                 _residual(self._fault, self._changed, made(best * factor))
@@ -103,24 +108,23 @@ class Search:
 
     def changes(self) -> Iterator[Change]:
         for kind, (site, node) in product(candidates.KINDS, self._nodes):
-            for text, rewrite in kind(node, node.operation) if node.operation else ():
+            assert node.operation
+            for text, rewrite in kind(node, node.operation):
                 yield Change(text, (site,), rewrite)
         for (site, node), (other, _) in combinations(self._nodes, 2):
-            for text, rewrite in (
-                candidates.paired_candidates(node) if site.name == other.name else ()
-            ):
-                yield Change(text, (site, other), rewrite)
+            if site.name == other.name:
+                for text, rewrite in candidates.paired_candidates(node):
+                    yield Change(text, (site, other), rewrite)
         for families in (candidates.constants, candidates.factors):
             own = ((site, family) for site, node in self._nodes for family in families(node))
             fitted = sorted((self._fitted(*each) for each in own), key=lambda fit: fit[0])
             yield from (change for _, change in fitted)
 
     def best(self, changes: Iterable[Change], alike: Sequence[Fault]) -> Change | None:
-        """Of those that leave only rounding. Faults that are `alike` decide between them."""
+        """Picks a change that leaves only rounding. Faults that are `alike` decide between them."""
         fault, fitting = self._fault, []
-        bound = min(
-            max(2 * fault.allowed, 30 * fault.node.eps * (fault.node.eps < 1e-4)), self._before / 2
-        )
+        noise = fault.node.eps if fault.node.eps < 1e-4 else 0
+        bound = min(max(2 * fault.allowed, 30 * noise), self._before / 2)
         for change in changes:
             if (error := self._error(change)) <= bound:
                 others = (error_with(other, self._changed, change) for other in alike[:3])
@@ -129,5 +133,4 @@ class Search:
                 if not error or (fault.node.eps < 1e-4 and error <= fault.allowed):
                     break
         least = min((error for error, _ in fitting), default=0)
-        noise = fault.node.eps * (fault.node.eps < 1e-4)
         return next((c for error, c in fitting if error <= least * _AS_GOOD + noise), None)

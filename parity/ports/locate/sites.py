@@ -23,7 +23,7 @@ _OPERATORS = {"truediv": "div", "rdiv": "rdiv", "rtruediv": "rdiv", "radd": "add
 
 
 def name_of(func: Any) -> str:
-    """The same for `a + b`, `a += b`, `a.add_(b)` and `torch.add(a, b)`."""
+    """Names a function, alike for `a + b`, `a += b`, `a.add_(b)` and `torch.add(a, b)`."""
     name: str = getattr(func, "__name__", "")
     if name == "__get__":  # of a property, such as `T`
         return str(getattr(func.__self__, "__name__", name))
@@ -41,7 +41,7 @@ class Site:
 
     @property
     def line(self) -> str:
-        """In the user's own code if there is any, and otherwise in torch's layer."""
+        """Gives `file:line` in the user's own code if there is any, and else in torch's layer."""
         layers = [place for place in self.places if place[0].startswith(_TORCHS_LAYERS)]
         own = [place for place in self.places if not place[0].startswith(_TORCH)]
         return next((f"{file}:{line}" for file, line, _ in own + layers), "")
@@ -57,8 +57,8 @@ class LayerCall:
     outputs: list[Any] = field(default_factory=list)
 
     def lineage(self) -> list[LayerCall]:
-        """From the outermost call to this one."""
-        return [*(self.parent.lineage() if self.parent else ()), self]
+        """Lists the calls from the outermost to this one."""
+        return [*self.parent.lineage(), self] if self.parent else [self]
 
 
 def site_of(func: Any) -> Site:
@@ -75,7 +75,7 @@ def site_of(func: Any) -> Site:
 
 
 class Layers:
-    """The calls of submodules in one step. A subclass may look at what each returns."""
+    """Records the calls of submodules in one step. A subclass may look at what each returns."""
 
     def __init__(self, subject: Any) -> None:
         self.calls: list[LayerCall] = []

@@ -34,7 +34,7 @@ def _comparable(tensor: Tensor) -> Tensor:
 
 
 def _norm(tensor: Tensor) -> float:
-    """Summing in the tensor's own dtype is several times faster, but may leave its range."""
+    """Sums in the tensor's own dtype, which is much faster, unless that leaves its range."""
     norm = float(torch.linalg.vector_norm(tensor))
     if 1e-12 < norm < 1e12 or not tensor.any():
         return norm
@@ -42,15 +42,17 @@ def _norm(tensor: Tensor) -> float:
 
 
 def distance(ours: Tensor, theirs: Tensor) -> float:
-    """The root mean square of their difference, as a share of that of ours."""
+    """Returns the root mean square of the difference, as a share of that of `ours`."""
     ours, theirs = _comparable(ours), _comparable(theirs)
     apart, size = _norm(theirs - ours), _norm(ours)
-    return apart / size if size else math.inf if apart else 0
+    if not size:
+        return math.inf if apart else 0
+    return apart / size
 
 
 @cache
 def _orders(shape: tuple[int, ...]) -> tuple[list[_Order], Tensor]:
-    """Each order of the dimensions, and the flat places of the sample in the tensor so permuted."""
+    """Lists each order of the dimensions, with the flat places of the sample in that order."""
     numel, dims = math.prod(shape), range(len(shape))
     picked = torch.randint(numel, (_SAMPLE,), generator=torch.Generator().manual_seed(0))
     orders = list(permutations(dims)) if len(shape) <= _MOST_DIMENSIONS else [tuple(dims)]
@@ -97,7 +99,7 @@ def found_as(ours: Tensor, theirs: Tensor, seen: Seen | None, is_permuted: bool 
 
 
 class _Pool:
-    """The tensors of one size."""
+    """Indexes C++'s tensors of one size."""
 
     def __init__(self, members: Sequence[Seen]) -> None:
         self._rows: list[tuple[Seen, _Order]] = []
@@ -187,7 +189,10 @@ class Stream:
             pool.release()
 
     def nearest(self, ours: Tensor, is_new: bool = False) -> Found | None:
-        """In any order of the dimensions. `is_new` leaves out those that are taken."""
+        """Finds the nearest tensor, in any order of the dimensions.
+
+        `is_new` leaves out those that are taken.
+        """
         return pool.nearest(ours, is_new) if (pool := self._pool(ours.numel())) else None
 
     def neighbours(self, ours: Tensor, within: float) -> list[Seen]:

@@ -46,13 +46,13 @@ class Operation:
     drew: bool = False
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Leaves the arguments as they are."""
+        """Calls the function again, and leaves the arguments as they are."""
         if self.writes:
             args = [map_leaves(args[0], _cloned), *args[1:]]
         elif self.site.name in ("batch_norm", "instance_norm"):  # which update their statistics
             args = [args[0], *map(_cloned, args[1:])]
         device = next((tensor.device.type for tensor in tensors_in(args)), "cpu")
-        with rewound(device, self.generators[: 1 + (device != "cpu")]):
+        with rewound(device, self.generators[:1] if device == "cpu" else self.generators[:2]):
             result = self.func(*args, **kwargs)
         return args[0] if self.writes else result
 
@@ -101,7 +101,7 @@ def _geometry(tensor: Tensor) -> _Geometry:
 
 
 def _overwritten(size: int, geometries: Sequence[_Geometry], *values: Tensor) -> Tensor:
-    """The first value, after the others were written to views of the same memory."""
+    """Returns the first value, after the others were written to views of the same memory."""
     memory = values[0].new_zeros(size)
     for geometry, value in zip(geometries, values, strict=True):
         places = torch.arange(size, device=memory.device).as_strided(*geometry)
@@ -116,7 +116,7 @@ def _writes(func: Any, kwargs: Mapping[str, Any]) -> bool:
     return is_operator or is_method or kwargs.get("inplace") is True
 
 
-class _Layers(Layers):
+class _TapedLayers(Layers):
     def __init__(self, subject: Any, tape: Tape) -> None:
         super().__init__(subject)
         self._tape = tape
@@ -147,7 +147,7 @@ class Tape(TorchFunctionMode):
         if step in self.layers:  # again, for the backward pass
             yield
             return
-        self._step, self._layers = step, _Layers(subject, self)
+        self._step, self._layers = step, _TapedLayers(subject, self)
         self.layers[step] = self._layers.calls
         for prefix, module in modules_in(subject).items():
             for name, tensor in named_tensors(module).items():
@@ -196,10 +196,8 @@ class Tape(TorchFunctionMode):
         elif node and version == _version(tensor):
             return node
         leaf = self._add(tensor)
-        leaf.name, leaf.is_weight = (
-            self._names.get(id(tensor), ""),
-            isinstance(tensor, nn.Parameter),
-        )
+        leaf.name = self._names.get(id(tensor), "")
+        leaf.is_weight = isinstance(tensor, nn.Parameter)
         if _is_dense(tensor) and tensor.numel() <= _LARGEST_COPIED:  # a kernel may update it
             leaf.recorded = leaf.recorded.clone()
         return leaf
@@ -235,8 +233,10 @@ class Tape(TorchFunctionMode):
             if site.name == "backward":
                 self.first_backward = min(self.first_backward, len(self.nodes))
             self.is_whole &= not escaped
+        if site.name == "grad":
+            return result
         storages = set(map(_storage, given))
-        for place, tensor in enumerate(results if site.name != "grad" else ()):
+        for place, tensor in enumerate(results):
             if _is_dense(tensor):
                 node = self._add(tensor, operation, place)
                 is_view = not written and _storage(tensor) in storages
@@ -252,7 +252,10 @@ Caller = Callable[[Operation, Sequence[Any], Mapping[str, Any]], Any]
 
 
 def compute(node: Node, value_of: Callable[[Node], Tensor], caller: Caller) -> Tensor:
-    """Raises if the operation refuses these inputs. Their values may decide its shape."""
+    """Runs a node's operation on other values.
+
+    Those may decide its shape, and it raises if it refuses them.
+    """
     assert node.operation
     args, kwargs = map_leaves(
         (node.operation.args, node.operation.kwargs),

@@ -1,4 +1,4 @@
-"""Says what has parted in a training loop, in the order in which a step uses it."""
+"""Says what has diverged in a training loop, in the order in which a step uses it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from parity.core.values.snapshot import Snapshot
 from parity.ports.locate.relations import relation
 from parity.ports.locate.stream import distance
 
-Training = Mapping[str, Mapping[str, Any]]
+TrainingState = Mapping[str, Mapping[str, Any]]
 _OPTIONS = ("lr", "weight_decay", "betas", "eps", "momentum")
 _STATE = ("momentum_buffer", "exp_avg", "exp_avg_sq", "square_avg", "sum")
 _REMEDIES = {"gradient": "; is zero_grad, clipping or a scaling of the loss missing or different?"}
@@ -29,7 +29,9 @@ def _how_options_differ(ours: Any, theirs: Any) -> str:
 
 
 def _how_tensors_differ(ours: Snapshot, theirs: Snapshot, largest: float) -> str:
-    """One side may have cleared its gradient already, and a tiny one may be all rounding."""
+    """Describes a difference, unless C++ has cleared the tensor or it is tiny enough to be
+    rounding.
+    """
     python, cpp = ours.tensor(), theirs.tensor()
     if python.shape != cpp.shape or not cpp.any() or float(python.norm()) <= 1e-3 * largest:
         return ""
@@ -38,8 +40,8 @@ def _how_tensors_differ(ours: Snapshot, theirs: Snapshot, largest: float) -> str
     return relation(python, cpp) or f"C++ is off by {error:.2g} of its size"
 
 
-def partings(python: Training, cpp: Training) -> Iterator[str]:
-    """Each kind once, for the first parameter that shows it."""
+def partings(python: TrainingState, cpp: TrainingState) -> Iterator[str]:
+    """Describes each kind of divergence once, for the first parameter that shows it."""
     for kind in ("gradient", *_OPTIONS, *_STATE):
         pairs: dict[str, Any] = {
             name: (python[name].get(kind), own.get(kind))
@@ -56,5 +58,5 @@ def partings(python: Training, cpp: Training) -> Iterator[str]:
             for name, (ours, theirs) in pairs.items()
         }
         if names := [name for name, how in found.items() if how]:
-            more = f" and {len(names) - 1} more" * (len(names) > 1)
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
             yield f"the {kind} of {names[0]}{more}: {found[names[0]]}{_REMEDIES.get(kind, '')}"
