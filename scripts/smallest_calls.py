@@ -10,7 +10,8 @@ from parity.libtorch.repro.example import find_example
 
 for entry in bundled_known():
     name = entry.cause.id
-    if entry.when and entry.holds_on("cpu") and name in (sys.argv[1:] or [name]):
+    is_wanted = name in sys.argv[1:] or not sys.argv[1:]
+    if is_wanted and entry.when and entry.holds_on("cpu"):
         call, text = find_example(name, sys.stderr).difference.call, read_text(BUNDLED)
         start = text.index(f'id = "{name}"')
         end = text.index("\nsource = ", start)

@@ -14,7 +14,7 @@ from parity.core.values.snapshot import Snapshot
 from parity.libtorch.apis.catalogue import find_checkable
 from parity.libtorch.apis.nn.adapter import Adapter
 from parity.libtorch.explore.edits import fingerprint, tensors_of
-from parity.libtorch.explore.hunt import Hunter
+from parity.libtorch.explore.hunt import Fuzzer
 from parity.libtorch.explore.paste import IMPORTS, case_text, sample_in
 from parity.libtorch.explore.preconditions import is_defined
 from parity.libtorch.explore.search import labels_of
@@ -152,4 +152,4 @@ def test_a_printed_tensor_keeps_its_values_layout_and_identity():
 def test_an_api_that_is_searched_alone_has_the_adapter_of_its_default():
     layer, relu = map(find_checkable, ["torch::nn::TransformerEncoderLayer", "F::relu"])
     fresh = Adapter(layer.api)
-    assert relu.entry in Hunter(fresh, lambda *_: None).case.helpers
+    assert relu.entry in Fuzzer(fresh, lambda *_: None).case.helpers

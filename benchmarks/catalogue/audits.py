@@ -26,9 +26,10 @@ from parity.engine.replay import Replayer
 from parity.libtorch.apis.catalogue import find_checkable
 from parity.libtorch.apis.nn.adapter import Adapter
 from parity.libtorch.traps.audit import run_a_copy
-from parity.libtorch.traps.findings import Finding
+from parity.libtorch.traps.findings import Trap as Finding
 from parity.libtorch.traps.prediction import of_call
-from parity.libtorch.traps.watching import Seen, watching
+from parity.libtorch.traps.watching import ApiCall as Seen
+from parity.libtorch.traps.watching import watching
 from parity.report.wording import show
 
 _WORDS = {

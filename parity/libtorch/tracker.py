@@ -41,27 +41,27 @@ def _sentence(text: str) -> str:
 
 
 def _note_of(kind: str, cause: Cause) -> Note:
-    """The results of an older release have no severities, and give the tracker of that release."""
-    named = f"**{escape(cause.id)}**: " * bool(cause.severity)
-    return Note(kind, named + escape(cause.text), cause.severity)
+    """Gives the id only of a cause with a severity, which is one that `explain` can show."""
+    if not cause.severity:
+        return Note(kind, escape(cause.text))
+    return Note(kind, f"**{escape(cause.id)}**: {escape(cause.text)}", cause.severity)
 
 
 def _notes(results: Sequence[Result]) -> set[Note]:
-    """Of one API on one device."""
+    """Lists what the results of one API on one device have against it."""
     notes = set()
     for result in results:
+        see_the_case = f"{_NO_CAUSE_YET}{escape(result.id)}."
         if result.status == "absent" and result.source == "derived":
             notes.add(Note("absent", "C++ has no such API."))
         elif result.status == "skipped":
             notes.add(Note("unchecked", _sentence(result.message)))
         elif result.status in FAILURES and not result.differences:
-            notes.add(Note("unexplained", f"{_NO_CAUSE_YET}{escape(result.id)}."))
+            notes.add(Note("unexplained", see_the_case))
         for item in result.differences:
             if item.cause is None:
-                kind = (
-                    "missing_check" if item.python_raises and not item.is_fatal else "unexplained"
-                )
-                notes.add(Note(kind, f"{_NO_CAUSE_YET}{escape(result.id)}."))
+                is_lenient = item.python_raises and not item.is_fatal
+                notes.add(Note("missing_check" if is_lenient else "unexplained", see_the_case))
             elif item.cause.kind == "crash" and item.python_raises:
                 notes.add(_note_of("crash_on_bad_input", item.cause))
             elif item.cause.kind != "faulty_case":
@@ -86,7 +86,7 @@ def _is_survey(results: Iterable[Result]) -> bool:
 
 
 def _is_complete(results: Sequence[Result], devices: Sequence[str], old_notes: set[Note]) -> bool:
-    """Whether every case that could make this row No has run."""
+    """Says whether every case that could make this row No has run."""
     counts = Counter(result.device for result in results)
     if any(counts[result.device] < result.api_cases for result in results):
         return False
@@ -114,7 +114,10 @@ def is_other_platform(old: Tracker, new: Tracker) -> bool:
 
 
 def _is_whole_on(device: str, runs: Sequence[Run], latest: Sequence[Result]) -> bool:
-    """Whether every bundled case has a result. A run counts what it collects on all its devices."""
+    """Says whether every bundled case has a result.
+
+    A run counts what it collects on all of its devices.
+    """
     bundled = [result for result in latest if result.source in _BUNDLED]
     counts = []
     for run in runs:
@@ -130,17 +133,20 @@ def _with_columns_for(old: Tracker, torch: str, devices: Sequence[str], merges: 
 
 
 def _drop_rows(tracker: Tracker, devices: Sequence[str], found: Collection[str]) -> None:
-    """After a whole run, a row without a result is of an API that this torch does not have."""
+    """Drops the rows that a whole run has no result for, since this torch lacks their APIs."""
     for api in [api for api, row in tracker.rows.items() if row.section != "other"]:
-        for device in () if api in found else devices:
-            tracker.columns[device].answers.pop(api, None)
-            tracker.columns[device].notes.pop(api, None)
+        if api not in found:
+            for device in devices:
+                tracker.columns[device].forget(api)
         if not any(api in column.answers for column in tracker.columns.values()):
             del tracker.rows[api]
 
 
 def update_tracker(old: Tracker, runs: Sequence[Run], merges: bool = False) -> Update:
-    """`merges` keeps the columns of the devices that `runs` leave out."""
+    """Judges the APIs that `runs` cover.
+
+    `merges` keeps the columns of the devices that they leave out.
+    """
     torch, devices = _platform(runs)
     latest = latest_results(runs)
     by_api = defaultdict(list)
@@ -156,27 +162,28 @@ def update_tracker(old: Tracker, runs: Sequence[Run], merges: bool = False) -> U
         is_complete = _is_complete(results, devices, old.notes_of(api))
         if not is_complete and (api in old.rows or len(new.columns) > 1):
             continue
-        notes = {
-            device: _notes(own) | (set() if is_complete else {_PARTIAL})
-            for device in devices
-            if (own := [result for result in results if result.device == device])
-        }
+        notes = {}
+        for device in devices:
+            if own := [result for result in results if result.device == device]:
+                notes[device] = _notes(own) if is_complete else _notes(own) | {_PARTIAL}
         if any(_UNPROVEN in own for own in notes.values()) and not _is_survey(results):
             continue
         for device in devices:
             column = new.columns[device]
-            column.answers.pop(api, None)
-            column.notes.pop(api, None)
+            column.forget(api)
             if device in notes:
                 column.answers[api] = _says_yes(notes[device])
-                column.notes |= {api: notes[device]} if notes[device] else {}
+                if notes[device]:
+                    column.notes[api] = notes[device]
         says_yes = all(column.answers.get(api, True) for column in new.columns.values())
         new.rows[api] = Row(_section(api), says_yes, api in old.rows and old.rows[api].doc)
         judged.add(api)
 
     is_whole = all(_is_whole_on(device, runs, latest) for device in devices)
-    kept = [column.answers for device, column in new.columns.items() if device not in devices]
-    elsewhere = {api for answers in kept for api in answers if is_whole}
+    elsewhere: set[str] = set()  # APIs that other devices have judged
+    if is_whole:
+        for device in new.columns.keys() - devices:
+            elsewhere.update(new.columns[device].answers)
     if is_whole and not broken:
         _drop_rows(new, devices, by_api)
     unjudged = {*(new.rows.keys() - elsewhere), *by_api} - judged

@@ -45,6 +45,7 @@ _TABLE_HEAD = [
 _PLATFORM = re.compile(r"torch (\S+) on ([\w:]+(?:, [\w:]+)*)")
 _NOTE = re.compile(r"[-*] +((?:`[^`]+`(?:, )?)+): (.*?)(?: \(on ([\w:, ]+) only\))?")
 _NOT_RUN = "not run"
+_WORDS = {True: "Yes", False: "No", None: _NOT_RUN}
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,15 @@ class Note:
 
 @dataclass
 class Column:
-    """What ran on one device."""
+    """Holds what ran on one device."""
 
     torch: str = ""
     answers: dict[str, bool] = field(default_factory=dict)  # by API
     notes: dict[str, set[Note]] = field(default_factory=dict)
+
+    def forget(self, api: str) -> None:
+        self.answers.pop(api, None)
+        self.notes.pop(api, None)
 
 
 @dataclass
@@ -77,7 +82,7 @@ class Tracker:
 
     @property
     def platform(self) -> str:
-        """Such as `torch 2.13.0 on cpu, cuda`. Empty for a file that people wrote."""
+        """Reads as `torch 2.13.0 on cpu, cuda`, and is empty for a file that people wrote."""
         devices = defaultdict(list)
         for device, column in sorted(self.columns.items()):
             devices[column.torch].append(device)
@@ -88,7 +93,7 @@ class Tracker:
 
 
 def escape(text: str) -> str:
-    """Plain text, which neither Markdown nor PyTorch's parser takes for structure."""
+    """Escapes what Markdown or PyTorch's parser would take for structure."""
     return re.sub(r"[#|<>&`\\*\[\]\n\r]", lambda mark: f"&#{ord(mark[0])};", text)
 
 
@@ -106,7 +111,7 @@ def _is_rule(cells: Sequence[str]) -> bool:
     return all(re.fullmatch(r":?-+:?", cell) for cell in cells)
 
 
-class _Summary:
+class _SummaryReader:
     """Reads the lines ahead of the first section."""
 
     def __init__(self, tracker: Tracker) -> None:
@@ -143,10 +148,11 @@ class _Summary:
                 [self._tracker.columns[device].answers[api]] = _answers([cell])
 
     def finish(self) -> None:
-        """Without a table of devices, each row holds for all of them."""
+        """Fills the columns. Without a table of devices, each row holds for all of them."""
         rows, columns = self._tracker.rows, self._tracker.columns
-        for column in () if self._devices else columns.values():
-            column.answers = {api: row.implementation for api, row in rows.items()}
+        if not self._devices:
+            for column in columns.values():
+                column.answers = {api: row.implementation for api, row in rows.items()}
         for api, note, only in self._notes:
             for device, column in columns.items():
                 if api in column.answers and (device in only or not only):
@@ -168,7 +174,7 @@ def _read_row(line: str, tracker: Tracker, section: str) -> None:
 
 def read_tracker(path: Path) -> Tracker:
     tracker, section, text = Tracker(), None, read_text(path)
-    summary = _Summary(tracker)
+    summary = _SummaryReader(tracker)
     for number, line in enumerate(text.split("\n"), start=1):
         line = " ".join(line.split())
         try:
@@ -193,11 +199,9 @@ def _totals(tracker: Tracker) -> str:
             return "agree"
         if "absent" in kinds:
             return "absent"
-        return (
-            "differ"
-            if kinds - {"unchecked", "partial", "missing_check", "crash_on_bad_input"}
-            else "unchecked"
-        )
+        if kinds - {"unchecked", "partial", "missing_check", "crash_on_bad_input"}:
+            return "differ"
+        return "unchecked"
 
     counts = Counter(map(standing, tracker.rows))
     return (
@@ -207,23 +211,23 @@ def _totals(tracker: Tracker) -> str:
 
 
 def _apis_by_note(tracker: Tracker) -> dict[Note, list[str]]:
-    """A note that does not hold on every device that ran says where it does."""
+    """Groups the APIs. A note that does not hold on every device that ran says where it does."""
     apis_of = defaultdict(list)
     for api in sorted(tracker.rows):
         ran = {device: own for device, own in sorted(tracker.columns.items()) if api in own.answers}
         for note in tracker.notes_of(api):
             devices = [device for device, own in ran.items() if note in own.notes.get(api, ())]
-            only = f" (on {', '.join(devices)} only)" * (len(devices) < len(ran))
+            only = f" (on {', '.join(devices)} only)" if len(devices) < len(ran) else ""
             apis_of[replace(note, text=note.text + only)].append(api)
     return apis_of
 
 
 def _device_table(tracker: Tracker) -> list[str]:
-    """It stands apart, because PyTorch's parser allows its own tables no further column."""
-    words, devices = {True: "Yes", False: "No", None: _NOT_RUN}, sorted(tracker.columns)
+    """Writes a table of its own, because PyTorch's parser allows the others no further column."""
+    devices = sorted(tracker.columns)
     rows = [["API", *devices], ["---"] * (len(devices) + 1)]
     for api in sorted(tracker.rows):
-        rows.append([api, *(words[tracker.columns[d].answers.get(api)] for d in devices)])
+        rows.append([api, *(_WORDS[tracker.columns[d].answers.get(api)] for d in devices)])
     return ["", "**By device**", "", *map(" | ".join, rows)]
 
 
@@ -241,7 +245,8 @@ def render_tracker(tracker: Tracker) -> str:
     apis_of = _apis_by_note(tracker)
     if any(note.severity for note in apis_of):
         lines.append("`torch-parity explain ID` gives a cause in full, with its workaround.")
-    lines += [ABOUT_THE_STAND_IN] * (STAND_IN in map(type_of, tracker.columns))
+    if STAND_IN in map(type_of, tracker.columns):
+        lines.append(ABOUT_THE_STAND_IN)
     for key, heading in _SECTIONS.items():
         listed = sorted(
             (apis, n.text) for n, apis in apis_of.items() if (n.severity, n.kind) == key
@@ -249,14 +254,11 @@ def render_tracker(tracker: Tracker) -> str:
         if listed:
             lines += ["", f"**{heading}**", ""]
             lines += [f"- {', '.join(f'`{api}`' for api in apis)}: {text}" for apis, text in listed]
-    lines += _device_table(tracker) if len(tracker.columns) > 1 else []
+    if len(tracker.columns) > 1:
+        lines += _device_table(tracker)
     for section in sorted({row.section for row in tracker.rows.values()}):
         lines += ["", f"## {section}", "", *_TABLE_HEAD]
         for api, row in sorted(tracker.rows.items()):
             if row.section == section:
-                lines.append(
-                    "|".join(
-                        [api, *("Yes" if yes else "No" for yes in (row.implementation, row.doc))]
-                    )
-                )
+                lines.append(f"{api}|{_WORDS[row.implementation]}|{_WORDS[row.doc]}")
     return "\n".join(lines) + "\n"

@@ -18,9 +18,10 @@ from parity.engine.replay import Replayer
 from parity.engine.sides.training import model_of
 from parity.libtorch.traps.audit import of_training
 from parity.libtorch.traps.entries import entries
-from parity.libtorch.traps.findings import Finding
+from parity.libtorch.traps.findings import Trap as Finding
 from parity.libtorch.traps.prediction import of_call
-from parity.libtorch.traps.watching import Seen, watching
+from parity.libtorch.traps.watching import ApiCall as Seen
+from parity.libtorch.traps.watching import watching
 
 _MOST_STEPS = 3
 

@@ -17,7 +17,9 @@ _WORDS = {
 
 
 def _row(layer: Layer, depth: int) -> tuple[str, str, str]:
-    error = "" if layer.error is None else f"{layer.error:.0e}" if layer.error else "0"
+    error = ""
+    if layer.error is not None:
+        error = f"{layer.error:.0e}" if layer.error else "0"
     name = f"{layer.name} ({layer.type})" if layer.name else layer.type
     return "  " * depth + name, error, _WORDS[layer.standing]
 
@@ -32,7 +34,7 @@ def _folded(run: Sequence[Layer]) -> str:
 
 
 def layer_tree(layers: Sequence[Layer]) -> str:
-    """A large tree is unfolded only along the way to the first layer that differs."""
+    """Draws the tree. A large one is unfolded only on the way to the first layer that differs."""
     blamed = next((f"{layer.name}." for layer in layers if layer.standing == "first"), "")
     called, is_large = {layer.name for layer in layers}, len(layers) > _WHOLE_UP_TO
     shown = []
@@ -41,15 +43,16 @@ def layer_tree(layers: Sequence[Layer]) -> str:
         # A ModuleList is never called, so its items stand under the nearest module that is.
         above = [n for count in range(1, len(parts)) if (n := ".".join(parts[:count])) in called]
         if not (is_large and above) or blamed.startswith(f"{above[-1]}."):
-            shown.append((layer, len(above) + bool(layer.name)))
+            shown.append((layer, len(above) + 1 if layer.name else 0))
 
-    def kind(item: tuple[Layer, int]) -> tuple[object, ...]:
+    def fold_key(item: tuple[Layer, int]) -> tuple[object, ...]:
+        """Neighbours with one key share a row. A layer on the way to the fault has its own."""
         layer, depth = item
         is_on_the_way = blamed.startswith(f"{layer.name}.")
         return depth, layer.standing in ("first", "differs"), is_on_the_way and id(layer)
 
     rows = []
-    for _, group in groupby(shown, kind):
+    for _, group in groupby(shown, fold_key):
         if len(run := list(group)) < _LONGEST_RUN or not is_large:
             rows += [_row(*item) for item in run]
         else:

@@ -64,7 +64,7 @@ def _subclasses(module: Any, base: type) -> Iterator[type]:
 
 @cache
 def catalogue() -> dict[str, Callable[[], Checkable]]:
-    """Calling a value raises AbsentInCpp if C++ has no such API."""
+    """Returns a loader for each API, which raises AbsentInCpp if C++ has no such API."""
     from parity.libtorch.apis.data.samplers import TWINS
 
     found: dict[str, Callable[[], Checkable]] = {
@@ -102,7 +102,7 @@ def find_checkable(label: str) -> Checkable:
     if label not in catalogue():
         near = [name for name in catalogue() if name.endswith(f"::{label}")]
         near += difflib.get_close_matches(label, catalogue(), 1)
-        close = "".join(f" Is it {name}?" for name in near[:1])
+        close = f" Is it {near[0]}?" if near else ""
         raise CaseError(f"{label!r} is no API of the tracker.{close}")
     return catalogue()[label]()
 
@@ -111,8 +111,6 @@ def test_name(label: str) -> str:
     name = label.rpartition("::")[2]
     if label.startswith("F::"):
         return f"test_torch_nn_functional_{name}"
-    return (
-        f"test_torch_nn_module_{name}"
-        if label == f"torch::nn::{name}"
-        else f"test_{label.replace('::', '_')}"
-    )
+    if label == f"torch::nn::{name}":
+        return f"test_torch_nn_module_{name}"
+    return f"test_{label.replace('::', '_')}"

@@ -25,7 +25,10 @@ class Checkable(ABC):
 
     @abstractmethod
     def case(self, trials: Callable[[], Iterable[Trial | Inexpressible]], checks: Checks) -> Case:
-        """Any trial with nested options must have been made by now, so that they are built."""
+        """Makes the case.
+
+        Any trial with nested options must exist by now, so that their C++ is built too.
+        """
 
 
 def bind(signature: inspect.Signature, name: str, given: Call) -> Step:

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from parity.core.model.case import Entry
 from parity.libtorch.codegen.scripts import CppFunction, dispatch, driver_entry
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+_MethodT = TypeVar("_MethodT", bound=Callable[..., Any])
 _PLAIN = "explicit Driver(parity::Call&) {}"
 
 
@@ -31,20 +31,20 @@ class Driver:
         (fields.setdefault(outer, {}) if outer else fields)[inner] = value
 
 
-def helper(cpp: str, **variants: str) -> Callable[[Method], Method]:
+def helper(cpp: str, **variants: str) -> Callable[[_MethodT], _MethodT]:
     """Gives a method its C++. A variant takes its place in the APIs that have that tag."""
 
-    def define(method: Method) -> Method:
+    def define(method: _MethodT) -> _MethodT:
         vars(method)["cpp"] = {"": cpp, **variants}
         return method
 
     return define
 
 
-def script_call(cpp: str, *, then: str = "", **variants: str) -> Callable[[Method], Method]:
-    """A helper that a script may call. `then` names the helper that shows its effect."""
+def script_call(cpp: str, *, then: str = "", **variants: str) -> Callable[[_MethodT], _MethodT]:
+    """Defines a helper that a script may call. `then` names the helper that shows its effect."""
 
-    def define(method: Method) -> Method:
+    def define(method: _MethodT) -> _MethodT:
         @wraps(method)
         def run(driver: Driver, /, *args: Any, **kwargs: Any) -> Any:
             driver.result = None
@@ -54,7 +54,7 @@ def script_call(cpp: str, *, then: str = "", **variants: str) -> Callable[[Metho
             return driver.result if returned is None else returned
 
         vars(run)["then"] = then
-        return helper(cpp, **variants)(cast(Method, run))
+        return helper(cpp, **variants)(cast(_MethodT, run))
 
     return define
 
@@ -64,7 +64,7 @@ def calls_of(driver: type[Driver]) -> dict[str, Callable[..., Any]]:
 
 
 def called_in(lines: Iterable[str]) -> list[str]:
-    """The names that this code calls, in either language, other than through an object."""
+    """Lists the names that this code calls, in either language, other than through an object."""
     return re.findall(r"(?<![\w.>:])(\w+)\(", "\n".join(lines))
 
 
@@ -95,11 +95,11 @@ class Definitions:
     def entry(
         self, title: str, calls: Iterable[str], construction: str = _PLAIN, **frame: Any
     ) -> Entry:
-        """The C++ driver, which refuses any method but `calls`."""
+        """Writes the C++ driver, which refuses any method but `calls`."""
         functions: dict[str, CppFunction] = {}
 
         def define(name: str) -> CppFunction:
-            """After those that it calls, because their return types are deduced."""
+            """Adds a function after those that it calls, because return types are deduced."""
             if name not in functions:
                 function = self.cpp(name)
                 for other in filter(self.defines, called_in(function.body)):

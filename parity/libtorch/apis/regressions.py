@@ -46,11 +46,11 @@ class Regressions:
         self.samples[api].append((Sample(None, make, as_script(calls)), seed_of(name)))
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> None:
-        """Short for `function` with one input."""
+        """Adds a case of `function` with one input."""
         self.function("", python=function, inputs=[Call(args, kwargs)])
 
     def layer(self, kind: Any, /, *args: Any, **options: Any) -> Callable[..., None]:
-        """Short for `module` in eval mode. Each call of the result adds one input."""
+        """Returns a function, each call of which adds a case of `module` in eval mode."""
 
         def add(*inputs: Any, name: str = "", **keywords: Any) -> None:
             python = partial(kind, *args, **options)
@@ -59,7 +59,7 @@ class Regressions:
         return add
 
     def object(self, kind: str, /, *args: Any, **options: Any) -> Callable[..., None]:
-        """Short for `script` on a class of the namespace. Each call of the result adds one."""
+        """Returns a function, each call of which adds a `script` on a class of the namespace."""
 
         def add(*calls: Any, name: str = "") -> None:
             self.script(
@@ -78,5 +78,5 @@ def _suites() -> list[Regressions]:
 
 
 def regressions_of(label: str) -> list[tuple[Sample, int]]:
-    """The samples of an API, each with its seed."""
+    """Lists the samples of an API, each with its seed."""
     return [found for suite in _suites() for found in suite.samples.get(label, ())]

@@ -21,7 +21,7 @@ _DRAWN_IN_THE_SUITE = 30
 
 
 def driver_step(function: Callable[..., Any], method: str, call: Call) -> Step:
-    """A call of a method of ours, whose first parameter is the object. C++ gets every value."""
+    """Binds a call of a driver's method, whose first parameter is `self`. C++ gets every value."""
     parameters = list(inspect.signature(function).parameters.values())[1:]
     try:
         bound = inspect.Signature(parameters).bind(*call.args, **call.kwargs)
@@ -43,7 +43,7 @@ class Scripted(Checkable):
 
     @abstractmethod
     def draw(self, choose: Choose) -> Sample:
-        """Any sample, most often one that Python accepts."""
+        """Draws a sample, most often one that Python accepts."""
 
     def construction(self, call: Call) -> Step:
         return replace(driver_step(lambda _: None, self.label, call), method="")
@@ -91,12 +91,11 @@ class Scripted(Checkable):
         calls = "".join(
             f".{each.method}{spell_arguments(each, show)}" for each in trial.steps_to(step)
         )
-        return self.label.rpartition("::")[2] + spell_arguments(
-            trial.construction, show
-        ) + calls, f"the same on {self.label}"
+        made = self.label.rpartition("::")[2] + spell_arguments(trial.construction, show)
+        return made + calls, f"the same on {self.label}"
 
 
 def some(choose: Choose, pools: Mapping[str, list[Any]]) -> dict[str, Any]:
-    """Up to three options, each with a value from its pool."""
+    """Draws up to three options, each with a value from its pool."""
     names = [choose(list(pools)) for _ in range(choose([0, 1, 1, 2, 2, 3]))]
     return {name: choose(pools[name]) for name in names}

@@ -42,7 +42,7 @@ _ALTERNATING: tuple[Role, ...] = (
 
 
 def _guessed_sample(adapter: Adapter) -> Sample:
-    """For an API that is newer than any recipe, and has no samples in PyTorch either."""
+    """Guesses a call for an API that is newer than any recipe, and has no samples in PyTorch."""
     binder = adapter.pairing.call
     inputs = tuple(
         torch.randn(2, 4, 6) for name in binder.python.parameters if name not in binder.defaults
@@ -51,7 +51,7 @@ def _guessed_sample(adapter: Adapter) -> Sample:
 
 
 def base_samples(adapter: Adapter) -> tuple[list[Sample], list[Sample]]:
-    """Valid calls in float64: our own, and PyTorch's."""
+    """Returns valid calls in float64: our own, and PyTorch's."""
     from parity.libtorch.apis import upstream_samples
     from parity.libtorch.apis.nn import own_samples
 
@@ -59,7 +59,9 @@ def base_samples(adapter: Adapter) -> tuple[list[Sample], list[Sample]]:
         upstream = list(upstream_samples.valid_samples(adapter.api))
     with isolated(seed_of(adapter.label), torch.float64):
         own = own_samples.own_samples(adapter.pairing)
-        return own or ([] if upstream else [_guessed_sample(adapter)]), upstream
+        if not (own or upstream):
+            own = [_guessed_sample(adapter)]
+    return own, upstream
 
 
 def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
@@ -92,7 +94,10 @@ def _samples(adapter: Adapter, seed: int) -> Iterator[tuple[Sample, Role]]:
 
 
 def _in_each_dtype(trial: Trial, role: Role) -> Iterator[Trial]:
-    """Samples are made in float64, except PyTorch's bad inputs, whose dtypes may be the point."""
+    """Yields the trial in the dtypes that its role calls for.
+
+    Samples are made in float64, except PyTorch's bad inputs, whose dtypes may be the point.
+    """
     single = replace(trial, default_dtype=torch.float32, cast_from=torch.float64)
     # Without running statistics, one mode is enough once the sample itself has run in both.
     brief = trial.steps if len(trial.steps) > 2 else trial.steps[:1]
@@ -126,11 +131,14 @@ def _adapter_trials(adapter: Adapter, first_seed: int) -> Iterator[Trial | Inexp
                 trial = adapter.trial(sample.construction, calls, adapter.usual_modes, seed)
         except BadSignature:
             continue
-        yield from [trial] if isinstance(trial, Inexpressible) else _in_each_dtype(trial, role)
+        if isinstance(trial, Inexpressible):
+            yield trial
+        else:
+            yield from _in_each_dtype(trial, role)
 
 
 def as_drawn(api: Checkable, sample: Sample, seed: int) -> Trial | Inexpressible:
-    """The trial of a sample that may be as wild as those of a search."""
+    """Makes the trial of a sample that may be as wild as those of a search."""
     trial = api.trial_of(sample, seed)
     return trial.with_bad_inputs() if isinstance(trial, Trial) else trial
 
@@ -146,8 +154,8 @@ def _load(label: str) -> Case:
     def trials() -> Iterator[Trial | Inexpressible]:
         if isinstance(api, Adapter):
             yield from _adapter_trials(api, seed)
-        for sample in api.samples(seed) if isinstance(api, Scripted) else ():
-            yield as_drawn(api, sample, seed)
+        elif isinstance(api, Scripted):
+            yield from (as_drawn(api, sample, seed) for sample in api.samples(seed))
         yield from (as_drawn(api, sample, own_seed) for sample, own_seed in regressions_of(label))
 
     if isinstance(api, Adapter) and api.takes_objects:

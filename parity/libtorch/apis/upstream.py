@@ -13,7 +13,9 @@ from parity.core.values.seeding import isolated
 
 @contextmanager
 def reading_test_data() -> Iterator[None]:
-    """The import draws tensors and reseeds torch. It would also open a GPU to ask what it can do,
+    """Shields the process from the import of PyTorch's test data.
+
+    The import draws tensors and reseeds torch. It would also open a GPU to ask what it can do,
     after which no fork of this process could use one.
     """
     with long_lived(), isolated(0, torch.float32), ExitStack() as hidden:

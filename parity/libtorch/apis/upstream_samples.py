@@ -34,7 +34,7 @@ def _infos() -> dict[str, list[Any]]:
 
 
 def optimizer_options(kind: type) -> list[dict[str, Any]]:
-    """OptimizerInfo's configurations, and those of its bad inputs that are bad options."""
+    """Lists OptimizerInfo's configurations, and those of its bad inputs that are bad options."""
     with reading_test_data():
         from torch.testing._internal.common_optimizers import optim_db
 
@@ -60,9 +60,13 @@ def _of_module(sample: Any) -> Sample:
     )
 
 
+def _infos_of(api: PythonApi) -> list[Any]:
+    return [] if api.namespace else _infos()[api.name]
+
+
 def valid_samples(api: PythonApi) -> Iterator[Sample]:
-    """In float64, where the API takes it."""
-    for info in _infos()[api.name] if not api.namespace else ():
+    """Yields PyTorch's samples, in float64 where the API takes that."""
+    for info in _infos_of(api):
         if api.is_module:
             made = info.module_inputs_func(info, "cpu", torch.float64, False, True)
             yield from map(_of_module, made)
@@ -73,7 +77,7 @@ def valid_samples(api: PythonApi) -> Iterator[Sample]:
 
 
 def error_samples(api: PythonApi) -> Iterator[Sample]:
-    for info in _infos()[api.name] if not api.namespace else ():
+    for info in _infos_of(api):
         if api.is_module and info.module_error_inputs_func:
             made = info.module_error_inputs_func(info, "cpu", torch.float32, False, True)
             yield from (_of_module(error.module_error_input) for error in made)

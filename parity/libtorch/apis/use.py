@@ -22,7 +22,7 @@ class UseDriver(Driver):
 
     @classmethod
     def for_cpp(cls, step: Step) -> Mapping[str, Any]:
-        """Arguments that only the C++ half of a call has."""
+        """Returns the arguments that only the C++ half of a call has."""
         return {}
 
 

@@ -2,13 +2,13 @@
 
 from parity.build.codegen.template import entry
 from parity.core.model.case import Entry
-from parity.libtorch.surface.api import CppApi, Options, Parameter, Signature
+from parity.libtorch.surface.api import CppApi, CppParameter, Options, Signature
 from parity.libtorch.surface.spelling import TAKES_GRADIENTS
 
 _NAMES = "using namespace torch;"
 
 
-def argument(parameter: Parameter) -> str:
+def argument(parameter: CppParameter) -> str:
     if parameter.is_options:
         return "options"
     if parameter.default is not None:
@@ -22,8 +22,10 @@ def _call(prefix: str, signature: Signature) -> str:
     arguments = [argument(parameter) for parameter in signature.parameters]
     if signature.name in TAKES_GRADIENTS:
         arguments[0] = f'parity::with_gradients(call, "{signature.parameters[0].name}")'
-    separator = "\n      " if len(arguments) > 2 else ""
-    text = f"{prefix}{signature.name}({separator}{(',' + (separator or ' ')).join(arguments)})"
+    listed = ", ".join(arguments)
+    if len(arguments) > 2:
+        listed = ",".join(f"\n      {each}" for each in arguments)
+    text = f"{prefix}{signature.name}({listed})"
     return f"({text}, std::monostate())" if signature.is_void else text
 
 
@@ -49,8 +51,10 @@ def _from_pretrained(api: CppApi) -> list[str]:
 
 
 def _set_options(options: Options) -> list[str]:
+    if not options.switches:
+        return []
     body = [f'  call.set("{name}", module.options.{name}());' for name in options.switches]
-    return ['if (call.is("set_options")) {', *body, "  return parity::Value();", "}"] * bool(body)
+    return ['if (call.is("set_options")) {', *body, "  return parity::Value();", "}"]
 
 
 def adapter_entry(api: CppApi) -> Entry:
@@ -66,8 +70,10 @@ def adapter_entry(api: CppApi) -> Entry:
         statements = [_NAMES, *names, *option_statements(api.options), *variants]
         statements.append('if (!call.is("")) parity::unknown_method();')
         return entry("function.cpp", api.label, statements=statements, result=result)
-    variants += _from_pretrained(api) if api.pretrained else []
-    variants += _set_options(api.options) if api.options else []
+    if api.pretrained:
+        variants += _from_pretrained(api)
+    if api.options:
+        variants += _set_options(api.options)
     impl = f"torch::nn::{api.name}Impl"
     return entry(
         "module.cpp",

@@ -39,6 +39,6 @@ def module_entry(
 
 
 def reserved(names: Iterable[str]) -> list[str]:
-    """The names that cannot be variables of an entry."""
+    """Picks the names that cannot be variables of an entry."""
     taken = {"call", "module", "parity", "torch", "F"}
     return [name for name in names if name in taken or not re.fullmatch(r"[A-Za-z_]\w*", name)]

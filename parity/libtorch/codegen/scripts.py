@@ -10,7 +10,7 @@ from textwrap import dedent, indent
 from parity.build.codegen.template import entry, fill
 from parity.core.model.case import Entry
 from parity.libtorch.codegen.adapters import argument, option_statements
-from parity.libtorch.surface.api import Options, Parameter, Signature
+from parity.libtorch.surface.api import CppParameter, Options, Signature
 
 _FUNCTION = re.compile(r"(\S+) (\w+)\((.*?)\) \{(.*)\}", re.DOTALL)
 # An optimizer's group holds options of its own, which only that optimizer's driver can read.
@@ -30,7 +30,7 @@ class CppFunction:
 
     @classmethod
     def parse(cls, text: str) -> CppFunction:
-        """No type in the signature may hold a comma."""
+        """Parses a definition, in whose signature no type may hold a comma."""
         found = _FUNCTION.fullmatch(dedent(text).strip())
         assert found, text
         returns, name, listed, body = found.groups()
@@ -40,20 +40,20 @@ class CppFunction:
 
     @property
     def definition(self) -> str:
-        """All that follows its name."""
+        """Writes all that follows the function's name."""
         parameters = ", ".join(f"{kind} {name}" for name, kind in self.parameters.items())
         return "\n".join([f"({parameters}) {{", indent("\n".join(self.body), "  "), "}"])
 
 
 def dispatch(function: CppFunction, then: str = "") -> str:
-    """The statement that serves one call."""
+    """Writes the statement that serves one call."""
     arguments = (
         _READERS.get(kind, 'call.get<{kind}>("{name}")').format(kind=kind, name=name)
         for name, kind in function.parameters.items()
     )
     called = f"{function.name}({', '.join(arguments)})"
     if function.returns == "void":
-        answer = ", ".join([called, *[f"{then}()"] * bool(then), "result"])
+        answer = f"{called}, {then}(), result" if then else f"{called}, result"
     else:
         answer = f"parity::to_value({called})"
     return f'if (call.is("{function.name}")) return {answer};'
@@ -86,7 +86,7 @@ def optimizer_members(label: str, options: Options, state: Iterable[str]) -> str
 def scheduler_members(
     label: str, constructor: Signature, enums: Mapping[str, Sequence[str]]
 ) -> str:
-    def given(parameter: Parameter) -> str:
+    def given(parameter: CppParameter) -> str:
         if parameter.type not in enums:
             return argument(parameter)
         known = ", ".join(f'{{"{word}", Scheduler::{word}}}' for word in enums[parameter.type])

@@ -1,4 +1,4 @@
-"""One job of a search: draws on one API, and what they found, shrunk and confirmed."""
+"""Runs one job of a search: it draws samples of one API, and shrinks those that differ."""
 
 from __future__ import annotations
 
@@ -35,59 +35,59 @@ _SHRINKS_OF_A_SYMPTOM = 2  # in one job
 
 @dataclass(frozen=True)
 class Rig:
-    """What one process runs its jobs on."""
+    """Holds the processes on which one fork runs its jobs."""
 
     spare: Spare
     worker: Worker
 
 
 @dataclass(frozen=True)
-class Job:
+class SearchJob:
     label: str
     seed: int
     draws: int
 
 
 @dataclass(frozen=True)
-class Find:
+class Counterexample:
     label: str
-    cause: tuple[str, ...]  # as far as it can be told: finds with an equal one are grouped
+    cause: tuple[str, ...]  # as far as it can be told; those with an equal one are grouped
     differences: tuple[Difference, ...]
 
 
 @dataclass
-class Findings:
+class JobResult:
     draws: int = 0
     valid: int = 0
     samples: int = 0
     proving: int = 0
     differing: int = 0
-    finds: list[Find] = field(default_factory=list)
+    counterexamples: list[Counterexample] = field(default_factory=list)
     known: dict[str, Difference] = field(default_factory=dict)  # the first of each cause
     notes: Counter[str] = field(default_factory=Counter)
     error: str = ""
 
 
 @dataclass
-class _Verdict:
+class _SampleResult:
     tally: Tally
     is_valid: bool = False
 
     @property
     def new(self) -> list[Difference]:
-        """A draw for which Python has no memory says nothing of libtorch."""
-        return [
-            d
-            for d in self.tally.differences
-            if not d.cause and not (d.is_fatal and d.side == "Python")
-        ]
+        """Lists the differences without a known cause.
+
+        A draw for which Python has no memory says nothing of libtorch, and is left out.
+        """
+        unknown = (item for item in self.tally.differences if not item.cause)
+        return [item for item in unknown if not (item.is_fatal and item.side == "Python")]
 
 
 def _family(label: str) -> str:
     return re.sub(r"\dd|_with_indices|_", "", label.rpartition("::")[2].lower())
 
 
-class Hunter:
+class Fuzzer:
     """Serves the jobs of one API in one process."""
 
     def __init__(self, api: Checkable, explain: Explain) -> None:
@@ -103,7 +103,7 @@ class Hunter:
     def _drawn(
         self, seed: int, count: int, valid: Sequence[Draw], valid_share: float, seen: set[str]
     ) -> list[Draw]:
-        """Passes over those that were `seen`, and so gives fewer if the API has few."""
+        """Draws samples that are not among those `seen`, and so fewer if the API has few."""
         draws: list[Draw] = []
         choose = Random(seed).choice
         for _ in range(_TRIES_A_DRAW * count):
@@ -119,8 +119,10 @@ class Hunter:
                 break
         return draws
 
-    def _judged(self, rig: Rig, samples: Sequence[Sample], first_seed: int) -> list[_Verdict]:
-        verdicts = [_Verdict(Tally(self.case, self._explain, rig.worker.device)) for _ in samples]
+    def _judged(self, rig: Rig, samples: Sequence[Sample], first_seed: int) -> list[_SampleResult]:
+        verdicts = [
+            _SampleResult(Tally(self.case, self._explain, rig.worker.device)) for _ in samples
+        ]
 
         def trials() -> Iterator[Trial]:
             for seed, sample in enumerate(samples, start=first_seed):
@@ -144,13 +146,16 @@ class Hunter:
         [verdict] = self._judged(rig, [sample], seed)
         return verdict.new if verdict.new and verdict.new[0].symptom == symptom else []
 
-    def _pursue(self, rig: Rig, sample: Sample, seed: int, symptom: str) -> Find | None:
+    def _counterexample(
+        self, rig: Rig, sample: Sample, seed: int, difference: Difference
+    ) -> Counterexample | None:
+        """Shrinks a sample that differs. Returns None if its text does not show that again."""
+        symptom = difference.symptom
+        # Under one seed, what is left might differ only with luck in its random numbers.
+        seeds = [seed] if difference.is_fatal else [seed, seed + 1]
+
         def still_differs(smaller: Sample) -> bool:
-            # Under two seeds, or what is left would differ only with luck in its random numbers.
-            return all(
-                self._showing(rig, smaller, seed + n, symptom)
-                for n in range(1 if symptom == "crash" else 2)
-            )
+            return all(self._showing(rig, smaller, each, symptom) for each in seeds)
 
         is_module = isinstance(self.api, Adapter) and self.api.api.is_module
         small = shrunk(sample, is_module, still_differs)
@@ -165,49 +170,51 @@ class Hunter:
             name = f"{self.api.label.rpartition('::')[2]}_{number:04}"
             text = case_text(name, self.api, small)
             if shown := self._showing(rig, *sample_in(text), symptom):
-                cause = (
-                    _family(self.api.label),
-                    symptom,
-                    *(() if " raises:" in symptom else trigger),
-                )
-                return Find(self.api.label, cause, (replace(shown[0], case=text), *shown[1:]))
+                cause: tuple[str, ...] = _family(self.api.label), symptom
+                if difference.fact != "raised":  # a message tells its cause by itself
+                    cause += tuple(trigger)
+                differences = replace(shown[0], case=text), *shown[1:]
+                return Counterexample(self.api.label, cause, differences)
         return None
 
-    def _take(self, rig: Rig, findings: Findings, differing: list[tuple[Sample, int, str]]) -> None:
+    def _add_counterexamples(
+        self, rig: Rig, result: JobResult, differing: list[tuple[Sample, int, Difference]]
+    ) -> None:
         shrinks: Counter[str] = Counter()
-        for sample, seed, symptom in differing:
+        for sample, seed, difference in differing:
+            symptom = difference.symptom
             shrinks[symptom] += 1
             if symptom in self._settled or shrinks[symptom] > _SHRINKS_OF_A_SYMPTOM:
                 continue
-            if find := self._pursue(rig, sample, seed, symptom):
-                findings.finds.append(find)
-                self._settled |= {symptom} if " raises:" in symptom else set()
+            if found := self._counterexample(rig, sample, seed, difference):
+                result.counterexamples.append(found)
+                if difference.fact == "raised":
+                    self._settled.add(symptom)
             else:
-                findings.notes["a difference did not show again, and was dropped"] += 1
+                result.notes["a difference did not show again, and was dropped"] += 1
 
-    def run(self, job: Job, rig: Rig) -> Findings:
-        findings, differing = Findings(), []
+    def run(self, job: SearchJob, rig: Rig) -> JobResult:
+        result, differing = JobResult(), []
         valid: list[Draw] = []
         seen: set[str] = set()
         for wave in range(_WAVES):
             count, seed = (job.draws + wave) // _WAVES, seed_of(f"{job.seed} {wave}")
-            share = findings.valid / findings.draws if findings.draws else 1
+            share = result.valid / result.draws if result.draws else 1
             draws = self._drawn(seed, count, valid, share, seen) if count else []
             verdicts = self._judged(rig, [draw.sample for draw in draws], seed)
             for number, (draw, verdict) in enumerate(zip(draws, verdicts, strict=True)):
                 tally = verdict.tally
-                findings.draws += 1
-                findings.valid += verdict.is_valid
-                findings.samples += tally.samples
-                findings.proving += tally.evidence.proving
-                findings.differing += tally.differing
-                findings.known = {
-                    d.cause.id: d for d in tally.differences if d.cause
-                } | findings.known
+                result.draws += 1
+                result.valid += verdict.is_valid
+                result.samples += tally.samples
+                result.proving += tally.evidence.proving
+                result.differing += tally.differing
+                known = {item.cause.id: item for item in tally.differences if item.cause}
+                result.known = known | result.known
                 if verdict.new:
-                    differing.append((draw.sample, seed + number, verdict.new[0].symptom))
+                    differing.append((draw.sample, seed + number, verdict.new[0]))
                 # Nothing is built on a difference that would hide any other behind it.
                 elif verdict.is_valid and all(d.aspect == "init" for d in tally.differences):
                     valid.append(draw)
-        self._take(rig, findings, differing)
-        return findings
+        self._add_counterexamples(rig, result, differing)
+        return result

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import torch
 
@@ -17,9 +16,10 @@ from parity.core.values.tensors import transposed
 from parity.libtorch.apis.checkable import BadSignature
 from parity.libtorch.apis.nn.adapter import Adapter
 from parity.libtorch.apis.nn.method_samples import cast, own_methods
-from parity.libtorch.apis.nn.variations import Option, options_in
+from parity.libtorch.apis.nn.variations import Option, options_in, with_gaps
 from parity.libtorch.apis.survey import base_samples
 from parity.libtorch.explore.edits import (
+    TensorChange,
     leaves_of,
     resized,
     tensors_of,
@@ -32,7 +32,6 @@ from parity.libtorch.explore.values import draw_value
 from parity.libtorch.surface.pairing import Binder
 
 Mutation = Callable[[Sample], Sample]
-Change = Callable[[torch.Tensor], torch.Tensor]
 
 _MOST_BASES, _MOST_ELEMENTS, _WIDEST = 30, 3000, 64
 # Shares of valid calls. A tame draw makes only changes that Python has accepted before.
@@ -58,15 +57,11 @@ def _first_row(value: float, tensor: torch.Tensor) -> torch.Tensor:
     return tensor.index_fill(0, torch.tensor(0), value)
 
 
-def _strided(tensor: torch.Tensor) -> torch.Tensor:
-    return torch.stack([tensor, tensor], -1)[..., 0]
-
-
-def _tensor_change(choose: Choose, sample: Sample) -> Change:
+def _tensor_change(choose: Choose, sample: Sample) -> TensorChange:
     dim = choose([0, -1, 1, -2])
     # A value that an option has lies on a threshold.
     limits = [leaf for leaf in leaves_of(sample) if type(leaf) is float]
-    kinds: list[list[Change]] = [
+    kinds: list[list[TensorChange]] = [
         [
             lambda t: t[0],
             lambda t: t[0],
@@ -82,11 +77,7 @@ def _tensor_change(choose: Choose, sample: Sample) -> Change:
             lambda t: t.flatten()[0],
         ],
         [lambda t, size=size: resized(t, dim, size) for size in (0, 1, 1, 2, 5)],  # type: ignore[misc]
-        [
-            transposed,
-            _strided,
-            lambda t: t[:1].expand(t.shape),
-        ],
+        [transposed, with_gaps, lambda t: t[:1].expand(t.shape)],
         [lambda t, dtype=dtype: t.to(dtype) for dtype in _ONE_DTYPES],  # type: ignore[misc]
         [partial(_sprinkled, value) for value in [*_SPECIAL, *limits]],
         [partial(_first_row, value) for value in _SPECIAL[:5]],
@@ -100,11 +91,11 @@ def _tensor_change(choose: Choose, sample: Sample) -> Change:
             lambda t: t * 1e-9,
         ],
     ]
-    change: Change = choose(choose(kinds))
+    change: TensorChange = choose(choose(kinds))
     return change
 
 
-def _change_tensors(change: Change, scope: str, index: int, sample: Sample) -> Sample:
+def _change_tensors(change: TensorChange, scope: str, index: int, sample: Sample) -> Sample:
     tensors = tensors_of(sample)
     one = tensors[index % len(tensors)]
     inputs = tensors_of(Sample(sample.call))
@@ -135,16 +126,6 @@ def _share(source: int, target: int, is_copy: bool, sample: Sample) -> Sample:
     )
 
 
-def _set(option: Option, value: Any, sample: Sample) -> Sample:
-    given = getattr(sample, option.part)
-    named = dict(zip(option.binder.python.parameters, given.args, strict=False))
-    if option.name in named:
-        return sample.with_part(
-            option.part, Call(tuple((named | {option.name: value}).values()), given.kwargs)
-        )
-    return sample.with_part(option.part, Call(given.args, {**given.kwargs, option.name: value}))
-
-
 def _unset(option: Option, sample: Sample) -> Sample:
     given = getattr(sample, option.part)
     kwargs = {name: value for name, value in given.kwargs.items() if name != option.name}
@@ -157,7 +138,7 @@ def _then(method: str, given: Call, sample: Sample) -> Sample:
 
 
 def _by_keyword(binder: Binder | None, given: Call | None) -> Call | None:
-    """Options that have a default go by keyword, so that each can be left out."""
+    """Passes the options that have a default by keyword, so that each can be left out."""
     if not (binder and given):
         return given
     named = dict(zip(binder.python.parameters, given.args, strict=False))
@@ -186,12 +167,10 @@ class Mutator:
             is_large = any(
                 t.numel() > _MOST_ELEMENTS or max(t.shape, default=0) > _WIDEST * 2 for t in tensors
             )
+            if is_large or not sample.call:
+                continue
             with suppress(BadSignature):
-                if (
-                    sample.call
-                    and not is_large
-                    and isinstance(self._adapter.trial_of(sample, 0), Trial)
-                ):
+                if isinstance(self._adapter.trial_of(sample, 0), Trial):
                     usable.append(sample)
         return usable
 
@@ -202,10 +181,9 @@ class Mutator:
         given = (option.value_in(other) for group in self._groups for other in group)
         borrowed = [value for value in given if isinstance(value, torch.Tensor | torch.nn.Module)]
         if borrowed and choose([True, False]):
-            return partial(_set, option, choose(borrowed))
-        return partial(
-            _set, option, draw_value(choose, option, sample, next(iter(tensors_of(sample)), None))
-        )
+            return partial(option.set, choose(borrowed))
+        first = next(iter(tensors_of(sample)), None)
+        return partial(option.set, draw_value(choose, option, sample, first))
 
     def _method(self, choose: Choose, sample: Sample) -> Mutation:
         common = [("clone", Call()), ("clone", Call()), ("freeze", Call()), ("reload", Call())]
@@ -218,17 +196,15 @@ class Mutator:
     def _mutation(self, choose: Choose, sample: Sample) -> Mutation:
         is_module, places = self._adapter.api.is_module, range(6)
         # An option that is required and a tensor is an input, which has mutations of its own.
-        weight = min(
-            12,
-            3
-            * sum("Tensor" not in o.cpp_type or o.name in o.binder.defaults for o in self._options),
+        options = sum(
+            "Tensor" not in option.cpp_type or option.name in option.binder.defaults
+            for option in self._options
         )
-        kind = choose(
-            ["option"] * weight
-            + ["tensors"] * 7
-            + ["dtype", "size", "share", "unbatch"]
-            + ["method"] * 2 * is_module
-        )
+        kinds = ["option"] * min(12, 3 * options) + ["tensors"] * 7
+        kinds += ["dtype", "size", "share", "unbatch"]
+        if is_module:
+            kinds += ["method"] * 2
+        kind = choose(kinds)
         if kind == "option":
             return self._option(choose, sample)
         if kind == "method":
@@ -240,22 +216,19 @@ class Mutator:
         if kind == "share":
             return partial(_share, choose(places), choose(places), choose([False, True]))
         if kind == "size":
-            sizes = sorted(
-                {size for tensor in tensors_of(sample) for size in tensor.shape} - {0}
-            ) or [1]
-            return partial(
-                with_size, old=choose(sizes), new=choose([1, 2, 3, 4, 6, 0]), numbers_too=True
-            )
+            sizes = sorted({size for tensor in tensors_of(sample) for size in tensor.shape} - {0})
+            old, new = choose(sizes or [1]), choose([1, 2, 3, 4, 6, 0])
+            return partial(with_size, old=old, new=new, numbers_too=True)
         scope = choose(["first", "batched", "one", "alike", "one", "all"])
         return partial(_change_tensors, _tensor_change(choose, sample), scope, choose(places))
 
     def _harmless(self, choose: Choose, valid: Sequence[Draw]) -> Draw:
-        """Other values or another layout, which Python seldom refuses."""
+        """Gives a sample other values or another layout, which Python seldom refuses."""
         draw = (
             choose(valid) if valid and choose([True, False]) else Draw(choose(choose(self._groups)))
         )
         factor = choose([0.9, 0.5, 0.25, 0.1, 1e-3, 1e-9])
-        layout = choose([torch.clone, _strided, transposed])
+        layout = choose([torch.clone, with_gaps, transposed])
 
         def change(tensor: torch.Tensor) -> torch.Tensor:
             return layout(tensor * factor if tensor.is_floating_point() else tensor)  # type: ignore[no-any-return]

@@ -5,13 +5,16 @@ from parity.libtorch.explore.edits import calls_of
 
 
 def _labels_are_in_range(given: Call) -> bool:
-    """The CTC kernel writes wherever a label points."""
+    """Checks the labels, because the CTC kernel writes wherever one points."""
     scores, labels = given.args[:2]
     return bool(((labels >= 0) & (labels < scores.shape[-1])).all())
 
 
 def _every_index_has_a_bag(given: Call) -> bool:
-    """For an index past the last offset, the backward pass reads past the gradient's end."""
+    """Checks the last offset.
+
+    For an index past it, the backward pass reads past the gradient's end.
+    """
     indices, offsets = given.args[0], given.kwargs.get("offsets")
     return offsets is None or bool(offsets.flatten()[-1] == indices.numel())
 

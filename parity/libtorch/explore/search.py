@@ -1,4 +1,4 @@
-"""A whole search: which APIs, which jobs, and the results of them all."""
+"""Runs a whole search: it picks the APIs, plans the jobs and gathers their results."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ from parity.engine.sides.accelerator import running_on
 from parity.engine.sides.worker import Worker
 from parity.libtorch.apis.catalogue import catalogue, test_name
 from parity.libtorch.expectations import Expectation
-from parity.libtorch.explore.hunt import Find, Findings, Hunter, Job, Rig
+from parity.libtorch.explore.hunt import Counterexample, Fuzzer, JobResult, Rig, SearchJob
 from parity.libtorch.known import assumed_torch, bundled_known
 
 _SMALLEST_JOB, _LARGEST_UNIT = 12, 20  # draws; a unit is one of an API's weight
@@ -47,53 +47,56 @@ _LOST = "some draws were left out: they crash or hang the Python side"
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchResult:
     run: Run
-    groups: list[list[Find]]  # of one cause each
+    groups: list[list[Counterexample]]  # of one cause each
     seconds: float
 
 
 def labels_of(names: Sequence[str]) -> list[str]:
-    """Each name is a tracker's label, or an end of one such as `Conv2d`, or a namespace."""
+    """Finds the APIs for some names.
+
+    Each is a tracker's label, an end of one such as `Conv2d`, or a namespace.
+    """
     chosen = []
     for name in names:
-        wanted = (
-            name.strip().replace(".", "::").replace("torch::nn::functional", "F").removesuffix("::")
-        )
-        exact = [label for label in catalogue() if f"::{wanted}::" in f"::{label}::"]
-        found = exact or [
-            label for label in catalogue() if f"::{wanted}::".lower() in f"::{label}::".lower()
-        ]
+        wanted = name.strip().replace(".", "::").replace("torch::nn::functional", "F")
+        wanted = wanted.removesuffix("::")
+        part = f"::{wanted}::"
+        alike = [label for label in catalogue() if part.lower() in f"::{label}::".lower()]
+        found = [label for label in alike if part in f"::{label}::"] or alike
         if not found:
             ends = {label.rpartition("::")[2]: label for label in catalogue()}
             close = difflib.get_close_matches(wanted.rpartition("::")[2], ends, 1)
-            raise ParityError(
-                f"No API is named {name!r}." + "".join(f" Is it {ends[end]}?" for end in close)
-            )
+            hint = f" Is it {ends[close[0]]}?" if close else ""
+            raise ParityError(f"No API is named {name!r}.{hint}")
         chosen += found
     return list(dict.fromkeys(chosen or catalogue()))
 
 
-def _hunters(names: Sequence[str], log: TextIO, device: str) -> dict[str, Hunter]:
+def _fuzzers(names: Sequence[str], log: TextIO, device: str) -> dict[str, Fuzzer]:
     known = bundled_known()
-    hunters: dict[str, Hunter] = {}
+    fuzzers: dict[str, Fuzzer] = {}
     for label in labels_of(names):
         with suppress(AbsentInCpp), isolated(seed_of(label), torch.float32):
-            declared = Declaration(label, label, Path(), 0, lambda: hunters[label].case, "derived")  # noqa: B023
-            hunters[label] = Hunter(
+            declared = Declaration(label, label, Path(), 0, lambda: fuzzers[label].case, "derived")  # noqa: B023
+            fuzzers[label] = Fuzzer(
                 catalogue()[label](), Expectation(declared, known, False, device).explain
             )
-    if absent := [name for name in names if not hunters.keys() & labels_of([name])]:
-        if not hunters:
+    if absent := [name for name in names if not fuzzers.keys() & labels_of([name])]:
+        if not fuzzers:
             raise ParityError(f"C++ has no {', '.join(absent)}, so there is nothing to compare.")
         print(f"explore: left out, since C++ lacks it: {', '.join(absent)}", file=log)
-    return hunters
+    return fuzzers
 
 
 def _jobs(
     weights: Mapping[str, int], seed: int, seconds: float | None, draws: int | None
-) -> Iterator[Job]:
-    """With `draws` alone, they are the same on any machine."""
+) -> Iterator[SearchJob]:
+    """Yields jobs until time or draws run out.
+
+    With `draws` alone, they are the same on any machine.
+    """
     deadline = time.monotonic() + (seconds or float("inf"))
     left = draws or float("inf")
     planned = draws or (seconds or 0) * _DRAWS_A_SECOND * cores() / 2
@@ -103,50 +106,61 @@ def _jobs(
             if left <= 0 or time.monotonic() > deadline:
                 return
             size = int(min(max(unit * weights[label], _SMALLEST_JOB), left))
-            yield Job(label, seed_of(f"{seed} {round_number} {label}"), size)
+            yield SearchJob(label, seed_of(f"{seed} {round_number} {label}"), size)
             left -= size
 
 
 def _run_job(
-    hunters: Mapping[str, Hunter], own_rig: Callable[[], Rig], numbered: tuple[int, Job]
-) -> Findings:
+    fuzzers: Mapping[str, Fuzzer], own_rig: Callable[[], Rig], numbered: tuple[int, SearchJob]
+) -> JobResult:
     (_, job), rig = numbered, own_rig()
     worker = rig.worker
     worker.stop()  # the last job may have damaged its memory
     try:
         with isolated(job.seed, torch.float32), running_on(worker.device):
-            return hunters[job.label].run(job, rig)
+            return fuzzers[job.label].run(job, rig)
     except Exception as error:
         worker.abandon()
         frames = [] if isinstance(error, ParityError) else traceback.format_tb(error.__traceback__)
-        return Findings(error=f"{type(error).__name__}: {error}\n{''.join(frames[-2:])}".rstrip())
+        return JobResult(error=f"{type(error).__name__}: {error}\n{''.join(frames[-2:])}".rstrip())
 
 
 def _result(
-    label: str, device: str, parts: Sequence[Findings | None], finds: Sequence[Find]
+    label: str,
+    device: str,
+    parts: Sequence[JobResult | None],
+    counterexamples: Sequence[Counterexample],
 ) -> Result:
     done = [part for part in parts if part]
     known = {cause: seen for part in reversed(done) for cause, seen in part.known.items()}
     differences = (
-        *(item for find in finds for item in find.differences),
+        *(item for found in counterexamples for item in found.differences),
         *(known[c] for c in sorted(known)),
     )
     message = next((part.error for part in done if part.error), "")
     samples = sum(part.samples for part in done)
-    status: Status = "differ" if differences else "agree" if samples else "skipped"
-    status = "error" if message else "crash" if any(d.is_fatal for d in differences) else status
+    notes = sorted({note for part in done for note in part.notes})
+    if None in parts:
+        notes.append(_LOST)
+    status: Status
+    if message:
+        status = "error"
+    elif differences:
+        status = "crash" if any(item.is_fatal for item in differences) else "differ"
+    else:
+        status = "agree" if samples else "skipped"
     return Result(
         test_name(label).replace("test_", "explore_", 1),
         label,
         device,
         status,
-        expected=not (finds or message),
+        expected=not (counterexamples or message),
         samples=samples,
         differences=differences,
         proving_samples=sum(part.proving for part in done),
         differing_samples=sum(part.differing for part in done),
-        message=message or "no draw ran on both sides" * (status == "skipped"),
-        notes=(*sorted({note for part in done for note in part.notes}), *[_LOST] * (None in parts)),
+        message="no draw ran on both sides" if status == "skipped" else message,
+        notes=tuple(notes),
         source="explore",
         draws=sum(part.draws for part in done),
         valid_draws=sum(part.valid for part in done),
@@ -154,24 +168,20 @@ def _result(
 
 
 def _gathered(
-    ended: Mapping[int, tuple[Job, Findings | None]], seconds: float, device: str
-) -> Search:
-    parts: dict[str, list[Findings | None]] = defaultdict(list)
-    groups: dict[tuple[str, ...], dict[str, Find]] = defaultdict(dict)
-    for _, (job, findings) in sorted(ended.items()):
-        parts[job.label].append(findings)
-        for find in findings.finds if findings else ():
-            groups[find.cause].setdefault(find.label, find)
-    results = (
-        _result(
-            label,
-            device,
-            parts[label],
-            [group[label] for group in groups.values() if label in group],
-        )
-        for label in sorted(parts)
-    )
-    return Search(
+    ended: Mapping[int, tuple[SearchJob, JobResult | None]], seconds: float, device: str
+) -> SearchResult:
+    parts: dict[str, list[JobResult | None]] = defaultdict(list)
+    groups: dict[tuple[str, ...], dict[str, Counterexample]] = defaultdict(dict)
+    for _, (job, result) in sorted(ended.items()):
+        parts[job.label].append(result)
+        if result:
+            for found in result.counterexamples:
+                groups[found.cause].setdefault(found.label, found)
+    results = []
+    for label in sorted(parts):
+        own = [group[label] for group in groups.values() if label in group]
+        results.append(_result(label, device, parts[label], own))
+    return SearchResult(
         Run(str(torch.__version__), tuple(results), assumed_torch=assumed_torch()),
         [list(groups[cause].values()) for cause in sorted(groups)],
         seconds,
@@ -185,8 +195,8 @@ def explore(
     draws: int | None,
     log: TextIO,
     device: str = "cpu",
-) -> Search:
-    """Ctrl-C ends it early, with what it has."""
+) -> SearchResult:
+    """Searches the named APIs for new differences. Ctrl-C ends it early, with what it has."""
     toolchain, cache = Toolchain.from_environment(), Cache.from_environment()
     if len(devices := chosen_devices(device)) != 1:
         raise ParityError(f"--device takes one device, not {device!r}.")
@@ -196,9 +206,9 @@ def explore(
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     with long_lived():
-        hunters = _hunters(names, log, device)
+        fuzzers = _fuzzers(names, log, device)
     entries = {
-        entry for hunter in hunters.values() for entry in (hunter.case.entry, *hunter.case.helpers)
+        entry for fuzzer in fuzzers.values() for entry in (fuzzer.case.entry, *fuzzer.case.helpers)
     }
     extension = build(
         {Project(): sorted(entries, key=lambda e: e.symbol)}, toolchain, cache, Progress(log)
@@ -210,17 +220,18 @@ def explore(
     new_worker = partial(Worker, extension.library, toolchain.torch_lib, device, 1)
     own_rig = functools.cache(lambda: Rig(Spare(), new_worker()))
     count = cores() if device == "cpu" else min(cores(), _MOST_ON_A_DEVICE)
-    forks = Forks(partial(_run_job, hunters, own_rig), count, _SECONDS_A_CALL)
-    weights = {label: hunter.weight for label, hunter in hunters.items()}
-    ended: dict[int, tuple[Job, Findings | None]] = {}
+    forks = Forks(partial(_run_job, fuzzers, own_rig), count, _SECONDS_A_CALL)
+    weights = {label: fuzzer.weight for label, fuzzer in fuzzers.items()}
+    ended: dict[int, tuple[SearchJob, JobResult | None]] = {}
     started = shown = time.monotonic()
     drawn, causes = 0, set()
     with suppress(KeyboardInterrupt), closing(forks):
         for (number, job), answer in forks.run(enumerate(_jobs(weights, seed, seconds, draws))):
-            findings = None if isinstance(answer, Death) else answer
-            ended[number] = job, findings
-            drawn += findings.draws if findings else 0
-            causes |= {find.cause for find in findings.finds} if findings else set()
+            result = None if isinstance(answer, Death) else answer
+            ended[number] = job, result
+            if result:
+                drawn += result.draws
+                causes |= {found.cause for found in result.counterexamples}
             if (now := time.monotonic()) > shown + (1 if log.isatty() else 10):
                 text = f"explore: {now - started:.0f} s, {drawn:,} draws, {len(causes)} new"
                 print(text, end="\r" if log.isatty() else "\n", file=log, flush=True)

@@ -21,7 +21,7 @@ _WORDS = {"approximate": ["tanh", "none", "other"], "padding_side": ["left", "ri
 
 
 def _tensor(choose: Choose, first: torch.Tensor | None) -> torch.Tensor:
-    """Shaped like the first input, one of its dimensions or two, or a number."""
+    """Draws a number, or a tensor shaped like the first input or like one or two of its sizes."""
     sizes = list(first.shape) if first is not None and first.dim() else [1]
     shape = choose([[choose(sizes)], sizes, sizes[-1:], [choose(sizes), choose(sizes)], [1], []])
     dtype = first.dtype if first is not None and first.is_floating_point() else torch.float64
@@ -34,18 +34,8 @@ def _sequence(choose: Choose, current: Any, pool: list[Any]) -> Any:
         return choose([choose(pool), [choose(pool) for _ in range(choose([1, 2, 3]))]])
     items, place = list(current), choose(range(len(current)))
     changed = [*items[:place], choose(pool), *items[place + 1 :]]
-    return choose(
-        [
-            changed,
-            changed,
-            changed,
-            items[::-1],
-            items[1:],
-            items[2:],
-            [choose(pool), *items],
-            [1, 1, *items],
-        ]
-    )
+    reshaped = [items[::-1], items[1:], items[2:], [choose(pool), *items], [1, 1, *items]]
+    return choose([changed, changed, changed, *reshaped])
 
 
 def _of_type(choose: Choose, option: Option, sample: Sample, first: torch.Tensor | None) -> Any:
@@ -53,8 +43,11 @@ def _of_type(choose: Choose, option: Option, sample: Sample, first: torch.Tensor
     if (array := re.search(r"ExpandingArray(\w*)<(\d)( ?\* ?2)?(, ?double)?", kind)) and not (
         words and choose([False, True])
     ):
-        pool = _RATIOS if array[4] else [*_SIZES, *[None] * bool(array[1])]
-        each = tuple(choose(pool) for _ in range(int(array[2]) * (2 if array[3] else 1)))
+        takes_none, rank, is_doubled, takes_ratios = array.groups()
+        pool: list[Any] = [*_SIZES, None] if takes_none else _SIZES
+        if takes_ratios:
+            pool = _RATIOS
+        each = tuple(choose(pool) for _ in range(2 * int(rank) if is_doubled else int(rank)))
         return choose([each, each, choose([value for value in pool if value is not None])])
     if words or option.name in _WORDS:
         return choose(words or _WORDS[option.name])
@@ -73,10 +66,9 @@ def _of_type(choose: Choose, option: Option, sample: Sample, first: torch.Tensor
 
 def draw_value(choose: Choose, option: Option, sample: Sample, first: torch.Tensor | None) -> Any:
     if choose([False] * 7 + [True]):
-        others = [None] * option.may_be_none
-        others += (
-            [option.binder.defaults[option.name]] if option.name in option.binder.defaults else []
-        )
+        others: list[Any] = [None] if option.may_be_none else []
+        if option.name in option.binder.defaults:
+            others.append(option.binder.defaults[option.name])
         if others:
             return choose(others)
     return _of_type(choose, option, sample, first)

@@ -20,15 +20,12 @@ def _nested(program: Program, nested: Nested, cpp_type: str) -> str:
     assert api
     cpp, values = Adapter(api).pairing.cpp, nested.options.cpp_values
     options = cpp_options(program, cpp.options, values)
+    made = f"{cpp.label}({options})"
     if "function<" not in cpp_type:
-        return (
-            f"torch::nn::AnyModule({cpp.label}({options}))"
-            if "AnyModule" in cpp_type
-            else f"{cpp.label}({options})"
-        )
+        return f"torch::nn::AnyModule({made})" if "AnyModule" in cpp_type else made
     names = ["a", "b"][: cpp_type.partition("function<")[2].count("Tensor") - 1]
-    target = f"{cpp.label}({options})" if nested.is_module else cpp.label
-    arguments = ", ".join([*names, *[options] * bool(values and not nested.is_module)])
+    target = made if nested.is_module else cpp.label
+    arguments = ", ".join([*names, options] if values and not nested.is_module else names)
     parameters = ", ".join(f"const torch::Tensor& {name}" for name in names)
     return f"[]({parameters}) {{ return {target}({arguments}); }}"
 
@@ -44,9 +41,8 @@ def cpp_value(program: Program, name: str, value: Any, cpp_type: str) -> str:
         return "{}" if "optional" not in cpp_type else "std::nullopt"
     if not isinstance(value, tuple | list):
         return cpp_scalar(value)
-    items = ", ".join(
-        cpp_value(program, name, item, "optional" * ("Optional" in cpp_type)) for item in value
-    )
+    item_type = "optional" if "Optional" in cpp_type else ""
+    items = ", ".join(cpp_value(program, name, item, item_type) for item in value)
     if isinstance(value, PackedSequence):
         return f"torch::nn::utils::rnn::PackedSequence({items})"
     if "tuple" in cpp_type:
@@ -79,7 +75,7 @@ def cpp_options(program: Program, options: Options | None, values: Mapping[str, 
 def cpp_arguments(
     program: Program, signature: Signature, options: Options | None, values: Mapping[str, Any]
 ) -> str:
-    """Up to the last one that the call gave."""
+    """Writes the arguments of a C++ call, up to the last one that the Python call gave."""
     texts, last = [], 0
     for place, parameter in enumerate(signature.parameters, start=1):
         if parameter.is_options:
@@ -90,5 +86,6 @@ def cpp_arguments(
             texts.append(cpp_value(program, parameter.name, values[parameter.name], kind))
         else:
             texts.append(str(parameter.default))
-        last = place if is_given else last
+        if is_given:
+            last = place
     return ", ".join(texts[:last])

@@ -42,8 +42,9 @@ _ASPECTS = ["output", "refusal", "names", "init", "state", "input_grad", "param_
 
 def _is_hard_to_see(mismatch: Mismatch) -> bool:
     fact = mismatch.fact
-    values = (fact.python, fact.cpp) if isinstance(fact, Values | Unequal) else ()
-    numbers = (value for value in values if isinstance(value, float | complex))
+    if not isinstance(fact, Values | Unequal):
+        return False
+    numbers = (value for value in (fact.python, fact.cpp) if isinstance(value, float | complex))
     return any(not cmath.isfinite(number) or 0 < abs(number) < 1e-4 for number in numbers)
 
 
@@ -58,11 +59,9 @@ class Example:
 
     @property
     def rank(self) -> tuple[int, ...]:
-        """The least is the best to hand on: new, plain to see, and small."""
-        cause, steps = (
-            self.difference.cause,
-            [self.trial.construction, *self.trial.steps_to(self.outcome.step)],
-        )
+        """Orders examples so that the best to hand on comes first: new, plain to see and small."""
+        cause = self.difference.cause
+        steps = [self.trial.construction, *self.trial.steps_to(self.outcome.step)]
         values = [value for step in steps if step for value in step.named_arguments().values()]
         size = sum(tensor.numel() for tensor in tensors_in(values)) + len(values) + 4 * len(steps)
         return (
@@ -91,23 +90,21 @@ def _declared_in(path: Path) -> list[Declaration]:
 
 def _declaration(name: str, known: list[KnownDifference]) -> Declaration:
     file, _, case = name.partition(".py::")
+    wanted = case or name
     if case and not file.endswith(("suite/test_derived", "suite/test_dicts")):
-        by_name = {
-            declared.name: declared for declared in _declared_in(Path(f"{file}.py").absolute())
-        }
+        by_name = {each.name: each for each in _declared_in(Path(f"{file}.py").absolute())}
     else:
-        by_api = {declared.api: declared for declared in _bundled("test_derived")}
-        causes = {entry.cause.id: by_api[entry.apis[0]] for entry in known if entry.when}
-        by_end = {api.rpartition("::")[2]: declared for api, declared in by_api.items()}
-        by_name = (
-            by_end | by_api | causes | {declared.name: declared for declared in by_api.values()}
-        )
-        if (case or name) not in by_name:
-            by_name |= {declared.name: declared for declared in _bundled("test_dicts")}
-    if (case or name) not in by_name:
-        close = "".join(f" Is it {n}?" for n in difflib.get_close_matches(case or name, by_name, 1))
-        raise ParityError(f"No case, API or known difference is named {case or name!r}.{close}")
-    return by_name[case or name]
+        by_api = {each.api: each for each in _bundled("test_derived")}
+        by_name = {api.rpartition("::")[2]: each for api, each in by_api.items()} | by_api
+        by_name |= {entry.cause.id: by_api[entry.apis[0]] for entry in known if entry.when}
+        by_name |= {each.name: each for each in by_api.values()}
+        if wanted not in by_name:
+            by_name |= {each.name: each for each in _bundled("test_dicts")}
+    if wanted not in by_name:
+        close = difflib.get_close_matches(wanted, by_name, 1)
+        hint = f" Is it {close[0]}?" if close else ""
+        raise ParityError(f"No case, API or known difference is named {wanted!r}.{hint}")
+    return by_name[wanted]
 
 
 def _examples(
@@ -136,7 +133,7 @@ def _examples(
 
 
 def _example_of_cause(entry: KnownDifference, log: TextIO) -> Example:
-    """From the first of its APIs, or for a silent one, the first in which neither side refuses."""
+    """Finds it in the first of its APIs, or if it is silent, in the first where no side refuses."""
     if not entry.holds_on("cpu"):
         devices = ", ".join(entry.devices)
         raise ParityError(
@@ -150,7 +147,7 @@ def _example_of_cause(entry: KnownDifference, log: TextIO) -> Example:
 
 
 def find_port(name: str) -> Declaration | None:
-    """For a name of the form FILE.py::NAME."""
+    """Returns the user's port that a name of the form FILE.py::NAME stands for, if any."""
     if ".py::" not in name:
         return None
     declared = _declaration(name, bundled_known())
@@ -165,9 +162,8 @@ def find_example(name: str, log: TextIO, cause: str = "") -> Example:
     with isolated(seed_of(declared.name), torch.get_default_dtype()):
         case = declared.load()
         found = list(_examples(declared, case, known, log))
-    found = [
-        e for e in found if not cause or (e.difference.cause and e.difference.cause.id == cause)
-    ]
+    if cause:
+        found = [e for e in found if e.difference.cause and e.difference.cause.id == cause]
     if not found:
         raise ParityError(
             f"{name} shows no difference on this torch, so there is nothing to reproduce."

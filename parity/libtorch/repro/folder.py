@@ -46,8 +46,8 @@ _INCLUDES = {
     "std::set<": "#include <set>",
     "std::stringstream": "#include <sstream>",
 }
-_LOAD = (
-    'inputs = torch.load(Path(__file__).with_name("inputs.pt"))',
+_PYTHON_LOAD = 'inputs = torch.load(Path(__file__).with_name("inputs.pt"))'
+_CPP_LOAD = (
     'std::ifstream file(REPRO_FOLDER "/inputs.pt", std::ios::binary);',
     "const auto inputs = torch::pickle_load({std::istreambuf_iterator<char>(file), {}}).toGenericDict();",
 )
@@ -65,32 +65,36 @@ def _program(example: Example) -> Program:
     return script_program(example, api)
 
 
+def _needed_by(body: list[str], lines_by_use: dict[str, str]) -> list[str]:
+    return [line for use, line in lines_by_use.items() if re.search(use, "\n".join(body))]
+
+
+def _show_sequence(program: Program, template: str) -> list[str]:
+    return fill(_TEMPLATES / template).splitlines() if program.shows_sequences else []
+
+
+def _python_text(program: Program, title: str) -> str:
+    body = [_PYTHON_LOAD, *program.python] if program.saved else program.python
+    imports, show = _needed_by(body, _IMPORTS), _show_sequence(program, "show_sequence.py.in")
+    return fill(
+        _TEMPLATES / "repro.py.in", title=title, imports=imports, show_sequence=show, body=body
+    )
+
+
+def _cpp_text(program: Program, title: str) -> str:
+    body = [*_CPP_LOAD, *program.cpp] if program.saved else program.cpp
+    includes, show = _needed_by(body, _INCLUDES), _show_sequence(program, "show_sequence.cpp")
+    return fill(
+        _TEMPLATES / "main.cpp", title=title, includes=includes, show_sequence=show, body=body
+    )
+
+
 def reproducer(example: Example) -> dict[str, bytes]:
-    """By the name of each file."""
-    program, toolchain, cause = (
-        _program(example),
-        Toolchain.from_environment(),
-        example.difference.cause,
-    )
+    """Returns the contents of each file, by its name."""
+    program, toolchain = _program(example), Toolchain.from_environment()
+    cause = example.difference.cause
     title = f"{example.declared.api} differs between Python and C++"
-    body = [*_LOAD[:1] * bool(program.saved), *program.python]
-    imports = [line for use, line in _IMPORTS.items() if re.search(use, "\n".join(body))]
-    python_show, cpp_show = (
-        fill(_TEMPLATES / f"show_sequence.{suffix}").splitlines() * program.shows_sequences
-        for suffix in ("py.in", "cpp")
-    )
-    python = fill(
-        _TEMPLATES / "repro.py.in",
-        title=title,
-        imports=imports,
-        show_sequence=python_show,
-        body=body,
-    )
-    body = [*_LOAD[1:] * bool(program.saved), *program.cpp]
-    includes = [line for use, line in _INCLUDES.items() if re.search(use, "\n".join(body))]
-    cpp = fill(
-        _TEMPLATES / "main.cpp", title=title, includes=includes, show_sequence=cpp_show, body=body
-    )
+    python, cpp = _python_text(program, title), _cpp_text(program, title)
     versions = [
         f"torch {toolchain.torch_version}",
         f"Python {platform.python_version()}",
@@ -121,7 +125,7 @@ def reproducer(example: Example) -> dict[str, bytes]:
 
 
 def require_free(folder: Path) -> None:
-    """A reproducer's names are common ones, so it never replaces a file."""
+    """Refuses a folder that has one of a reproducer's files, whose names are common ones."""
     names = ("repro.py", "main.cpp", "CMakeLists.txt", "issue.md", "inputs.pt")
     if taken := [name for name in names if (folder / name).exists()]:
         raise ParityError(f"{folder / taken[0]} exists already. Give --out another folder.")

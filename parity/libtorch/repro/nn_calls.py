@@ -26,7 +26,10 @@ from parity.libtorch.surface.spelling import TAKES_GRADIENTS
 
 
 def _parts(value: Any, python: str, cpp: str, fields: list[str]) -> Iterator[tuple[str, str, Any]]:
-    """The expression of each tensor or number in an output. `fields` name a struct's parts."""
+    """Yields both expressions of each tensor or number in an output.
+
+    `fields` names the parts of a struct.
+    """
     if isinstance(value, list):
         for index, item in enumerate(value):
             is_named = len(value) == len(fields)
@@ -36,7 +39,7 @@ def _parts(value: Any, python: str, cpp: str, fields: list[str]) -> Iterator[tup
         yield python if isinstance(value, Snapshot) else f"float({python})", cpp, value
 
 
-class _Writer:
+class _ProgramWriter:
     def __init__(self, example: Example, adapter: Adapter) -> None:
         self.program = Program(example.trial)
         self._example, self._adapter, self._cpp = example, adapter, adapter.pairing.cpp
@@ -49,15 +52,15 @@ class _Writer:
         wanted = set(map(id, step.differentiate)) if self._differentiates else set()
         for name, value in step.named_arguments().items():
             for tensor in tensors_in(value):
-                self.program.declare(name, tensor, ".requires_grad_()" * (id(tensor) in wanted))
+                self.program.declare(
+                    name, tensor, ".requires_grad_()" if id(tensor) in wanted else ""
+                )
         return self.program.printer.arguments(Call(step.args, step.kwargs))
 
     def _construct(self, step: Step) -> None:
         program, trial, label = self.program, self._example.trial, self._cpp.label
-        python, cpp = (
-            self._python_arguments(step),
-            cpp_options(program, self._cpp.options, step.cpp_values),
-        )
+        python = self._python_arguments(step)
+        cpp = cpp_options(program, self._cpp.options, step.cpp_values)
         program.seed(trial.seed)
         program.add(
             f"module = {self._adapter.api.python_name}({python})", f"auto module = {label}({cpp});"
@@ -67,9 +70,9 @@ class _Writer:
         reference = PythonSide(self._adapter.case(list, Checks()), trial, "cpu")
         with isolated(trial.seed, trial.default_dtype):
             reference.construct()
-        for name, weight in (
-            reference.module.named_parameters() if reference.module is not None else ()
-        ):
+        if reference.module is None:
+            return
+        for name, weight in reference.module.named_parameters():
             python, cpp = program.constant(name, weight.detach())
             program.add(
                 f"module.get_parameter({name!r}).data.copy_({python})",
@@ -82,20 +85,18 @@ class _Writer:
             weight = self.program.declare("embeddings", values["embeddings"])
             options = cpp_options(self.program, self._cpp.pretrained, values)
             made = f"{self._cpp.label}::from_pretrained({weight}, {options})"
-            return self.program.add(
-                f"module = module.from_pretrained({python})", f"module = {made};"
-            )
-        if step.method == "set_options":
+            self.program.add(f"module = module.from_pretrained({python})", f"module = {made};")
+        elif step.method == "set_options":
             assert self._cpp.options
             for (name, value), cpp_name in zip(step.kwargs.items(), values, strict=True):
                 text = cpp_value(self.program, name, value, self._cpp.options.fields[cpp_name])
                 self.program.add(
                     f"module.{name} = {value!r}", f"module->options.{cpp_name}({text});"
                 )
-            return None
-        if step.method == "given_tensors":
-            self._declare_given()
-        self._calls.write(step.method, values)
+        else:
+            if step.method == "given_tensors":
+                self._declare_given()
+            self._calls.write(step.method, values)
 
     def _declare_given(self) -> None:
         trial = self._example.trial
@@ -108,12 +109,14 @@ class _Writer:
             f"given = {{{python}}}", f"std::map<std::string, torch::Tensor> given{{{cpp}}};"
         )
 
+    def _position_of(self, step: Step) -> int:
+        return next(n for n, own in enumerate(self._example.trial.steps) if own is step)
+
+    def _seed_of(self, step: Step) -> int:
+        return self._example.trial.seed_of_step(self._position_of(step))
+
     def _call(self, step: Step, is_last: bool) -> None:
-        program, signature, trial = (
-            self.program,
-            self._cpp.methods[step.cpp_method],
-            self._example.trial,
-        )
+        program, signature = self.program, self._cpp.methods[step.cpp_method]
         python = self._python_arguments(step)
         cpp = cpp_arguments(
             program, signature, None if self._cpp.is_module else self._cpp.options, step.cpp_values
@@ -122,22 +125,17 @@ class _Writer:
             python, cpp = self._on_gradients(step, python, cpp)
         if self._cpp.is_module and step.mode != "as_built":
             program.add(f"module.{step.mode}()", f"module->{step.mode}();")
-        program.seed(
-            trial.seed_of_step(next(n for n, own in enumerate(trial.steps) if own is step))
-        )
+        program.seed(self._seed_of(step))
         if self._cpp.is_module:
-            python, cpp = (
-                f"module{f'.{step.method}' * bool(step.method)}({python})",
-                f"module->{signature.name}({cpp})",
-            )
+            target = f"module.{step.method}" if step.method else "module"
+            cpp_prefix = "module->"
         else:
-            prefix = self._cpp.label.removesuffix(self._cpp.name)
-            python, cpp = (
-                f"{self._adapter.api.python_name}({python})",
-                f"{prefix}{signature.name}({cpp})",
-            )
-        is_kept = is_last and not signature.is_void
-        program.add("output = " * is_kept + python, "auto output = " * is_kept + f"{cpp};")
+            target = self._adapter.api.python_name
+            cpp_prefix = self._cpp.label.removesuffix(self._cpp.name)
+        python, cpp = f"{target}({python})", f"{cpp_prefix}{signature.name}({cpp});"
+        if is_last and not signature.is_void:
+            python, cpp = f"output = {python}", f"auto output = {cpp}"
+        program.add(python, cpp)
 
     def _on_gradients(self, step: Step, python: str, cpp: str) -> tuple[str, str]:
         gradients = [
@@ -149,22 +147,18 @@ class _Writer:
                 f"parameters.append(torch.zeros_like({name}))\nparameters[-1].grad = {name}",
                 f"parameters.push_back(torch::zeros_like({name}));\nparameters.back().mutable_grad() = {name};",
             )
-        return re.sub(r"\[.*?\]", "parameters", python, count=1), re.sub(
-            r"^.*\}", "parameters", cpp
-        )
+        python = re.sub(r"\[.*?\]", "parameters", python, count=1)
+        return python, re.sub(r"^.*\}", "parameters", cpp)
 
-    def _show_module(self, name: str, suffix: tuple[str, str] = ("", "")) -> None:
-        python = self._example.outcome.python
-        kind = "buffer" if name in python.buffers else "parameter"
-        self.program.show(
-            name + suffix[0],
-            f"module.get_{kind}({name!r}){suffix[0]}",
-            f"module->named_{kind}s()[{cpp_scalar(name)}]{suffix[1]}",
-        )
+    def _show_tensor(self, label: str, python: str, cpp: str) -> None:
+        """Shows the tensor, or its gradient if that is what differs."""
+        if self._differentiates:
+            self.program.show(f"{label}.grad", f"{python}.grad", f"{cpp}.grad()")
+        else:
+            self.program.show(label, python, cpp)
 
     def _backward(self, step: Step, parts: list[tuple[str, str, Any]]) -> None:
-        trial, terms = self._example.trial, []
-        seed = trial.seed_of_step(next(n for n, own in enumerate(trial.steps) if own is step))
+        seed, terms = self._seed_of(step), []
         tensors = [part for part in parts if isinstance(part[2], Snapshot)]
         for number, (python, cpp, value) in enumerate(tensors, start=1):
             if value.dtype.is_floating_point:
@@ -177,40 +171,31 @@ class _Writer:
         total = f"({' + '.join(terms)})" if len(terms) > 1 else "".join(terms)
         self.program.add(f"{total}.backward()", f"{total}.backward();")
 
+    def _output_fields(self, step: Step) -> list[str]:
+        """Names the parts of C++'s output, if that is a struct."""
+        if self._cpp.name == "AdaptiveLogSoftmaxWithLoss":
+            return ["output", "loss"]
+        if step.cpp_method == "packed" or self._cpp.name.startswith("pack_"):
+            return ["data()", "batch_sizes()", "sorted_indices()", "unsorted_indices()"]
+        return []
+
     def _show_difference(self, step: Step | None) -> None:
-        program, difference, python = (
-            self.program,
-            self._example.difference,
-            self._example.outcome.python,
-        )
-        is_packed = step and (step.cpp_method == "packed" or self._cpp.name.startswith("pack_"))
-        fields = (
-            ["data()", "batch_sizes()", "sorted_indices()", "unsorted_indices()"]
-            if is_packed
-            else []
-        )
-        fields = ["output", "loss"] if self._cpp.name == "AdaptiveLogSoftmaxWithLoss" else fields
-        is_call = step is not None and step.cpp_method in self._cpp.methods
-        parts = list(_parts(python.output, "output", "output", fields)) if is_call else []
+        example, program = self._example, self.program
+        python, where = example.outcome.python, example.difference.where
+        is_call, parts = step is not None and step.cpp_method in self._cpp.methods, []
+        if step and is_call:
+            parts = list(_parts(python.output, "output", "output", self._output_fields(step)))
         if step and self._differentiates:
             self._backward(step, parts)
-        labelled = dict(
-            zip(
-                (a := Arguments(self._example.trial, step or Step())).labels,
-                a.originals,
-                strict=False,
-            )
-        )
-        if difference.aspect in ("input_grad", "state") and difference.where in labelled:
-            name, grad = (
-                program.names[id(labelled[difference.where])],
-                ".grad" * self._differentiates,
-            )
-            program.show(name + grad, name + grad, name + ".grad()" * self._differentiates)
-        elif difference.where in {**python.parameters, **python.buffers}:
-            self._show_module(
-                difference.where, (".grad", ".grad()") if self._differentiates else ("", "")
-            )
+        arguments = Arguments(example.trial, step or Step())
+        inputs = dict(zip(arguments.labels, arguments.originals, strict=False))
+        if example.difference.aspect in ("input_grad", "state") and where in inputs:
+            name = program.names[id(inputs[where])]
+            self._show_tensor(name, name, name)
+        elif where in python.parameters or where in python.buffers:
+            kind = "buffer" if where in python.buffers else "parameter"
+            cpp = f"module->named_{kind}s()[{cpp_scalar(where)}]"
+            self._show_tensor(where, f"module.get_{kind}({where!r})", cpp)
         elif is_call:
             for python_text, cpp_text, _ in parts:
                 program.show(python_text, python_text, cpp_text)
@@ -226,13 +211,11 @@ class _Writer:
             )
         if trial.construction:
             self._construct(trial.construction)
-        steps = trial.steps[
-            : next((n + 1 for n, step in enumerate(trial.steps) if step is last), 0)
-        ]
+        steps = trial.steps[: self._position_of(last) + 1] if last else ()
         # Earlier calls matter only to a module that keeps something from them.
-        for step in (
-            steps if trial.is_script or self._example.outcome.python.buffers else steps[-1:]
-        ):
+        if not (trial.is_script or self._example.outcome.python.buffers):
+            steps = steps[-1:]
+        for step in steps:
             if step.cpp_method in self._cpp.methods:
                 self._call(step, step is last)
             else:
@@ -242,4 +225,4 @@ class _Writer:
 
 
 def nn_program(example: Example, adapter: Adapter) -> Program:
-    return _Writer(example, adapter).write()
+    return _ProgramWriter(example, adapter).write()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +32,7 @@ def cpp_scalar(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and not math.isfinite(value):
-        return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+        return repr(float(value)).upper().replace("INF", "INFINITY")
     if isinstance(value, torch.dtype):
         return cpp_dtype(value)
     if isinstance(value, str):
@@ -44,7 +45,7 @@ def braces(values: Any) -> str:
 
 
 def _cpp_tensor(tensor: torch.Tensor) -> str | None:
-    """None if it is too large or too odd to write out."""
+    """Writes a tensor as C++, or returns None if it is too large or too odd for that."""
     shape, dtype = braces(tensor.shape), cpp_dtype(tensor.dtype)
     if not tensor.is_contiguous():
         return None
@@ -53,12 +54,9 @@ def _cpp_tensor(tensor: torch.Tensor) -> str | None:
             return f"torch::{name}({shape}, {dtype})"
     if tensor.numel() > _MOST_INLINE or tensor.is_complex():
         return None
-    values = (
-        braces(tensor.flatten().tolist())
-        .replace("NAN", "double{NAN}")
-        .replace("INFINITY", "double{INFINITY}")
-    )
-    return f"torch::tensor({values}, {dtype})" + f".reshape({shape})" * (tensor.dim() != 1)
+    values = re.sub("NAN|INFINITY", r"double{\g<0>}", braces(tensor.flatten().tolist()))
+    flat = f"torch::tensor({values}, {dtype})"
+    return flat if tensor.dim() == 1 else f"{flat}.reshape({shape})"
 
 
 @dataclass
@@ -74,16 +72,14 @@ class Program:
         self.python += python.splitlines()
         self.cpp += cpp.splitlines()
 
-    def show(self, label: str, python: str, cpp: str, indent: str = "") -> None:
-        self.add(
-            f"{indent * 2}show({label!r}, {python})", f"{indent}show({cpp_scalar(label)}, {cpp});"
-        )
+    def show(self, label: str, python: str, cpp: str) -> None:
+        self.add(f"show({label!r}, {python})", f"show({cpp_scalar(label)}, {cpp});")
 
     def seed(self, seed: int) -> None:
         self.add(f"torch.manual_seed({seed})", f"torch::manual_seed({seed});")
 
     def constant(self, name: str, tensor: torch.Tensor) -> tuple[str, str]:
-        """Its text in both languages. A large one is read from the file of inputs."""
+        """Writes a tensor in both languages. A large one is read from the file of inputs."""
         if cpp := _cpp_tensor(tensor):
             compact = tensor.detach().clone(memory_format=torch.contiguous_format)
             return self.printer.tensor(compact), cpp

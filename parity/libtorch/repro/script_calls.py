@@ -27,7 +27,8 @@ class _Unbound(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if not (isinstance(node.value, ast.Name) and node.value.id == "self"):
             return self.generic_visit(node)
-        self.assigned += [node.attr] * isinstance(node.ctx, ast.Store)
+        if isinstance(node.ctx, ast.Store):
+            self.assigned.append(node.attr)
         return ast.Name(node.attr, node.ctx)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
@@ -39,7 +40,7 @@ class _Unbound(ast.NodeTransformer):
 
 
 def _only_field(statements: list[str], field: str) -> list[str]:
-    """Without those that show other fields, if one shows this field."""
+    """Drops the statements that show other fields, if there is one that shows this field."""
     matches = [re.match(r"(?:if \S+\s+)?show\(['\"](\w+)", text) for text in statements]
     shown = [match and match[1] for match in matches]
     return [
@@ -50,7 +51,7 @@ def _only_field(statements: list[str], field: str) -> list[str]:
 
 
 class CallWriter:
-    """A function of one statement is written in place; another is defined before its first use.
+    """Writes a function of one statement in place, and defines any other before its first use.
 
     `declared` names the fields that the program has already. `own` holds the program's own
     functions, for those of the driver that have no definition to copy.
@@ -70,7 +71,10 @@ class CallWriter:
         self._in_cpp = set(declared)
 
     def write(self, name: str, values: Mapping[str, Any], **spelled: Texts) -> None:
-        """`spelled` holds the arguments that are more than numbers or lists of them."""
+        """Writes one call.
+
+        `spelled` holds the arguments that are more than numbers or lists of them.
+        """
         texts = {key: self._texts(value) for key, value in values.items() if key not in spelled}
         texts |= spelled
         self._python_call(name, {key: python for key, (python, _) in texts.items()})
@@ -88,11 +92,12 @@ class CallWriter:
     def _python(
         self, name: str, arguments: Mapping[str, str]
     ) -> tuple[list[str], list[str], list[str]]:
-        """Its parameters, its statements, and the globals that they assign."""
+        """Returns a method's parameters, its statements, and the globals that those assign."""
         source = dedent(inspect.getsource(getattr(self._definitions.driver, name)))
         [function] = ast.parse(source).body
         assert isinstance(function, ast.FunctionDef)
-        unbound, body = _Unbound(arguments), function.body[bool(ast.get_docstring(function)) :]
+        unbound = _Unbound(arguments)
+        body = function.body[1:] if ast.get_docstring(function) else function.body
         statements = _only_field([ast.unparse(unbound.visit(node)) for node in body], self._field)
         return [given.arg for given in function.args.args[1:]], statements, unbound.assigned
 
@@ -100,7 +105,8 @@ class CallWriter:
         parameters, statements, _ = self._python(name, arguments)
         if len(statements) > 1:
             listed = ", ".join(f"{key}={arguments[key]}" for key in parameters)
-            statements = ["return " * statements[-1].startswith("return ") + f"{name}({listed})"]
+            call = f"{name}({listed})"
+            statements = [f"return {call}" if statements[-1].startswith("return ") else call]
         self._define_in_python(statements)
         self._program.add(re.sub("^return (.*)", rf"show('{name}', \1)", statements[0]), "")
 
@@ -132,7 +138,8 @@ class CallWriter:
             )
         else:
             listed = ", ".join(f"/*{key}=*/{text}" for key, text in given.items())
-            statement = "return " * (function.returns != "void") + f"{name}({listed});"
+            call = f"{name}({listed});"
+            statement = call if function.returns == "void" else f"return {call}"
         self._define_in_cpp([statement])
         self._program.add("", re.sub("^return (.*);", rf'show("{name}", \1);', statement))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import torch
@@ -42,7 +41,7 @@ def _declare_parameters(program: Program, groups: Any) -> list[str]:
 
 
 def _observers(api: Optimizer, example: Example) -> dict[str, Texts]:
-    """What the program prints in place of all that the driver observes."""
+    """Writes the functions that print what differs, in place of all that the driver observes."""
     field = "".join(re.findall(r"\['(\w+)'\]$", example.difference.where))
     tensors = [name for name, kind in api.state.items() if re.fullmatch(r"[\w:]*Tensor", kind)]
 
@@ -54,15 +53,15 @@ def _observers(api: Optimizer, example: Example) -> dict[str, Texts]:
         )
 
     step = [("show('parameters', parameters)", 'show("parameters", parameters);')]
-    step += [state(field)] * (field in tensors or field == "func_evals")
-    step += [state(tensors[0])] * bool(example.outcome.lost)  # reading it may be what crashes
+    if field in tensors or field == "func_evals":
+        step.append(state(field))
+    if example.outcome.lost:  # reading the state may be what crashes
+        step.append(state(tensors[0]))
     option = field if field in api.options.fields else "lr"
-    is_optional = "optional" in api.options.fields[option]
-    python = f"group[{option!r}]" + " or 0" * is_optional
-    cpp = (
-        f"static_cast<const {api.options.type}&>(group.options()).{option}()"
-        + ".value_or(0)" * is_optional
-    )
+    python = f"group[{option!r}]"
+    cpp = f"static_cast<const {api.options.type}&>(group.options()).{option}()"
+    if "optional" in api.options.fields[option]:
+        python, cpp = f"{python} or 0", f"{cpp}.value_or(0)"
     bodies = {
         ("observe_step", "loss"): step,
         ("observe_dtype", "dtype"): [state(tensors[0])],
@@ -88,7 +87,8 @@ def _optimizer(program: Program, api: Optimizer, built: Step, example: Example) 
     groups = ", ".join(_cpp_group(program, api, group) for group in built.cpp_values["params"])
     given = Call(built.args[1:], {k: v for k, v in built.kwargs.items() if k != "params"})
     rest = program.printer.arguments(given)
-    made = f"torch.optim.{api.label.rpartition('::')[2]}(groups{', ' * bool(rest)}{rest})"
+    arguments = f"groups, {rest}" if rest else "groups"
+    made = f"torch.optim.{api.label.rpartition('::')[2]}({arguments})"
     program.add(
         "optimizer = " + made.replace("groups", program.printer.value(params), 1),
         f"auto optimizer = std::make_unique<{api.label}>(std::vector{{{groups}}}, {options});",
@@ -109,12 +109,11 @@ def _scheduler(program: Program, api: Scheduler, built: Step, where: str) -> Cal
     arguments = []
     for parameter in api.constructor.parameters[1:]:
         value = built.cpp_values.get(parameter.name)
-        text = (
-            str(parameter.default)
-            if value is None
-            else cpp_value(program, "", value, parameter.type)
-        )
-        text = f"Scheduler::{text.strip(chr(34))}" if parameter.type.endswith("Mode") else text
+        text = str(parameter.default)
+        if value is not None:
+            text = cpp_value(program, "", value, parameter.type)
+        if parameter.type.endswith("Mode"):
+            text = "Scheduler::" + text.strip('"')
         arguments.append(f"/*{parameter.name}=*/{text}")
     given = {name: value for name, value in built.named_arguments().items() if name != "lrs"}
     program.add(
@@ -129,14 +128,16 @@ def _sampler(program: Program, api: Sampler, built: Step, where: str) -> CallWri
     values = built.cpp_values
     program.seed(program.trial.seed)
     program.add("makers = []", api.definitions.cpp_fields["samplers"])
-    for rank in values["ranks"] if isinstance(api.kind, partial) else ():
+    if api.is_distributed:
         replicas, drops = values["num_replicas"], values["drop_last"]
-        options = {"num_replicas": replicas, "rank": rank, "drop_last": drops, **api.kind.keywords}
-        program.add(
-            f"makers.append({program.printer.partial('data.DistributedSampler', Call((), options))})",
-            f"samplers.emplace_back({values['size']}, /*num_replicas=*/{replicas}, /*rank=*/{rank}, /*allow_duplicates=*/{cpp_scalar(not drops)});",
-        )
-    if not api.is_distributed:
+        for rank in values["ranks"]:
+            options = {"num_replicas": replicas, "rank": rank, "drop_last": drops}
+            maker = Call((), options | api.kind.keywords)
+            program.add(
+                f"makers.append({program.printer.partial('data.DistributedSampler', maker)})",
+                f"samplers.emplace_back({values['size']}, /*num_replicas=*/{replicas}, /*rank=*/{rank}, /*allow_duplicates=*/{cpp_scalar(not drops)});",
+            )
+    else:
         program.add(
             f"makers.append(data.{api.kind.__name__})", f"samplers.emplace_back({values['size']});"
         )

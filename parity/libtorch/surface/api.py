@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 
 def api_label(name: str, is_module: bool, namespace: str = "") -> str:
-    """The spelling of the tracker. A `namespace` lies within torch::nn."""
+    """Spells an API as the tracker does. A `namespace` lies within torch::nn."""
     if namespace:
         return f"torch::nn::{namespace}::{name}"
     return f"torch::nn::{name}" if is_module else f"F::{name}"
 
 
 @dataclass(frozen=True)
-class Parameter:
+class CppParameter:
     name: str
     type: str
     default: str | None = None
@@ -29,11 +29,11 @@ class Parameter:
 @dataclass(frozen=True)
 class Signature:
     name: str
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[CppParameter, ...]
     is_void: bool = False
 
     @property
-    def values(self) -> list[Parameter]:
+    def values(self) -> list[CppParameter]:
         return [parameter for parameter in self.parameters if not parameter.is_options]
 
 
@@ -45,7 +45,7 @@ class Options:
 
     @property
     def switches(self) -> list[str]:
-        """Flags, rates and modes, which a user may well change in a module that has been built."""
+        """Lists the flags, rates and modes, which a user may well change in a built module."""
         pattern = r"(std::optional<)?(bool|double)>?|std::variant<( ?[\w:]*k[A-Z]\w*,?)+ ?>"
         return [name for name, kind in self.fields.items() if re.fullmatch(pattern, kind)]
 

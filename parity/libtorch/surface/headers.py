@@ -12,7 +12,7 @@ from cxxheaderparser.types import Function, NameSpecifier, PQName
 
 from parity.core.model.errors import AbsentInCpp, CaseError
 from parity.core.system.toolchain import Toolchain
-from parity.libtorch.surface.api import CppApi, Options, Parameter, Signature, api_label
+from parity.libtorch.surface.api import CppApi, CppParameter, Options, Signature, api_label
 
 # The parser has no preprocessor, so each macro becomes what it declares.
 _REWRITES = [
@@ -43,7 +43,7 @@ def _last_name(name: PQName) -> str:
 
 def _signature(function: Function) -> Signature:
     parameters = tuple(
-        Parameter(
+        CppParameter(
             parameter.name or "",
             re.sub(r"^const |&+$", "", parameter.type.format()).replace("torch::Tensor", "Tensor"),
             parameter.default.format() if parameter.default else None,
@@ -98,14 +98,17 @@ class Frontend:
     def api(
         self, name: str, is_module: bool, namespace: str = "", methods: Collection[str] = ()
     ) -> CppApi:
-        """Of a module's `methods`, those that C++ has too are included."""
+        """Reads one API of torch::nn.
+
+        Of a module's `methods`, it includes those that C++ has too.
+        """
         found = self._module(name, methods) if is_module else self._function(name, namespace)
         if not found or (self._unreadable and not found.options):
             raise self._absent(api_label(name, is_module, namespace))
         return found
 
     def optimizer(self, name: str) -> tuple[Options, Mapping[str, str]]:
-        """Its options, and the type of each field of its state."""
+        """Returns an optimizer's options, and the type of each field of its state."""
         options = self._options("torch::optim::", f"{name}Options")
         state = self._options("torch::optim::", f"{name}ParamState")
         if not (options and state):
@@ -113,7 +116,7 @@ class Frontend:
         return options, state.fields
 
     def scheduler(self, name: str) -> tuple[Signature, dict[str, list[str]]]:
-        """Its constructor, and the enumerators of its enums."""
+        """Returns a scheduler's constructor, and the enumerators of its enums."""
         if not (constructor := self._method(name, name)):
             raise self._absent(f"torch::optim::{name}")
         enums = self._classes[name].enums

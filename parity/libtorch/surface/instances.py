@@ -62,7 +62,7 @@ _READERS: dict[Any, Callable[[Any], dict[str, Any]]] = {
 
 
 def options_of_instance(module: nn.Module, api: PythonApi) -> dict[str, Any]:
-    """The arguments that would make such a module. One that leaves no trace is left out."""
+    """Returns the arguments that would make such a module, except those that leave no trace."""
     names = [name for name in signature_of(api).parameters if name not in NOT_OPTIONS]
     options = {name: getattr(module, name) for name in names if hasattr(module, name)}
     if "bias" in options and not isinstance(options["bias"], bool):

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from parity.core.model.errors import AbsentInCpp
 from parity.libtorch.surface import spelling
-from parity.libtorch.surface.api import CppApi, Options, Parameter, Signature
+from parity.libtorch.surface.api import CppApi, CppParameter, Options, Signature
 from parity.libtorch.surface.python_api import PythonApi, forward_signature, signature_of
 
 _NO_DEFAULT = inspect.Parameter.empty
@@ -44,16 +44,18 @@ class Binder:
         }
         parameters = call.values if call else []
         self.cpp_types = {p.name: p.spelled_out or p.type for p in parameters}
-        self.cpp_types |= options.fields if options else {}
         self._required = {parameter.name for parameter in parameters if parameter.default is None}
-        self._required |= set(options.required if options else ())
+        if options:
+            self.cpp_types |= options.fields
+            self._required.update(options.required)
         self._spellings = {
             rule.argument: rule for rule in spelling.SPELLINGS if re.fullmatch(rule.apis, api.name)
         }
 
         self.cpp_names: dict[str, str] = {}
         for position, name in enumerate(python.parameters):
-            cpp_name = (name in self._spellings and self._spellings[name].cpp_name) or name
+            rule = self._spellings.get(name)
+            cpp_name = rule.cpp_name if rule and rule.cpp_name else name
             if cpp_name in self.cpp_types:
                 self.cpp_names[name] = cpp_name
             # `x1` here and `input1` there: one place in both lists, and a name in neither.
@@ -65,7 +67,7 @@ class Binder:
                 self.cpp_names[name] = parameters[position].name
 
     def cpp_values(self, given: Mapping[str, Any], first_input: Any) -> dict[str, Any]:
-        """Only what the call gave, so that each side falls back on its own defaults."""
+        """Converts only what the call gave, so that each side falls back on its own defaults."""
         values = {}
         for name in self.python.parameters:
             cpp_name, default = self.cpp_names.get(name), self.defaults.get(name, _NO_DEFAULT)
@@ -86,14 +88,14 @@ class Binder:
 
 
 @dataclass(frozen=True)
-class Pairing:
+class ApiPairing:
     python: PythonApi
     cpp: CppApi
     constructor: Binder | None
     call: Binder
 
     @classmethod
-    def of(cls, python: PythonApi, cpp: CppApi) -> Pairing:
+    def of(cls, python: PythonApi, cpp: CppApi) -> ApiPairing:
         signature, plain = signature_of(python), cpp.methods[""]
         if not python.is_module:
             return cls(python, cpp, None, Binder(python, signature, plain, cpp.options))
@@ -127,9 +129,9 @@ class Pairing:
 
     @property
     def missing_options(self) -> tuple[str, ...]:
-        ignored = spelling.NOT_OPTIONS | (
-            {spelling.SELECTS_INDICES} if self._always_has_indices else set()
-        )
+        ignored = set(spelling.NOT_OPTIONS)
+        if self._always_has_indices:
+            ignored.add(spelling.SELECTS_INDICES)
         return tuple(
             name
             for binder in self.binders
@@ -139,18 +141,16 @@ class Pairing:
 
     @property
     def switches(self) -> dict[str, str]:
-        """C++'s name for each option of a module that can be set after its construction."""
+        """Gives C++'s name for each option of a module that can be set after its construction."""
         shared = self.constructor.cpp_names if self.constructor else {}
         own = self.cpp.options.switches if self.cpp.options else []
         return {name: cpp_name for name, cpp_name in shared.items() if cpp_name in own}
 
     def binder_of(self, method: str) -> Binder | None:
-        """For a method other than `forward`, if both sides have it."""
+        """Pairs a method other than `forward`, if both sides have it."""
         if method == "from_pretrained" and self.cpp.pretrained:
-            cpp, options = (
-                Signature(method, (Parameter("embeddings", "Tensor"),)),
-                self.cpp.pretrained,
-            )
+            cpp = Signature(method, (CppParameter("embeddings", "Tensor"),))
+            options = self.cpp.pretrained
         elif method in self.python.methods and method in self.cpp.methods:
             cpp, options = self.cpp.methods[method], None
         else:

@@ -34,7 +34,7 @@ class PythonApi:
 
     @property
     def methods(self) -> list[str]:
-        """Those that its class adds to every module's."""
+        """Lists the methods that its class adds to those of every module."""
         own = (name for name in dir(self.target) if name[0] != "_" and not hasattr(nn.Module, name))
         return [name for name in own if inspect.isfunction(getattr(self.target, name))]
 
@@ -61,10 +61,8 @@ def public_apis() -> dict[str, PythonApi]:
     apis = [PythonApi(name, target) for name, target in sorted((modules | functionals).items())]
     for namespace, module in _NAMESPACES.items():
         for name in sorted(module.__all__):
-            # Without its underscore, a name is the deprecated alias.
-            if inspect.isfunction(target := getattr(module, name)) and not hasattr(
-                module, f"{name}_"
-            ):
+            is_deprecated_alias = hasattr(module, f"{name}_")
+            if inspect.isfunction(target := getattr(module, name)) and not is_deprecated_alias:
                 apis.append(PythonApi(name, target, namespace))
     return {api.label: api for api in apis if not api.name.startswith("_")}
 
@@ -74,7 +72,10 @@ def find_api(target: object) -> PythonApi | None:
 
 
 def _documented_signature(api: PythonApi) -> inspect.Signature:
-    """Builtins and the recurrent modules give their parameters only in their first line of docs."""
+    """Parses the first line of the docs.
+
+    Builtins and recurrent modules give their parameters only there.
+    """
     stated = re.match(r"\s*\w+(\(.*?\))", api.target.__doc__ or "", re.DOTALL)
     if not stated:
         raise CaseError(f"{api.python_name} has no signature, and its documentation gives none.")
@@ -94,7 +95,7 @@ def _is_opaque(signature: inspect.Signature) -> bool:
 
 
 def signature_of(api: PythonApi) -> inspect.Signature:
-    """Of the function, or of the module's constructor."""
+    """Returns the signature of a function, or of a module's constructor."""
     if inspect.isbuiltin(api.target):
         return _documented_signature(api)
     signature = inspect.signature(api.target)

@@ -62,7 +62,7 @@ SPELLINGS = (
 def require_one_rank(
     api: str, options: dict[str, Any], first: Any, inputs: tuple[Any, ...]
 ) -> None:
-    """One number becomes a vector for the first input's rank, which then fits no other rank."""
+    """Refuses inputs of several ranks where one number has become a vector for the first's."""
     is_single = any(isinstance(options.get(name), int | float) for name in ("size", "scale_factor"))
     if api == "Upsample" and is_single and any(other.dim() != first.dim() for other in inputs):
         raise AbsentInCpp("C++ takes a size for each dimension, so one module serves one rank")

@@ -14,13 +14,13 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from parity.core.values.tensors import tensors_in
-from parity.libtorch.traps.findings import Finding, Findings
+from parity.libtorch.traps.findings import Trap, Traps
 from parity.libtorch.traps.prediction import of_call, of_optimizer, of_scheduler, of_structure
-from parity.libtorch.traps.watching import Seen, watching
+from parity.libtorch.traps.watching import ApiCall, watching
 
 
-def _stand_ins(held: list[Any]) -> dict[int, Any]:
-    """For what cannot be deep-copied, by its id."""
+def _deepcopy_memo(held: list[Any]) -> dict[int, Any]:
+    """Returns a substitute for each value that cannot be deep-copied, by the value's id."""
     # The old weight_norm keeps a tensor that has been computed.
     found: dict[int, Any] = {id(t): t.clone() for t in tensors_in(held) if not t.is_leaf}
     for tensor in tensors_in(held):
@@ -39,10 +39,10 @@ def _eagerly() -> AbstractContextManager[Any]:
     return torch.compiler.set_stance("force_eager") if is_compiled else nullcontext()
 
 
-def run_a_copy(see: Callable[[Seen], None], model: nn.Module, args: Any, kwargs: Any) -> None:
+def run_a_copy(see: Callable[[ApiCall], None], model: nn.Module, args: Any, kwargs: Any) -> None:
     held = [args, kwargs, *(value for part in model.modules() for value in vars(part).values())]
     try:
-        model, args, kwargs = copy.deepcopy((model, args, kwargs), _stand_ins(held))
+        model, args, kwargs = copy.deepcopy((model, args, kwargs), _deepcopy_memo(held))
     except TypeError as error:
         raise TypeError(f"audit runs a deep copy of the model, which failed: {error}") from error
     tensors = [*model.parameters(), *tensors_in([args, kwargs])]
@@ -52,17 +52,17 @@ def run_a_copy(see: Callable[[Seen], None], model: nn.Module, args: Any, kwargs:
         model(*args, **kwargs)
 
 
-def of_training(model: nn.Module, values: Any) -> list[Finding]:
-    """Of the optimizers and schedulers among `values`."""
+def of_training(model: nn.Module, values: Any) -> list[Trap]:
+    """Lists the traps of the optimizers and schedulers among `values`."""
     schedulers = [value for value in values if isinstance(value, LRScheduler)]
     optimizers = [value for value in values if isinstance(value, Optimizer)]
-    found = [finding for scheduler in schedulers for finding in of_scheduler(scheduler)]
+    found = [trap for scheduler in schedulers for trap in of_scheduler(scheduler)]
     for optimizer in dict.fromkeys([*optimizers, *(each.optimizer for each in schedulers)]):
         found += of_optimizer(optimizer, model)
     return found
 
 
-def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> Findings:
+def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> Traps:
     """Runs a copy of `model` once, and lists the calls that libtorch gets wrong, refuses or lacks.
 
     Give `optimizer=` and `scheduler=` to have those judged too.
@@ -73,6 +73,6 @@ def audit(model: nn.Module, /, *args: Any, **kwargs: Any) -> Findings:
     for value, kind in zip(training, (Optimizer, LRScheduler), strict=True):
         if not isinstance(value, kind | None):
             raise TypeError(f"audit takes an {kind.__name__} there, not a {type(value).__name__}.")
-    found: list[Finding] = []
+    found: list[Trap] = []
     run_a_copy(lambda seen: found.extend(of_call(seen)), model, args, kwargs)
-    return Findings(dict.fromkeys([*found, *of_structure(model), *of_training(model, training)]))
+    return Traps(dict.fromkeys([*found, *of_structure(model), *of_training(model, training)]))

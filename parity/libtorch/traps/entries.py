@@ -36,7 +36,7 @@ _WIDTH, _MOST_SUGGESTED = 100, 6
 
 
 @dataclass(frozen=True)
-class Entry:
+class Explanation:
     cause: Cause
     apis: tuple[str, ...]
     rows: dict[str, str]  # what is said of it, by label
@@ -60,27 +60,28 @@ class Entry:
         return "\n".join([*lines, *textwrap.indent(self.code, " " * 16).splitlines()])
 
 
-def _entry(known: KnownDifference) -> Entry:
+def _explanation(known: KnownDifference) -> Explanation:
     cause, workaround = known.cause, workarounds().get(known.cause.id)
     versions = ", ".join(sorted(map(str, known.torch), reverse=True))
+    if known.devices:
+        versions += f", on {', '.join(known.devices)} only"
+    advice = workaround.text if workaround else _WITHOUT_CODE.get(cause.kind, NO_WORKAROUND)
     rows = {
         "severity": f"{cause.severity}: {_EFFECTS[cause.kind]}, on {_CALLS[known.reach]}",
         "APIs": ", ".join(known.apis),
         "call": known.call,
-        "torch": versions + f", on {', '.join(known.devices)} only" * bool(known.devices),
+        "torch": versions,
         "source": known.source,
         "upstream": f"{_ISSUES}{known.upstream}" if known.upstream else "No issue was found.",
-        "workaround": workaround.text
-        if workaround
-        else _WITHOUT_CODE.get(cause.kind, NO_WORKAROUND),
+        "workaround": advice,
     }
-    return Entry(cause, known.apis, rows, workaround.code if workaround else "")
+    return Explanation(cause, known.apis, rows, workaround.code if workaround else "")
 
 
 @cache
-def entries() -> dict[str, Entry]:
-    """Of every version of torch, by id, the worst first."""
-    found = map(_entry, read_known(BUNDLED, None))
+def entries() -> dict[str, Explanation]:
+    """Returns the known differences of every version of torch by their ids, the worst first."""
+    found = map(_explanation, read_known(BUNDLED, None))
     ordered = sorted(
         found, key=lambda e: (SEVERITIES.index(e.cause.severity), [*_EFFECTS].index(e.cause.kind))
     )
@@ -88,7 +89,7 @@ def entries() -> dict[str, Entry]:
 
 
 def operator_for(name: str) -> str:
-    """ATen's, which C++ has as torch::NAME."""
+    """Returns the name of ATen's operator, which C++ has as torch::NAME, or "" if there is none."""
     words = re.sub("(?<=[a-z])(?=[A-Z][a-z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
     return words if hasattr(torch.ops.aten, words) else ""
 
@@ -98,7 +99,7 @@ def _last_word(api: str) -> str:
 
 
 def explain(name: str) -> str:
-    """An entry by its id, or those of an API, however either language spells it."""
+    """Describes the entry with this id, or those of an API, however either language spells it."""
     if entry := entries().get(name.strip().lower().replace("_", "-")):
         return str(entry)
     word = _last_word(name)
@@ -111,7 +112,7 @@ def explain(name: str) -> str:
         names = [*by_word, *entries()]
         close = [name for name in names if word and word.lower() in name.lower()][:_MOST_SUGGESTED]
         close = close or difflib.get_close_matches(word, names, 1)
-        hint = f" Is it {' or '.join(close)}?" * bool(close)
+        hint = f" Is it {' or '.join(close)}?" if close else ""
         raise ParityError(f"No known difference or API is named {name!r}.{hint}")
     found = [str(entry) for entry in entries().values() if set(apis) & set(entry.apis)]
     with_entries = {api for entry in entries().values() for api in entry.apis}
@@ -123,6 +124,9 @@ def _without_entries(api: str) -> str:
     try:
         lacks = ", ".join(catalogue()[api]().case(list, Checks()).missing_options)
     except AbsentInCpp:
-        operator = operator_for(_last_word(api))
-        return f"C++ has no {api}." + f" Call torch::{operator}." * bool(operator)
-    return f"{api} has no known difference." + f" C++ lacks its options {lacks}." * bool(lacks)
+        if operator := operator_for(_last_word(api)):
+            return f"C++ has no {api}. Call torch::{operator}."
+        return f"C++ has no {api}."
+    if lacks:
+        return f"{api} has no known difference. C++ lacks its options {lacks}."
+    return f"{api} has no known difference."

@@ -13,7 +13,9 @@ _WIDTH = 120
 
 
 @dataclass(frozen=True)
-class Finding:
+class Trap:
+    """A place in a model at which libtorch differs from Python, or lacks something."""
+
     layer: str
     api: str
     cause: str | None  # the id of a known difference; None for what C++ lacks
@@ -22,13 +24,13 @@ class Finding:
     text: str
 
     @classmethod
-    def known(cls, layer: str, api: str, cause: str) -> Finding:
+    def known(cls, layer: str, api: str, cause: str) -> Trap:
         entry = entries()[cause]
         return cls(layer, api, cause, entry.workaround, entry.cause.severity, entry.cause.text)
 
 
-class Findings(list[Finding]):
-    """It prints as a table, in which the layers with the same finding share a row."""
+class Traps(list[Trap]):
+    """Prints as a table, in which the layers with the same trap share a row."""
 
     def __repr__(self) -> str:
         if not self:
@@ -39,12 +41,13 @@ class Findings(list[Finding]):
             layers[each.severity, each.api, text].append(each.layer or "(the model)")
         rows = [("severity", "API", "layer", "")]
         for (severity, api, text), (first, *more) in layers.items():
-            rows.append((severity, api, first + f" and {len(more)} more" * bool(more), text))
+            rows.append((severity, api, f"{first} and {len(more)} more" if more else first, text))
         width, lines = max(len(row[1]) for row in rows), []
         for level, api, layer, text in rows:
             lines.append(f"{level:<10}{api:<{width}}  {layer}")
             lines += textwrap.wrap(
                 text, _WIDTH, initial_indent=" " * 12, subsequent_indent=" " * 12
             )
-        hint = ["`torch-parity explain ID` gives the workaround."] * any(f.cause for f in self)
-        return "\n".join([*lines, *hint])
+        if any(trap.cause for trap in self):
+            lines.append("`torch-parity explain ID` gives the workaround.")
+        return "\n".join(lines)

@@ -17,6 +17,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from parity.core.model.case import Step
 from parity.core.model.errors import AbsentInCpp
+from parity.core.model.result import Severity
 from parity.core.values.tensors import tensors_in
 from parity.libtorch.apis.catalogue import catalogue, optim_label
 from parity.libtorch.apis.nn.adapter import Adapter
@@ -24,12 +25,12 @@ from parity.libtorch.apis.nn.variations import enumerators_in
 from parity.libtorch.apis.scripted import Scripted
 from parity.libtorch.known import KnownDifference, bundled_known
 from parity.libtorch.surface.instances import options_of_instance
-from parity.libtorch.surface.pairing import Binder, Pairing
+from parity.libtorch.surface.pairing import ApiPairing, Binder
 from parity.libtorch.surface.python_api import PythonApi
 from parity.libtorch.surface.spelling import NOT_OPTIONS
 from parity.libtorch.traps.entries import operator_for
-from parity.libtorch.traps.findings import Finding
-from parity.libtorch.traps.watching import Seen, api_of
+from parity.libtorch.traps.findings import Trap
+from parity.libtorch.traps.watching import ApiCall, api_of
 
 # They choose among Python's own kernels.
 _ONLY_SPEED = {"foreach", "fused", "capturable", "enable_nested_tensor", "mask_check"}
@@ -46,34 +47,34 @@ _known = cache(bundled_known)
 
 
 @cache
-def _pairing(api: PythonApi) -> Pairing | None:
+def _pairing(api: PythonApi) -> ApiPairing | None:
     try:
         return Adapter(api).pairing
     except AbsentInCpp:
         return None
 
 
-def _absence(seen: Seen) -> Iterator[Finding]:
+def _missing_api(seen: ApiCall) -> Iterator[Trap]:
     api, operator = seen.api, operator_for(seen.api.name)
     if not (operator and inspect.isbuiltin(api.target)):  # or it is that very operator
         instead = f"Call torch::{operator}." if operator else _WRITE_OUT
-        yield Finding(
-            seen.layer, api.label, None, instead, "low" if operator else "medium", "C++ lacks it."
-        )
+        severity: Severity = "low" if operator else "medium"
+        yield Trap(seen.layer, api.label, None, instead, severity, "C++ lacks it.")
 
 
-def _lack(layer: str, api: str, name: str, value: Any) -> Finding:
+def _missing_option(layer: str, api: str, name: str, value: Any) -> Trap:
     instead = _INSTEAD.get(re.sub(".*_is_", "is_", name))
     text = f"C++ has no {name}={'...' if torch.is_tensor(value) else repr(value)}."
-    return Finding(layer, api, None, instead or _WRITE_OUT, "low" if instead else "medium", text)
+    return Trap(layer, api, None, instead or _WRITE_OUT, "low" if instead else "medium", text)
 
 
-def _unsayable(binder: Binder, given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _inexpressible(binder: Binder, given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yields each option, with its value, that C++ has no way to express."""
     for name, value in {**binder.defaults, **given}.items():
         if name in _ONLY_SPEED or name in NOT_OPTIONS:
             continue
         if isinstance(value, nn.Module) and (api := api_of(value)) and (inner := _pairing(api)):
-            yield from _unsayable(inner.binders[0], options_of_instance(value, api))
+            yield from _inexpressible(inner.binders[0], options_of_instance(value, api))
             continue
         try:
             values = binder.cpp_values({name: value}, None)
@@ -88,7 +89,7 @@ def _unsayable(binder: Binder, given: Mapping[str, Any]) -> Iterator[tuple[str, 
 
 
 def _shows(entry: KnownDifference, facts: Mapping[str, Any]) -> bool:
-    """In one call of a module that has Python's weights."""
+    """Says whether the entry would show in one call of a module that has Python's weights."""
     if entry.cause.kind == "missing_check" or entry.aspects[0] == "init":
         return False
     if entry.aspects[0] == "input_grad":
@@ -98,11 +99,13 @@ def _shows(entry: KnownDifference, facts: Mapping[str, Any]) -> bool:
     return entry.holds_for(facts)
 
 
-def _met(layer: str, api: str, facts: Mapping[str, Any], device: str = "cpu") -> Iterator[Finding]:
+def _known_traps(
+    layer: str, api: str, facts: Mapping[str, Any], device: str = "cpu"
+) -> Iterator[Trap]:
     for entry in _known():
         applies = entry.applies_to(api, None) and entry.holds_on(device)
         if applies and _shows(entry, {"api": api, **facts}):
-            yield Finding.known(layer, api, entry.cause.id)
+            yield Trap.known(layer, api, entry.cause.id)
 
 
 def _device_of(values: Iterable[Any]) -> str:
@@ -110,48 +113,48 @@ def _device_of(values: Iterable[Any]) -> str:
 
 
 def _as_fact(option: Any) -> Any:
-    """A `when` sees a module among the options as the suite's samples have it."""
+    """Gives a module among the options the form in which a `when` meets it in the suite."""
     if not (isinstance(option, nn.Module) and (api := api_of(option))):
         return option
     own = {name: _as_fact(value) for name, value in options_of_instance(option, api).items()}
     return SimpleNamespace(is_module=True, options=Step(kwargs=own))
 
 
-def of_call(seen: Seen) -> Iterator[Finding]:
+def of_call(seen: ApiCall) -> Iterator[Trap]:
     if not (pairing := _pairing(seen.api)):
-        yield from _absence(seen)
+        yield from _missing_api(seen)
         return
     label, options = seen.api.label, seen.options or {}
     given = dict(zip(pairing.call.python.parameters, seen.call.args, strict=False))
     given |= seen.call.kwargs
     for binder, values in zip(reversed(pairing.binders), (given, options), strict=False):
-        yield from (_lack(seen.layer, label, *each) for each in _unsayable(binder, values))
+        yield from (
+            _missing_option(seen.layer, label, *each) for each in _inexpressible(binder, values)
+        )
     options = {name: _as_fact(value) for name, value in options.items()}
     facts = {"training": seen.training, **pairing.defaults, **options, **given}
     facts |= {"defaults": pairing.defaults, "call": "forward", "script": [("forward", given)]}
-    yield from _met(seen.layer, label, facts, _device_of(given.values()))
+    yield from _known_traps(seen.layer, label, facts, _device_of(given.values()))
 
 
-def of_structure(module: nn.Module, layer: str = "") -> Iterator[Finding]:
-    """What no call shows."""
+def of_structure(module: nn.Module, layer: str = "") -> Iterator[Trap]:
+    """Yields the traps that lie in how a module is built, and that no call shows."""
     if isinstance(module, torch.jit.ScriptModule):
-        text, instead = (
-            "An audit cannot see inside TorchScript.",
-            "Audit the model that it was made from.",
-        )
-        yield Finding(layer, "torch::jit::Module", None, instead, "medium", text)
+        text = "An audit cannot see inside TorchScript."
+        instead = "Audit the model that it was made from."
+        yield Trap(layer, "torch::jit::Module", None, instead, "medium", text)
         return
     hooks = (type(hook).__module__ for hook in module._forward_pre_hooks.values())
     if is_parametrized(module) or any(name.startswith("torch.nn.utils.") for name in hooks):
         text = "C++ lacks weight_norm, spectral_norm, pruning and other parametrizations."
         instead = "Remove it before you save the weights, or compute the weight in forward."
-        yield Finding(layer, "torch::nn::utils::parametrize", None, instead, "medium", text)
+        yield Trap(layer, "torch::nn::utils::parametrize", None, instead, "medium", text)
     for name, child in module.named_children():
         yield from of_structure(child, f"{layer}.{name}".lstrip("."))
 
 
-def _of_step(layer: str, subject: Any, given: Mapping[str, Any], *groups: Any) -> Iterator[Finding]:
-    """Of an optimizer or a scheduler."""
+def _of_step(layer: str, subject: Any, given: Mapping[str, Any], *groups: Any) -> Iterator[Trap]:
+    """Yields the traps in one step of an optimizer or a scheduler."""
     label = optim_label(type(subject))
     try:
         is_torch = type(subject).__module__.startswith("torch.") and label in catalogue()
@@ -159,18 +162,18 @@ def _of_step(layer: str, subject: Any, given: Mapping[str, Any], *groups: Any) -
     except AbsentInCpp:
         api = None
     if not isinstance(api, Scripted):
-        yield Finding(layer, label, None, "Write it yourself.", "medium", "C++ lacks it.")
+        yield Trap(layer, label, None, "Write it yourself.", "medium", "C++ lacks it.")
         return
     for options in (given, *groups):
         for name in set(api.missing_options) & options.keys() - _ONLY_SPEED - {"last_epoch"}:
             if options[name] != api.defaults.get(name):
-                yield _lack(layer, label, name, options[name])
+                yield _missing_option(layer, label, name, options[name])
     facts = {**api.defaults, **given, "params": list(groups), "defaults": api.defaults}
     facts |= {"call": "step", "script": [("step", {})]}
-    yield from _met(layer, label, facts, _device_of(groups))
+    yield from _known_traps(layer, label, facts, _device_of(groups))
 
 
-def of_optimizer(optimizer: Optimizer, model: nn.Module) -> Iterator[Finding]:
+def of_optimizer(optimizer: Optimizer, model: nn.Module) -> Iterator[Trap]:
     groups = []
     for group in optimizer.param_groups:
         own = {**group, "lr": group.get("initial_lr", group.get("lr"))}
@@ -183,8 +186,8 @@ def of_optimizer(optimizer: Optimizer, model: nn.Module) -> Iterator[Finding]:
     distinct = dict(model.named_parameters())
     for name, parameter in model.named_parameters(remove_duplicate=False):
         if name not in distinct and id(parameter) in trained:
-            yield Finding.known(name, "torch::nn::Module", "module-shared-parameters")
+            yield Trap.known(name, "torch::nn::Module", "module-shared-parameters")
 
 
-def of_scheduler(scheduler: LRScheduler) -> Iterator[Finding]:
+def of_scheduler(scheduler: LRScheduler) -> Iterator[Trap]:
     return _of_step("scheduler", scheduler, vars(scheduler))

@@ -29,7 +29,7 @@ _WRITTEN_OUT = (
 
 
 @dataclass(frozen=True)
-class Seen:
+class ApiCall:
     layer: str
     api: PythonApi
     call: Call
@@ -43,7 +43,11 @@ def _by_target() -> dict[int, PythonApi]:
 
 
 def api_of(module: nn.Module) -> PythonApi | None:
-    """None if a port would write its `forward` out, as it would a subclass's or a container's."""
+    """Returns the API of a module.
+
+    It is None if a port would write the module's `forward` out, as it would a subclass's or a
+    container's.
+    """
     api = next(filter(None, (_by_target().get(id(kind)) for kind in type(module).__mro__)), None)
     if not api or api.target in _WRITTEN_OUT:
         return None
@@ -57,8 +61,8 @@ def _has_own_parts(module: nn.Module) -> bool:
     )
 
 
-class _Watcher(TorchFunctionMode):
-    def __init__(self, see: Callable[[Seen], None]) -> None:
+class _ApiCallMode(TorchFunctionMode):
+    def __init__(self, see: Callable[[ApiCall], None]) -> None:
         super().__init__()
         self._see = see
         self._names: dict[int, str] = {}
@@ -86,7 +90,7 @@ class _Watcher(TorchFunctionMode):
         self._layers.pop()
 
     def forward_of(self, api: PythonApi) -> Callable[..., Any]:
-        """A hook would miss `super().forward(x)` and `layer.forward(x)`."""
+        """Wraps `forward`, since a hook would miss `super().forward(x)` and `layer.forward(x)`."""
         forward = api.target.forward  # type: ignore[attr-defined]
 
         @wraps(forward)
@@ -96,7 +100,7 @@ class _Watcher(TorchFunctionMode):
             with self._muted():
                 result = forward(module, *args, **kwargs)
                 options, call = options_of_instance(module, api), Call(args, kwargs)
-                self._see(Seen(self._name_of(module), api, call, options, module.training))
+                self._see(ApiCall(self._name_of(module), api, call, options, module.training))
             return result
 
         return watched
@@ -105,14 +109,14 @@ class _Watcher(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         if not self._is_muted and (api := _by_target().get(id(func))):
             with self._muted():
-                self._see(Seen(self._name_of(None), api, Call(tuple(args), kwargs or {})))
+                self._see(ApiCall(self._name_of(None), api, Call(tuple(args), kwargs or {})))
         return result
 
 
 @contextmanager
-def watching(see: Callable[[Seen], None]) -> Iterator[None]:
-    """`see` gets each call once it has returned."""
-    watcher = _Watcher(see)
+def watching(see: Callable[[ApiCall], None]) -> Iterator[None]:
+    """Passes each call of torch.nn to `see`, once it has returned."""
+    watcher = _ApiCallMode(see)
     # All are made first, or a class that inherits its `forward` would get another's wrapper.
     forwards = {
         api.target: watcher.forward_of(api)

@@ -52,11 +52,10 @@ class Ranks(Driver):
         rank: int | None = None,
         drop_last: bool = False,
     ) -> None:
-        ranks = _ranks(num_replicas, rank)
-        options = [{"num_replicas": num_replicas, "rank": r, "drop_last": drop_last} for r in ranks]
-        self.makers = [
-            partial(kind, **own) for own in (options if isinstance(kind, partial) else [{}])
-        ]
+        self.makers = [kind]
+        if isinstance(kind, partial):  # a distributed one
+            options = {"num_replicas": num_replicas, "drop_last": drop_last}
+            self.makers = [partial(kind, rank=r, **options) for r in _ranks(num_replicas, rank)]
         self.resize(size)
 
     @script_call("void resize(size_t size) { length = size; }")
@@ -115,7 +114,10 @@ class Ranks(Driver):
           show("order_changes", orders.size() > 1);
         }""")
     def properties(self, batch_size: int = 2, epochs: int = _EPOCHS) -> None:
-        """What must hold in any order. The count of distinct indices shows ranks that overlap."""
+        """Shows what must hold in any order.
+
+        The count of distinct indices shows ranks that overlap.
+        """
         orders = [self.order(epoch, batch_size) for epoch in range(epochs)]
         seen = [Counter(i for rank in each for batch in rank for i in batch) for each in orders]
         reached = set().union(*seen)
@@ -139,7 +141,7 @@ class Sampler(Scripted):
         self.label, self.kind, self.is_distributed = label, kind, isinstance(kind, partial)
         words = {
             "type": label,
-            "set_epoch": "sampler.set_epoch(epoch);" * self.is_distributed,
+            "set_epoch": "sampler.set_epoch(epoch);" if self.is_distributed else "",
             "take": _TAKE_COUNTED if label.endswith("StreamSampler") else _TAKE,
         }
         self.definitions = Definitions(Ranks, words)

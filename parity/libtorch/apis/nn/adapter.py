@@ -22,9 +22,10 @@ from parity.libtorch.apis.nn import module_methods
 from parity.libtorch.apis.scripted import driver_step
 from parity.libtorch.codegen.adapters import adapter_entry
 from parity.libtorch.surface import spelling
+from parity.libtorch.surface.api import CppApi
 from parity.libtorch.surface.headers import frontend
 from parity.libtorch.surface.instances import options_of_instance
-from parity.libtorch.surface.pairing import Binder, Pairing
+from parity.libtorch.surface.pairing import ApiPairing, Binder
 from parity.libtorch.surface.python_api import PythonApi, find_api
 
 _TAKES_OBJECTS = re.compile(r"function<|AnyModule|Layer$")
@@ -39,14 +40,14 @@ _BUILT_AGAIN = (
 
 
 def unwrap(python: Any) -> tuple[PythonApi | None, Call]:
-    """The torch.nn API that `python` is, and the arguments that a `partial` gives it."""
+    """Returns the torch.nn API that `python` is, and the arguments that a `partial` gives it."""
     if isinstance(python, partial):
         return find_api(python.func), Call(python.args, python.keywords)
     return find_api(python), Call()
 
 
 def options_of(module: nn.Module) -> dict[str, Any]:
-    """Of a module that is passed as an option, which each side builds again."""
+    """Reads the options of a module that is passed as an option, which each side builds again."""
     api = find_api(type(module))
     if not api or (module.state_dict() and not isinstance(module, _BUILT_AGAIN)):
         raise CaseError(f"An instance of {type(module).__name__} cannot be passed as an option.")
@@ -54,7 +55,10 @@ def options_of(module: nn.Module) -> dict[str, Any]:
 
 
 def _on_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Each tensor stands for a parameter with that gradient; None, for one without."""
+    """Wraps a function so that each tensor stands for a parameter with that gradient.
+
+    None stands for a parameter without one.
+    """
 
     @wraps(function)
     def on_gradients(parameters: Sequence[torch.Tensor | None], *args: Any, **kwargs: Any) -> Any:
@@ -75,9 +79,9 @@ class Adapter(Checkable):
         self._target = (
             _on_gradients(api.target) if api.name in spelling.TAKES_GRADIENTS else api.target
         )
-        self.pairing = Pairing.of(api, cpp)
+        self.pairing = ApiPairing.of(api, cpp)
         self.entry = adapter_entry(cpp)
-        self.helpers = dict.fromkeys([module_methods.common_entry()] * api.is_module)
+        self.helpers = {module_methods.common_entry(): None} if api.is_module else {}
         self._is_differentiable = not re.fullmatch(spelling.NOT_DIFFERENTIABLE, api.label)
 
     @property
@@ -86,7 +90,7 @@ class Adapter(Checkable):
         return any(map(_TAKES_OBJECTS.search, types))
 
     def nested(self, value: Any) -> Any:
-        """A function or module that is given as an option, whose entry joins the helpers."""
+        """Converts a function or module that is given as an option, and adds its helpers."""
         if not callable(value) or isinstance(value, torch.Tensor):
             return value
         is_instance = isinstance(value, nn.Module)
@@ -157,9 +161,8 @@ class Adapter(Checkable):
         self, construction: Call, script: Sequence[tuple[str, Call]], seed: int
     ) -> Trial | Inexpressible:
         forwards = [call for method, call in script if method == "forward"]
-        if isinstance(
-            trial := self.trial(construction, forwards, ["as_built"], seed), Inexpressible
-        ):
+        trial = self.trial(construction, forwards, ["as_built"], seed)
+        if isinstance(trial, Inexpressible):
             return trial
         calls = iter(trial.steps)
         try:
@@ -248,52 +251,51 @@ class Adapter(Checkable):
     def _spell(self, trial: Trial, step: Step | None, show: Show) -> tuple[str, str]:
         cpp = self.pairing.cpp
         parts = [*filter(None, [trial.construction]), *trial.steps_to(step)]
-        calls = [
-            f".{part.method}" * bool(part.method) + spell_arguments(part, show) for part in parts
-        ]
-        python_text = self.api.python_name + "".join(calls)
+        python_text = self.api.python_name
+        for part in parts:
+            if part.method:
+                python_text += f".{part.method}"
+            python_text += spell_arguments(part, show)
         if trial.is_script:
             return python_text, f"the same on {cpp.label}"
+        return python_text, _spell_cpp(cpp, trial.construction, step, show)
 
-        def literal(value: Any) -> str:
-            if isinstance(value, tuple | list):
-                return f"{{{', '.join(map(literal, value))}}}"
-            if isinstance(value, str):
-                return f'"{value}"'
-            return (
-                "{}"
-                if value is None
-                else show(value).lower()
-                if isinstance(value, bool)
-                else show(value)
-            )
 
-        def options(given: Step) -> str:
-            if not cpp.options:
-                return ""
-            values, fields = given.cpp_values, cpp.options.fields
-            setters = [
-                f".{name}({enumerator(values[name], fields[name]) or literal(values[name])})"
-                for name in fields
-                if name in values and name not in cpp.options.required
-            ]
-            required = ", ".join(literal(values[name]) for name in cpp.options.required)
-            return f"{cpp.options.type}({required}){''.join(setters)}"
+def _spell_cpp(cpp: CppApi, construction: Step | None, step: Step | None, show: Show) -> str:
+    def literal(value: Any) -> str:
+        if isinstance(value, tuple | list):
+            return f"{{{', '.join(map(literal, value))}}}"
+        if isinstance(value, str):
+            return f'"{value}"'
+        if isinstance(value, bool):
+            return show(value).lower()
+        return "{}" if value is None else show(value)
 
-        cpp_text = f"{cpp.label}({options(trial.construction)})" if trial.construction else ""
-        if step:
-            method = cpp.methods[step.cpp_method]
-            arguments = [
-                options(step)
-                if p.is_options
-                else literal(step.cpp_values[p.name])
-                if p.name in step.cpp_values
-                else str(p.default)
-                for p in method.parameters
-            ]
-            prefix = "->" if cpp.is_module else cpp.label.removesuffix(cpp.name)
-            cpp_text += f"{prefix}{method.name}({', '.join(arguments)})"
-        return python_text, cpp_text
+    def options(given: Step) -> str:
+        if not cpp.options:
+            return ""
+        values, fields = given.cpp_values, cpp.options.fields
+        setters = [
+            f".{name}({enumerator(values[name], fields[name]) or literal(values[name])})"
+            for name in fields
+            if name in values and name not in cpp.options.required
+        ]
+        required = ", ".join(literal(values[name]) for name in cpp.options.required)
+        return f"{cpp.options.type}({required}){''.join(setters)}"
+
+    made = f"{cpp.label}({options(construction)})" if construction else ""
+    if not step:
+        return made
+    method, arguments = cpp.methods[step.cpp_method], []
+    for parameter in method.parameters:
+        if parameter.is_options:
+            arguments.append(options(step))
+        elif parameter.name in step.cpp_values:
+            arguments.append(literal(step.cpp_values[parameter.name]))
+        else:
+            arguments.append(str(parameter.default))
+    prefix = "->" if cpp.is_module else cpp.label.removesuffix(cpp.name)
+    return f"{made}{prefix}{method.name}({', '.join(arguments)})"
 
 
 def enumerator(value: Any, cpp_type: str) -> str | None:
@@ -304,7 +306,7 @@ def enumerator(value: Any, cpp_type: str) -> str | None:
 def user_case(
     python: Any, calls: Sequence[Call], modes: Sequence[Mode] | None, checks: Checks, seed: int
 ) -> Case:
-    """`modes` is None for a function."""
+    """Makes the case of a user who names a torch.nn API. `modes` is None for a function."""
     api, given = unwrap(python)
     is_module = modes is not None
     if api is None or api.is_module != is_module:

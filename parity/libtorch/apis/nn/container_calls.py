@@ -79,7 +79,7 @@ class Holding(Driver):
         Module="auto items() { return std::vector<double>(); }",
     )
     def items(self) -> list[Any]:
-        """What the container itself holds, which may no longer be what it has registered."""
+        """Lists what the container itself holds, which may no longer be what it has registered."""
         if hasattr(self.container, "keys"):
             return [(key, self.number(held)) for key, held in self.container.items()]
         is_sequence = hasattr(self.container, "__len__")
@@ -108,7 +108,7 @@ class Holding(Driver):
           return found;
         }""")
     def tensors(self) -> list[tuple[str, bool, torch.Tensor, int]]:
-        """Each one's name, requires_grad and values, and a number that tied tensors share."""
+        """Lists each tensor's name, requires_grad and values, and a number that tied ones share."""
         named = [*self.container.named_parameters(remove_duplicate=False)]
         named += self.container.named_buffers(remove_duplicate=False)
         identities = list(dict.fromkeys(t.data_ptr() for _, t in named))
@@ -265,7 +265,7 @@ class Holding(Driver):
           return visits;
         }""")
     def apply(self) -> list[bool]:
-        """For each module in the order of the visits, whether it is the container."""
+        """Says for each module, in the order of the visits, whether it is the container."""
         visits: list[bool] = []
         self.container.apply(lambda part: visits.append(part is self.container))
         return visits
@@ -278,7 +278,7 @@ class Holding(Driver):
           return converted->weight.grad();
         }""")
     def convert_item(self, dtype: torch.dtype) -> torch.Tensor | None:
-        """The gradient of a layer after its conversion."""
+        """Returns the gradient of a layer after its conversion."""
         converted = nn.Linear(1, 1)
         converted.weight.grad = torch.ones(1, 1)
         return converted.to(dtype).weight.grad
@@ -290,7 +290,7 @@ class Holding(Driver):
           return moved->weight.detach();
         }""")
     def move_item(self, like: torch.Tensor) -> torch.Tensor:
-        """The weight of a layer after its move to the device of this tensor."""
+        """Returns the weight of a layer after its move to the device of this tensor."""
         return nn.Linear(1, 1).to(like.device).weight.detach()
 
     @script_call("""
@@ -303,7 +303,7 @@ class Holding(Driver):
           return loading->weight.detach();
         }""")
     def load_item(self, width: int) -> torch.Tensor:
-        """The weight of a layer of width 1 after it has loaded one of this width."""
+        """Returns the weight of a layer of width 1 after it has loaded one of this width."""
         saved, loading = nn.Linear(width, 1), nn.Linear(1, 1)
         saved.weight.data.fill_(2)
         loading.load_state_dict(saved.state_dict())
@@ -340,7 +340,7 @@ class Holding(Driver):
           return original.clone()->parameters().at(0).detach();
         }""")
     def clone_subclass(self, child: str) -> torch.Tensor:
-        """The weight in the copy of a user's module, whose child is a Linear or a bare Module."""
+        """Returns the weight in a copy of a user's module, whose child is a Linear or a Module."""
         original = nn.Module()
         original.child = nn.Linear(1, 1) if child == "Linear" else nn.Module()
         original.child.weight = nn.Parameter(torch.full((1, 1), 7.0))

@@ -45,8 +45,13 @@ class Container(Scripted):
         self.label, name = label, kind.__name__
         self.driver = partial(Holding, kind)
         self.methods = {call: getattr(Holding, call) for call in CALLS[name].split()}
-        tags = [name, *["keyed"] * name.endswith("Dict"), *["tensors"] * ("Parameter" in name)]
-        self.definitions = Definitions(Holding, {"type": label + "Impl" * (name != "Module")}, tags)
+        tags = [name]
+        if name.endswith("Dict"):
+            tags.append("keyed")
+        if "Parameter" in name:
+            tags.append("tensors")
+        cpp_type = label if name == "Module" else f"{label}Impl"
+        self.definitions = Definitions(Holding, {"type": cpp_type}, tags)
         self.entry = self.definitions.entry(label, self.methods)
 
     def draw(self, choose: Choose) -> Sample:

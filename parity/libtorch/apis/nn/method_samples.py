@@ -9,9 +9,9 @@ import torch
 from parity.core.model.calls import Call, Sample, call
 from parity.core.values.tensors import map_leaves, tensors_in
 from parity.libtorch.apis.nn.variations import options_in
-from parity.libtorch.surface.pairing import Pairing
+from parity.libtorch.surface.pairing import ApiPairing
 
-Method = tuple[str, Call]
+MethodCall = tuple[str, Call]
 _SHAPING = {"bias", "bidirectional"}  # they decide which weights a module has
 
 
@@ -28,8 +28,16 @@ def cast(given: Call | None, dtype: torch.dtype) -> Call | None:
     return given and Call(map_leaves(given.args, once), map_leaves(dict(given.kwargs), once))
 
 
-def own_methods(pairing: Pairing, base: Sample) -> Iterator[Method]:
-    """Calls of the methods that both sides add to this class."""
+def _other_value(name: str, default: Any, cpp_type: str) -> Any:
+    if isinstance(default, bool):
+        return not default
+    if name == "mode":
+        return "sum"
+    return 1 if "int" in cpp_type else 0.5
+
+
+def own_methods(pairing: ApiPairing, base: Sample) -> Iterator[MethodCall]:
+    """Yields calls of the methods that both sides add to this class."""
     for name in pairing.python.methods:
         if binder := pairing.binder_of(name):
             needed = [key for key in binder.python.parameters if key not in binder.defaults]
@@ -40,22 +48,13 @@ def own_methods(pairing: Pairing, base: Sample) -> Iterator[Method]:
         weight = torch.linspace(-2, 2, 15).view(5, 3)
         yield "from_pretrained", call(weight)
         for name, cpp_name in binder.cpp_names.items():
-            default, is_index = binder.defaults.get(name), "int" in binder.cpp_types[cpp_name]
-            other = (
-                not default
-                if isinstance(default, bool)
-                else "sum"
-                if name == "mode"
-                else 1
-                if is_index
-                else 0.5
-            )
             if name in binder.defaults:
+                other = _other_value(name, binder.defaults[name], binder.cpp_types[cpp_name])
                 yield "from_pretrained", call(weight, **{"freeze": False, name: other})
 
 
-def _with_given_tensors(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
-    """A module that is made from a tensor should leave the caller's own as it was."""
+def _with_given_tensors(pairing: ApiPairing, bases: Sequence[Sample]) -> Iterator[Sample]:
+    """Yields scripts that show whether a module leaves the tensor that it was made from alone."""
     holding = [base.construction for base in bases if _holds_tensor(base.construction)]
     starts = [Sample(None, cast(given, torch.float32)) for given in holding[:1]]
     plain = cast(bases[0].construction, torch.float32)
@@ -66,15 +65,14 @@ def _with_given_tensors(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[S
             yield replace(start, script=(*start.script, *change, ("given_tensors", Call())))
 
 
-def _with_changed_options(pairing: Pairing, base: Sample) -> Iterator[Sample]:
-    """Each option that Python keeps as a plain attribute, changed before a call in each mode."""
+def _with_changed_options(pairing: ApiPairing, base: Sample) -> Iterator[Sample]:
+    """Changes each option that Python keeps as a plain attribute, before a call in each mode."""
     assert base.construction
     attributes = vars(pairing.python.target(*base.construction.args, **base.construction.kwargs))
     for option in options_in(pairing):
         now = attributes.get(option.name, ...)
-        if option.name in pairing.switches.keys() - _SHAPING and isinstance(
-            now, bool | int | float | str | None
-        ):
+        is_plain = isinstance(now, bool | int | float | str | None)
+        if is_plain and option.name in pairing.switches.keys() - _SHAPING:
             for value in [value for value in option.values(base)[0] if value != now][:1]:
                 change = "set_options", call(**{option.name: value})
                 yield replace(base, script=(change,))
@@ -85,8 +83,8 @@ def _holds_tensor(given: Call | None) -> bool:
     return bool(given and list(tensors_in((given.args, dict(given.kwargs)))))
 
 
-def scripts(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
-    """In float32, and most of them on the API's first sample."""
+def scripts(pairing: ApiPairing, bases: Sequence[Sample]) -> Iterator[Sample]:
+    """Yields the scripts of an API: in float32, and most of them on its first sample."""
     base = bases[0]
     if not (pairing.constructor and base.call):
         return
@@ -99,4 +97,5 @@ def scripts(pairing: Pairing, bases: Sequence[Sample]) -> Iterator[Sample]:
     for method in own_methods(pairing, base):
         yield replace(base, script=(forward, method))
     yield from _with_given_tensors(pairing, bases)
-    yield from _with_changed_options(pairing, base) if pairing.switches else ()
+    if pairing.switches:
+        yield from _with_changed_options(pairing, base)

@@ -17,7 +17,10 @@ change = partial(script_call, then="flags")
 
 
 class ModuleCalls(Driver):
-    """Made anew for each call, since the executor holds the module."""
+    """Calls the methods that all modules have.
+
+    It is made anew for each call, since the executor holds the module.
+    """
 
     cpp_fields: ClassVar = {
         "module": "std::shared_ptr<$type> module;",
@@ -110,7 +113,7 @@ class ModuleCalls(Driver):
           }
         }""")
     def given_tensors(self) -> None:
-        """What has become of the caller's tensors that the module was made from."""
+        """Shows what has become of the caller's tensors that the module was made from."""
         for name, tensor in sorted(self.given.items()):
             self.show(name + ".values", tensor.detach())
             self.show(name + ".requires_grad", tensor.requires_grad)
@@ -126,12 +129,12 @@ def _run(name: str, subject: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _from_pretrained(module: Any, *args: Any, **options: Any) -> Replaced:
-    """Its C++ depends on the class, and so is part of the class's adapter."""
+    """Is Python's half of the call. The C++ depends on the class, and is part of its adapter."""
     return Replaced(module.from_pretrained(*args, **options), None)
 
 
 def _set_options(module: Any, **options: Any) -> None:
-    """Its C++ is part of the class's adapter too."""
+    """Is Python's half of the call. The C++ is part of the class's adapter too."""
     for name, value in options.items():
         setattr(module, name, value)
 
@@ -143,7 +146,7 @@ METHODS["set_options"] = _set_options
 
 @cache
 def common_entry() -> Entry:
-    """One for all modules, so that it compiles once."""
+    """Returns one entry for all modules, so that it compiles once."""
     construction = """explicit Driver(parity::Subject& subject)
     : module(std::static_pointer_cast<torch::nn::Module>(subject.object)), given(subject.given) {}"""
     ending = [

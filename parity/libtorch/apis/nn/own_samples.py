@@ -16,7 +16,7 @@ from torch import nn, rand, randn
 from torch.nn.utils import rnn
 
 from parity.core.model.calls import Call, Sample, call
-from parity.libtorch.surface.pairing import Pairing
+from parity.libtorch.surface.pairing import ApiPairing
 
 # Takes what it needs of `d`, the number of spatial dimensions, and `name`.
 Recipe = Callable[..., Iterable[Call]]
@@ -24,9 +24,10 @@ _RECIPES: list[tuple[str, Recipe]] = []
 
 
 def _for(pattern: str) -> Callable[[Recipe], Recipe]:
-    """`pattern` matches names with the underscores dropped, and `#` stands for 1d, 2d or 3d.
+    """Registers a recipe for the APIs whose names match.
 
-    A functional's name is in lower case; a pattern that starts with `~` matches either case.
+    `pattern` matches names with the underscores dropped, and `#` stands for 1d, 2d or 3d. A
+    functional's name is in lower case; a pattern that starts with `~` matches either case.
     """
 
     def register(recipe: Recipe) -> Recipe:
@@ -525,7 +526,7 @@ def _permutation() -> Iterable[Call]:
     yield call(None)
 
 
-def _split(pairing: Pairing, given: Call) -> Sample:
+def _split(pairing: ApiPairing, given: Call) -> Sample:
     if not pairing.constructor:
         return Sample(given)
     is_option = pairing.constructor.python.parameters.__contains__
@@ -534,8 +535,11 @@ def _split(pairing: Pairing, given: Call) -> Sample:
     return Sample(Call(given.args, rest), Call((), options))
 
 
-def own_samples(pairing: Pairing) -> list[Sample]:
-    """A call with a keyword that the API lacks is meant for a sibling, and is dropped later."""
+def own_samples(pairing: ApiPairing) -> list[Sample]:
+    """Returns our samples of an API.
+
+    A call with a keyword that the API lacks is meant for a sibling, and is dropped later.
+    """
     name = pairing.python.name.replace("_", "")
     dimensions = re.search(r"(\d)d", name)
     offered = {

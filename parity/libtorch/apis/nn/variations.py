@@ -12,7 +12,7 @@ import torch
 from parity.core.model.calls import Call, Sample
 from parity.core.values.tensors import map_leaves, tensors_in, transposed
 from parity.libtorch.surface import spelling
-from parity.libtorch.surface.pairing import Binder, Pairing
+from parity.libtorch.surface.pairing import ApiPairing, Binder
 
 _ENUMERATORS = {"NearestExact": "nearest-exact", "LeakyReLU": "leaky_relu"}
 _PAST_FLOAT32 = 1e40
@@ -27,7 +27,7 @@ _SCALARS: dict[str, tuple[list[Any], list[Any]]] = {
 
 
 def enumerators_in(cpp_type: str) -> list[str]:
-    """As Python spells them."""
+    """Lists the enumerators of a C++ type, as Python spells them."""
     names = re.findall(r"\bk([A-Z]\w*)", cpp_type)
     return [
         _ENUMERATORS.get(name, re.sub(r"(?<=Fan)|(?=Transpose)", "_", name).lower())
@@ -56,23 +56,29 @@ class Option:
         named = dict(zip(self.binder.python.parameters, call.args, strict=False))
         return {**self.binder.defaults, **named, **call.kwargs}.get(self.name)
 
-    def varied(self, sample: Sample, values: Sequence[Any]) -> Iterator[Sample]:
-        """Leaves out the value that the sample has already."""
-        call, current = getattr(sample, self.part), self.value_in(sample)
-        if call is None or any(True for _ in tensors_in(current)):
-            return
+    def set(self, value: Any, sample: Sample) -> Sample:
+        """Gives the option a value: by position if the sample does so, and else by keyword."""
+        call = getattr(sample, self.part)
         named = dict(zip(self.binder.python.parameters, call.args, strict=False))
+        if self.name in named:
+            changed = Call(tuple((named | {self.name: value}).values()), call.kwargs)
+        else:
+            changed = Call(call.args, {**call.kwargs, self.name: value})
+        return sample.with_part(self.part, changed)
+
+    def varied(self, sample: Sample, values: Sequence[Any]) -> Iterator[Sample]:
+        """Yields the sample with each value but the one that it has already."""
+        current = self.value_in(sample)
+        if getattr(sample, self.part) is None or list(tensors_in(current)):
+            return
         for value in values:
             if isinstance(value, torch.Tensor) or value != current:
-                changed = Call(call.args, {**call.kwargs, self.name: value})
-                if self.name in named:
-                    changed = Call(tuple((named | {self.name: value}).values()), call.kwargs)
-                yield sample.with_part(self.part, changed)
+                yield self.set(value, sample)
 
     def values(self, sample: Sample) -> tuple[list[Any], list[Any]]:
-        """Ordinary values, and values at or past the edge of what an option takes."""
+        """Returns ordinary values, and values at or past the edge of what the option takes."""
         enumerators, plain = enumerators_in(self.cpp_type), self.plain_type
-        none = [None] * self.may_be_none
+        none = [None] if self.may_be_none else []
         if array := re.search(r"ExpandingArray\w*<(\d)( ?\* ?2)?(, ?double)?", plain):
             length = int(array[1]) * (2 if array[2] else 1)
             if array[3]:
@@ -85,7 +91,7 @@ class Option:
         return ordinary, [*edge, *none]
 
 
-def options_in(pairing: Pairing) -> Iterator[Option]:
+def options_in(pairing: ApiPairing) -> Iterator[Option]:
     for binder in pairing.binders:
         types = {name: binder.cpp_types[cpp_name] for name, cpp_name in binder.cpp_names.items()}
         if spelling.SELECTS_INDICES in binder.defaults:
@@ -96,7 +102,7 @@ def options_in(pairing: Pairing) -> Iterator[Option]:
             )
 
 
-def option_variations(pairing: Pairing, samples: Sequence[Sample]) -> Iterator[Sample]:
+def option_variations(pairing: ApiPairing, samples: Sequence[Sample]) -> Iterator[Sample]:
     """Varies the first sample thoroughly, and the second by ordinary values alone."""
     options, first = list(options_in(pairing)), samples[0]
     for option in options:
@@ -136,13 +142,14 @@ def _changing(
 
 
 def strided_variations(sample: Sample) -> Iterator[Sample]:
-    """A function that draws random numbers may put them elsewhere in such inputs."""
+    """Yields strided inputs, in which a function may put its random numbers elsewhere."""
     tensors = list(tensors_in(sample.call.args)) if sample.call else []
-    for change in (transposed, _with_gaps) if tensors and tensors[0].dim() else ():
-        yield _changing(sample, tensors, change)
+    if tensors and tensors[0].dim():
+        yield _changing(sample, tensors, transposed)
+        yield _changing(sample, tensors, with_gaps)
 
 
-def _with_gaps(tensor: torch.Tensor) -> torch.Tensor:
+def with_gaps(tensor: torch.Tensor) -> torch.Tensor:
     return torch.stack([tensor, tensor], -1)[..., 0]
 
 

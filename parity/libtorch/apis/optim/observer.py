@@ -22,7 +22,10 @@ def _flat(value: Any, like: torch.Tensor) -> torch.Tensor:
 
 
 def _settled(tensor: torch.Tensor) -> torch.Tensor:
-    """Whether a diverged run gives an infinity or NaN depends on the order of operations."""
+    """Treats an infinity and NaN alike.
+
+    Which one a diverged run gives depends on the order of operations.
+    """
     return tensor.detach().where(tensor.isfinite(), math.nan)
 
 

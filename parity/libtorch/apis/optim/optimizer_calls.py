@@ -88,7 +88,10 @@ class Training(OptimizerObserver):
         sparse: bool = False,
         views: bool = False,
     ) -> None:
-        """The parameter numbered `unused` gets no gradient. The others' may be views."""
+        """Takes some steps.
+
+        The parameter numbered `unused` gets no gradient, and the others' may be views.
+        """
         loss = partial(self.evaluate, unused, sparse, views)
         for _ in range(count):
             if not closure:
@@ -108,7 +111,7 @@ class Training(OptimizerObserver):
           return unnoticed;
         }""")
     def unnoticed_step(self) -> list[bool]:
-        """For each parameter, whether a step changes it without autograd's knowledge."""
+        """Says for each parameter whether a step changes it without autograd's knowledge."""
         before = [(p, p.detach().clone(), p._version) for p in self.parameters]
         self.optimizer.step(lambda: self.evaluate(-1, False, False))
         return [
@@ -152,7 +155,7 @@ class Training(OptimizerObserver):
           torch::load(*optimizer, checkpoint);
         }""")
     def load(self) -> None:
-        """Into the same optimizer."""
+        """Loads the checkpoint into the same optimizer."""
         assert self.checkpoint is not None, "nothing was saved"
         self.optimizer.load_state_dict(copy.deepcopy(self.checkpoint))
 
@@ -176,8 +179,9 @@ class Training(OptimizerObserver):
         With a dtype they are converted first, and it tells whether their state has followed.
         """
         saved = copy.deepcopy(self.optimizer.state_dict())
-        for p in self.parameters if dtype else ():
-            p.data, p.grad = p.data.to(dtype), None
+        if dtype:
+            for p in self.parameters:
+                p.data, p.grad = p.data.to(dtype), None
         self.optimizer = self.make([{"params": g["params"]} for g in self.optimizer.param_groups])
         self.optimizer.load_state_dict(saved)
         if dtype:

@@ -90,9 +90,9 @@ class Optimizer(Scripted):
         pools = {name: [*_POOLS[kind], *[self.defaults[name]] * 3] for name, kind in fields.items()}
         pools["lr"].append(1e-8)  # as a decay it would only make terms cancel
         options = some(choose, pools)
-        return options | (
-            {"momentum": 0.9} if options.get("nesterov") and choose([1, 1, 0]) else {}
-        )
+        if options.get("nesterov") and choose([1, 1, 0]):
+            options["momentum"] = 0.9
+        return options
 
     def draw(self, choose: Choose) -> Sample:
         dtype = choose([*[torch.float64] * 7, torch.complex128])
@@ -124,14 +124,15 @@ class Optimizer(Scripted):
             }
             changes = [("set_lr", call(0.05)), ("reload", Call()), ("options", Call())]
             changes += [("zero_grad", call(choose([True, False])))]
-            changes *= 3 if self._needs_closure else 1  # LBFGS takes no second group
+            if self._needs_closure:  # LBFGS takes no second group, so that is drawn less often
+                changes *= 3
             changes += [("add_param_group", call(group))]
             script += [choose(changes), step()]
         if choose([False] * 4 + [True]):
             script.insert(choose(range(len(script))), ("save", Call()))
             script += [("load", Call()), step()]
         # Steps in float32 would show only rounding, so the conversion comes last.
-        converted = [("reload", call(torch.float32))] * (dtype == torch.float64)
+        converted = [("reload", call(torch.float32))] if dtype == torch.float64 else []
         script += choose([*[[]] * 6, converted, [("unnoticed_step", Call())]])
         return Sample(None, call(params, **self._drawn_options(choose)), tuple(script))
 

@@ -70,7 +70,7 @@ class Schedule(Driver):
           return curve;
         }""")
     def step(self, metrics: Sequence[float]) -> list[list[float]]:
-        """The rates after each metric. A scheduler that reads none steps once for each."""
+        """Returns the rates after each metric. A scheduler that reads none steps once for each."""
         curve = []
         for metric in metrics:
             if isinstance(self.scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
@@ -97,7 +97,7 @@ class Schedule(Driver):
           show("intervals", intervals);
         }""")
     def rates_reached(self, metrics: Sequence[float], count: int = 3) -> None:
-        """The first changes of the curve and the steps between them, whenever they begin."""
+        """Shows the first changes of the curve and the steps between them, whenever they begin."""
         curve = [self.rates(), *self.step(metrics)]
         changes = [n for n in range(1, len(curve)) if curve[n] != curve[n - 1]][:count]
         self.show("rates", [curve[n] for n in changes])
@@ -125,7 +125,7 @@ class Scheduler(Scripted):
         self.label, name = label, label.rpartition("::")[2]
         constructor, enums = frontend().scheduler(name)
         self.kind, self.constructor = kind, constructor
-        metric = "metric" * (kind is torch.optim.lr_scheduler.ReduceLROnPlateau)
+        metric = "metric" if kind is torch.optim.lr_scheduler.ReduceLROnPlateau else ""
         self.definitions = Definitions(Schedule, {"type": label, "metric": metric})
         members = scheduler_members(label, constructor, enums)
         self.entry = self.definitions.entry(label, self.methods, members)

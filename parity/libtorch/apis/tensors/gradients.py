@@ -78,7 +78,7 @@ class Hooks(UseDriver):
 
 
 class Autocast(UseDriver):
-    """On the CPU. C++ has no guard for it, so a region switches it on and off."""
+    """Checks autocast on the CPU. C++ has no guard for it, so a region switches it on and off."""
 
     pools: ClassVar = {
         "layer": ["Linear", "Conv1d", "LayerNorm", "Softmax", "PReLU"],
@@ -134,7 +134,7 @@ class Autocast(UseDriver):
 
 
 class SparseGradients(UseDriver):
-    """Of an embedding, with a repeated index. The optimizers' own cases have them too."""
+    """Checks the sparse gradient of an embedding that is given an index twice."""
 
     pools: ClassVar = {"momentum": [0.0, 0.5], "limit": [0.5, 100.0]}
 

@@ -12,7 +12,7 @@ _TOPICS = ("attention", "layers", "modules", "optim", "data", "tensors")
 
 @cache
 def workarounds() -> dict[str, Workaround]:
-    """By the id of each known difference that it is for."""
+    """Returns each workaround, by the id of every known difference that it is for."""
     modules = (import_module(f"{__name__}.{topic}") for topic in _TOPICS)
     found = (each for module in modules for each in vars(module).values())
     return {name: each for each in found if isinstance(each, Workaround) for name in each.ids}

@@ -31,8 +31,14 @@ def _one() -> tuple[torch.Tensor, optim.SGD]:
 
 def _curve(scheduler: Any, takes_metric: bool = True) -> list[float]:
     scheduler.optimizer.step()
-    steps = (scheduler.step(*[metric] * takes_metric) for metric in (-3, -2, -1, 2, 2.25, 2.3))
-    return [scheduler.optimizer.param_groups[0]["lr"] for _ in steps]
+    rates = []
+    for metric in (-3, -2, -1, 2, 2.25, 2.3):
+        if takes_metric:
+            scheduler.step(metric)
+        else:
+            scheduler.step()
+        rates.append(scheduler.optimizer.param_groups[0]["lr"])
+    return rates
 
 
 @workaround(

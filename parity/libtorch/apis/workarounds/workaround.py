@@ -40,7 +40,7 @@ def workaround(
     plain: str = "",
     normalize: Callable[[Any], Any] | None = None,
 ) -> Callable[[Callable[..., Any]], Workaround]:
-    """For the Python original, whose docstring says what to do."""
+    """Makes a workaround of its Python original, whose docstring tells users what to do."""
 
     def define(python: Callable[..., Any]) -> Workaround:
         text = " ".join((python.__doc__ or "").split())

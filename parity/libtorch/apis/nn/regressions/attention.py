@@ -29,12 +29,12 @@ padded, unpadded = tensor([[True]]), tensor([[False]])
 
 
 def copies(like: Tensor, count: int = 3) -> list[Tensor]:
-    """Attention takes other paths when it is given one tensor several times."""
+    """Makes separate tensors, since attention takes other paths for one that is given twice."""
     return [like.clone() for _ in range(count)]
 
 
 def functional(query: Tensor, key: Tensor, value: Tensor, **given: Any) -> None:
-    """With one head, and weights of ones."""
+    """Adds a call with one head, and weights of ones."""
     width = query.shape[-1]
     usual = {
         "embed_dim_to_check": width,

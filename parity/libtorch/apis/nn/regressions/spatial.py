@@ -13,7 +13,7 @@ suite = Regressions()
 
 
 def pooled(*shape: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Values and their indices, to unpool."""
+    """Returns values and their indices, to unpool."""
     return ones(shape), torch.zeros(shape, dtype=torch.int64)
 
 
