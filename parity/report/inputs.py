@@ -112,8 +112,6 @@ class InputPrinter:
         """Writes a tensor that has the default layout, in the shortest form that fits."""
         shape, count = list(tensor.shape), tensor.numel()
         dtype = "" if tensor.dtype == torch.float32 else f", dtype={tensor.dtype}"
-        if not count:
-            return f"torch.empty({shape}{dtype})"
         if _has_same_bits(tensor, torch.ones_like(tensor)):
             return f"torch.ones({shape}{dtype})"
         if _has_same_bits(tensor, torch.zeros_like(tensor)):

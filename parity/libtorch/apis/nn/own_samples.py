@@ -362,13 +362,11 @@ def _transformer(name: str) -> Iterable[Call]:
         "transformerencoder": {"encoder_layer": encoder_layer, "num_layers": 2},
         "transformerdecoder": {"decoder_layer": decoder_layer, "num_layers": 2},
     }.get(name, sizes | {"dropout": 0.0})
-    inputs = (
-        (source,)
-        if "encoder" in name
-        else (target, source)
-        if "decoder" in name
-        else (source, target)
-    )
+    inputs: tuple[torch.Tensor, ...] = (source, target)
+    if "encoder" in name:
+        inputs = (source,)
+    elif "decoder" in name:
+        inputs = (target, source)
 
     masks: list[dict[str, Any]] = []
     if "decoder" not in name:

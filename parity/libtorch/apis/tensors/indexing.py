@@ -42,8 +42,12 @@ class Indexing(UseDriver):
         named |= {"indices": torch.tensor([2, 0]), "mask": torch.tensor([True, False, True])}
         index: list[Any] = []
         for word in words:
-            parts = [int(n) if n else None for n in word.split(":") if word not in named]
-            index.append(slice(*parts) if len(parts) > 1 else parts[0] if parts else named[word])
+            if word in named:
+                index.append(named[word])
+            elif ":" in word:
+                index.append(slice(*(int(n) if n else None for n in word.split(":"))))
+            else:
+                index.append(int(word))
         return tuple(index)
 
     @script_call("""
