@@ -26,9 +26,9 @@ from parity.engine.replay import Replayer
 from parity.libtorch.apis.catalogue import find_checkable
 from parity.libtorch.apis.nn.adapter import Adapter
 from parity.libtorch.traps.audit import run_a_copy
-from parity.libtorch.traps.findings import Finding
+from parity.libtorch.traps.findings import Trap
 from parity.libtorch.traps.prediction import of_call
-from parity.libtorch.traps.watching import Seen, watching
+from parity.libtorch.traps.watching import ApiCall, watching
 from parity.report.wording import show
 
 _WORDS = {
@@ -52,7 +52,7 @@ def _with_plain_sizes(value: Any) -> Any:
     return type(value)(v.item() if torch.is_tensor(v) and v.ndim == 0 else v for v in value)
 
 
-def _really_goes_wrong(own: Rig, seen: Seen) -> bool:
+def _really_goes_wrong(own: Rig, seen: ApiCall) -> bool:
     if (api := seen.api.label) not in own.cases:
         return not inspect.isbuiltin(seen.api.target)  # which is an operator that C++ has too
     detached: dict[int, torch.Tensor] = {}
@@ -70,25 +70,25 @@ def _really_goes_wrong(own: Rig, seen: Seen) -> bool:
     return any(_goes_wrong(outcome, found) for _, outcome, found in judged)
 
 
-def _models(own: Rig) -> Iterator[tuple[str, str, list[Finding], bool]]:
+def _models(own: Rig) -> Iterator[tuple[str, str, list[Trap], bool]]:
     from benchmarks.catalogue.architectures import architectures
 
     for name, model, inputs in architectures():
         for training in (False, True):
-            calls: list[Seen] = []
+            calls: list[ApiCall] = []
             run_a_copy(calls.append, model.train(training), (), inputs)
             for seen in calls:
                 text = f"{seen.api.label} at {seen.layer}"
                 yield name, text, list(of_call(seen)), _really_goes_wrong(own, seen)
 
 
-def _calls_in(case: Case, trial: Trial) -> list[Seen]:
-    calls: list[Seen] = []
+def _calls_in(case: Case, trial: Trial) -> list[ApiCall]:
+    calls: list[ApiCall] = []
     Replayer(case, replace(trial, altered=lambda _: watching(calls.append)), "cpu").step(0, False)
     return calls
 
 
-def _samples(own: Rig) -> Iterator[tuple[str, str, list[Finding], bool]]:
+def _samples(own: Rig) -> Iterator[tuple[str, str, list[Trap], bool]]:
     # The functions of nn.init and nn.utils are no part of a forward pass.
     for api in (api for api in own.apis_with_entries if api.count("::") < 3):
         if not isinstance(find_checkable(api), Adapter):

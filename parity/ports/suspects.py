@@ -17,9 +17,9 @@ from parity.engine.replay import Replayer
 from parity.engine.sides.training import model_of
 from parity.libtorch.traps.audit import of_training
 from parity.libtorch.traps.entries import entries
-from parity.libtorch.traps.findings import Finding
+from parity.libtorch.traps.findings import Trap
 from parity.libtorch.traps.prediction import of_call
-from parity.libtorch.traps.watching import Seen, watching
+from parity.libtorch.traps.watching import ApiCall, watching
 
 _MOST_STEPS = 3
 
@@ -34,7 +34,7 @@ def _words_in(case: Case) -> set[str]:
     return {word.removesuffix("Impl") for word in re.findall(r"\w+", code)}
 
 
-def _fits(finding: Finding, differences: Sequence[Difference]) -> bool:
+def _fits(finding: Trap, differences: Sequence[Difference]) -> bool:
     """Unless the fault has been located in another layer."""
     places = [item.where for item in differences if item.python_line]
     is_of_call = not finding.api.startswith(("torch::optim", "torch::nn::Module"))
@@ -49,9 +49,9 @@ def suspects(
 ) -> tuple[Cause, ...]:
     """Those that an audit of the original finds, in APIs that the C++ names."""
     words = _words_in(case)
-    found: list[Finding] = []
+    found: list[Trap] = []
 
-    def see(seen: Seen) -> None:
+    def see(seen: ApiCall) -> None:
         if seen.api.name in words:
             found.extend(of_call(seen))
 

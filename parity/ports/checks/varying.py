@@ -18,10 +18,11 @@ from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, probe, with_findings
 from parity.ports.vary.batches import batches
 from parity.ports.vary.layouts import conjugates, hardest_layout, layouts
-from parity.ports.vary.shrinking import pasted, shrunk
+from parity.ports.vary.shrinking import shrunk
 from parity.ports.vary.sizes import sizes
 from parity.ports.vary.values import dtypes, values
 from parity.ports.vary.variation import MOST_TENSORS, Variation, names_of, tensors_of
+from parity.report.inputs import pasted
 
 # Gives the variations of a call, or notes on those that it leaves out.
 Variations = Callable[[Prober, OwnCalls], Iterator[Variation | Note]]

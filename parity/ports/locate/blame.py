@@ -19,7 +19,7 @@ from parity.core.values.tensors import tensors_in
 from parity.judge.doubt import Doubts
 from parity.judge.operators import Watcher
 from parity.ports.locate.candidates import MODE_REMEDY
-from parity.ports.locate.causes import Cause, Recording, values_around
+from parity.ports.locate.causes import Explanation, RecordedSteps, values_around
 from parity.ports.locate.changes import Change
 from parity.ports.locate.follow import Fault, Follower
 from parity.ports.locate.relations import relation
@@ -63,7 +63,7 @@ class _Intermediates(Watcher):
         return result
 
 
-def _explained_by(change: Change, fault: Fault, cause: Cause) -> set[Seen]:
+def _explained_by(change: Change, fault: Fault, cause: Explanation) -> set[Seen]:
     """The values of C++ that the stretch has with this change, inside its fused operators too."""
     with suppress(Exception), sdpa_kernel(SDPBackend.MATH), _Intermediates() as inner:
         replayed(fault, cause.earlier, change)
@@ -77,7 +77,7 @@ def _explained_by(change: Change, fault: Fault, cause: Cause) -> set[Seen]:
     }
 
 
-def _changed_place(fault: Fault, cause: Cause, around: Sequence[Seen]) -> _Place | None:
+def _changed_place(fault: Fault, cause: Explanation, around: Sequence[Seen]) -> _Place | None:
     """C++'s line is that of its first value which only the changed Python has."""
     change = cause.change
     assert change
@@ -94,7 +94,7 @@ def _changed_place(fault: Fault, cause: Cause, around: Sequence[Seen]) -> _Place
     return _Place(own[0], _around(own[:1]), seen)
 
 
-def _place(fault: Fault, cause: Cause) -> _Place:
+def _place(fault: Fault, cause: Explanation) -> _Place:
     follower = cause.follower
     if not fault.node.operation and fault.reader in follower.matches:
         fault = follower.as_seen_by(fault)
@@ -131,7 +131,7 @@ def _line(node: Node | None) -> str:
 
 def _reason(
     place: _Place,
-    cause: Cause,
+    cause: Explanation,
     calls: Sequence[LayerCall],
     others: int,
     is_first: bool,
@@ -175,7 +175,7 @@ def _error(fault: Fault) -> float | None:
     return fault.found.error if fault.found and fault.found.error < float("inf") else None
 
 
-def _spoiled(outcome: Outcome, fault: Fault, recording: Recording) -> list[int]:
+def _spoiled(outcome: Outcome, fault: Fault, recording: RecordedSteps) -> list[int]:
     """The places of the wrong results that are computed from it."""
     later = {fault.node}
     for node in recording.tape.nodes[fault.node.number :]:
@@ -188,8 +188,8 @@ def _spoiled(outcome: Outcome, fault: Fault, recording: Recording) -> list[int]:
 
 def _blame_outcome(
     outcome: Outcome,
-    causes: Sequence[Cause],
-    recording: Recording,
+    causes: Sequence[Explanation],
+    recording: RecordedSteps,
     lines_of: Callable[[Any], Iterator[str]],
     is_trace: bool,
 ) -> dict[LayerCall, float | None]:
@@ -235,9 +235,9 @@ def _blame_outcome(
 
 def blame(
     doubts: Doubts,
-    recording: Recording,
+    recording: RecordedSteps,
     follower: Follower,
-    causes: Sequence[Cause],
+    causes: Sequence[Explanation],
     lines_of: Callable[[Any], Iterator[str]],
     is_trace: bool,
 ) -> None:

@@ -28,7 +28,7 @@ from parity.judge.doubt import Doubts, plainly
 from parity.judge.forms import match_forms
 from parity.ports.locate.backward import blame_backward
 from parity.ports.locate.blame import blame, is_of_result, standing_of
-from parity.ports.locate.causes import Recording, causes_in
+from parity.ports.locate.causes import RecordedSteps, causes_in
 from parity.ports.locate.changes import Changed
 from parity.ports.locate.loader import explain_loading
 from parity.ports.locate.outliers import report_layers
@@ -90,7 +90,7 @@ def _construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
 
 def _record(
     case: Case, trial: Trial, backend: Backend, cpp: Side, doubts: Doubts, steps: Sequence[int]
-) -> Recording:
+) -> RecordedSteps:
     assert isinstance(cpp, Records)
     wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
     backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
@@ -128,7 +128,7 @@ def _record(
             own = dict(_paired_results(nodes, values(ours), values(theirs)))
             results |= own or dict.fromkeys([n for n in tape.escaped if n.step == index][-1:])
     warm_up = steps[0] if trial.is_trace and steps[0] else None
-    return Recording(tape, streams, results, wrong, case.checks.rtol or 0, warm_up)
+    return RecordedSteps(tape, streams, results, wrong, case.checks.rtol or 0, warm_up)
 
 
 def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
