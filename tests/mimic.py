@@ -21,6 +21,7 @@ from parity.engine.sides.built import BuiltPorts
 from parity.engine.sides.pairing import named_tensors
 from parity.engine.sides.python import PythonSide
 from parity.engine.sides.side import Backend
+from parity.engine.sides.threads import on_threads
 from parity.judge.draws import Draws
 
 
@@ -133,7 +134,7 @@ def judged(kind, python, port, name="case", cpp="unused", **keywords):
     getattr(suite, kind)(name, python=python, cpp=cpp, **keywords)
     [declared] = suite
     backend = Backend("cpu", lambda case, trial: Mimic(port, case, trial))
-    with isolated(0, torch.float32):
+    with isolated(0, torch.float32), on_threads(1):
         return check(declared.load(), backend, lambda *_: None, Result(name, name, "cpu", "error"))
 
 
@@ -143,7 +144,7 @@ def checked(python, port, *arguments, **keywords):
     suite.function("case", python=python, cpp=port, inputs=[arguments], **keywords)
     [case] = [declared.load() for declared in suite]
     backend = BuiltPorts([case], 1, 0, may_fork=False).backend("cpu")
-    with isolated(0, torch.float32):
+    with isolated(0, torch.float32), on_threads(1):
         return check(case, backend, lambda *_: None, Result("case", "case", "cpu", "error"))
 
 

@@ -66,8 +66,9 @@ def test_equal_draws_excuse_nothing_in_a_module():
     [
         (lambda x: x + 0.1 * torch.randn(24).view(4, 6), "agree"),
         (lambda x: x + 0.2 * torch.randn(24).view(4, 6), "differ"),
-        (lambda x: x + 0.1 * torch.randn(6, 4).t(), "skipped"),
-        (lambda x: x + 0.1 * torch.randn(2, 4, 6)[1], "skipped"),
+        (lambda x: x + 0.1 * torch.randn(6, 4).t(), "agree"),
+        (lambda x: x + 0.2 * torch.randn(6, 4).t(), "differ"),
+        (lambda x: x + 0.1 * torch.randn(2, 4, 6)[1], "agree"),
         (lambda x: x + 0.1, "differ"),
     ],
 )
@@ -84,7 +85,7 @@ class Shuffled:
         self.order = torch.randperm(8)
 
 
-@pytest.mark.parametrize(("size", "status"), [(8, "skipped"), (7, "differ")])
+@pytest.mark.parametrize(("size", "status"), [(8, "agree"), (7, "differ")])
 def test_an_object_keeps_what_it_drew_in_an_earlier_call(size, status):
     result = judged(
         "trace", Shuffled, lambda: Shuffled(1, size), calls=["shuffle", "order", "size"]
@@ -92,8 +93,12 @@ def test_an_object_keeps_what_it_drew_in_an_earlier_call(size, status):
     assert (result.status, result.excuses) == (status, {"random_draws": 1})
 
 
+def detached(x):
+    return x.detach().clone()
+
+
 @pytest.mark.parametrize(("is_asked", "status"), [(True, "differ"), (False, "agree")])
-@pytest.mark.parametrize("sides", [(torch.detach, torch.clone), (torch.clone, torch.detach)])
+@pytest.mark.parametrize("sides", [(detached, torch.clone), (torch.clone, detached)])
 def test_a_gradient_on_one_side_differs_if_it_is_asked_for(sides, is_asked, status):
     result = function(*sides, x.clone().requires_grad_(is_asked))
     assert (result.status, result.excuses) == (status, {} if is_asked else {"no_gradients": 1})
@@ -138,7 +143,7 @@ def test_a_case_that_both_sides_always_refuse_is_an_error():
 def test_one_number_from_one_input_is_not_called_constant():
     assert function(torch.sum, torch.sum, x).caveats == ()
     twice = judged("function", torch.sum, torch.sum, inputs=[(x * 0,), (x[0] * 0,)])
-    assert twice.caveats == ("every output is the constant 0.0",)
+    assert twice.status == "unproven" and "every output is the constant 0.0" in twice.message
 
 
 @pytest.mark.parametrize(("factor", "status"), [(1, "agree"), (2, "differ")])

@@ -243,7 +243,8 @@ def test_a_quantized_model_that_passes_shows_each_error_and_its_outliers(steps, 
     sides = partial(stack, nn.Linear), partial(stack, Quantized)
     result = judged("module", *sides, inputs=[(x,)], rtol=0.02, atol=0.2)
     errors = [layer.error for layer in result.layers if layer.type == "Linear"]
-    assert result.status == "agree" and len(errors) == 5 and min(errors) > 1e-3
+    assert result.status == ("unproven" if outliers else "agree")
+    assert len(errors) == 5 and min(errors) > 1e-3
     assert [layer.name for layer in result.layers if layer.standing == "outlier"] == outliers
     assert [text[:32] for text in result.caveats if "local" in text] == [
         f"the local error stands out in {name} " for name in outliers

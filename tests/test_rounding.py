@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from mimic import function, judged
 from torch import nn
+from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from parity.core.model.observation import CONSTRUCTION
 from parity.judge.random_rounding import RandomRounding
@@ -146,9 +147,10 @@ def test_a_numpy_original_gets_a_fixed_share_of_its_values():
 
 def test_equal_bits_cost_no_run_with_random_rounding():
     modes = set()
-    original = lambda x: modes.add(torch._C._len_torch_dispatch_stack()) or x.exp()  # noqa: E731
+    original = lambda x: modes.add(type(_get_current_dispatch_mode())) or x.exp()  # noqa: E731
     result = function(original, torch.exp, randn(8))
-    assert (result.status, result.excuses, result.notes, modes) == ("agree", {}, (), {0})
+    assert (result.status, result.excuses, result.notes) == ("agree", {}, ())
+    assert RandomRounding not in modes
 
 
 @pytest.mark.parametrize(("atol", "status"), [(0.2, "agree"), (0, "differ")])
@@ -171,7 +173,7 @@ def test_a_budget_that_could_hide_anything_proves_little():
         return x
 
     result = function(chaos, lambda x: chaos(x, lambda x: 3.9 * (x - x * x)), randn(64).sigmoid())
-    assert result.caveats == ("rounding is so large here that it could hide a gross fault",)
+    assert result.status == "unproven" and "could hide a gross fault" in result.message
 
 
 class Average:
@@ -218,7 +220,7 @@ def test_an_overflow_that_rounding_decides_excuses_only_its_own_place(others, st
     x = torch.tensor([32752, 0.5, 1], dtype=torch.float16)
     port = lambda x: torch.tensor([torch.inf, *others]).half()  # noqa: E731
     original = lambda x: x.detach() * 0.99999 * 2.00001  # noqa: E731
-    assert function(original, port, x).status == status
+    assert function(original, port, x, vary=False).status == status
 
 
 def test_a_nan_is_no_rounding():
@@ -227,7 +229,7 @@ def test_a_nan_is_no_rounding():
     )
 
 
-@pytest.mark.parametrize(("rest", "status"), [(0, "agree"), (1e-3, "differ")])
+@pytest.mark.parametrize(("rest", "status"), [(0, "unproven"), (1e-3, "differ")])
 def test_what_is_left_of_terms_that_cancel(rest, status):
     x = randn(8, dtype=torch.float64)
     assert (

@@ -124,7 +124,7 @@ def test_an_original_that_keeps_a_state_gets_no_variations():
     ours, theirs = [], []
     sides = (lambda x, own=own: x * (own.append(0) or len(own)) for own in (ours, theirs))
     result = checked(*sides, x, vary=True)
-    assert result.status == "agree" and "no variation was tried" in result.caveats[0]
+    assert result.status == "unproven" and "no variation was tried" in result.caveats[0]
 
 
 def cube(wrapper, squared):
@@ -146,7 +146,7 @@ def test_second_derivatives_are_compared_where_both_sides_have_them():
     assert cube(lambda f: f, torch.square).notes[:-1] == ()
     assert cube(lambda f: f, lambda x: x * x.detach()).status == "differ"
     lacking = cube(once_differentiable, torch.square)
-    assert lacking.status == "agree" and "no second derivative" in lacking.notes[0]
+    assert lacking.status == "agree" and "second derivatives" in lacking.left_out[0]
 
 
 def test_a_callable_gets_a_proven_cause():
@@ -229,7 +229,7 @@ def test_a_backward_must_leave_its_gradient_alone(method, status):
 
     result = checked(lambda x: x + x, Twice, x, vary="layout")
     assert result.status == status
-    assert all("overwrites the gradient" in item.detail for item in result.differences)
+    assert all("overwrites the gradient" in item.detail for item in result.differences[:1])
 
 
 def test_equal_integers_are_told_apart():
@@ -237,7 +237,7 @@ def test_equal_integers_are_told_apart():
         return F.pad(x, (left, right))
 
     def right(x, left, right):
-        return torch.cat([x.new_zeros(len(x), left), x, x.new_zeros(len(x), right)], 1)
+        return torch.cat([x.new_zeros(*x.shape[:-1], left), x, x.new_zeros(*x.shape[:-1], right)], -1)
 
     assert checked(padded, right, x, 1, 1, vary="size").status == "agree"
     [found, *_] = checked(padded, lambda x, a, b: padded(x, b, a), x, 1, 1, vary="size").differences

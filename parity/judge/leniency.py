@@ -30,6 +30,8 @@ class DerivedInput:
     is_nonfinite: bool = False
     has_odd_values: bool = False  # on which a distribution could not be told from rounding
     is_coarse: bool = False  # so that rounding may well change an integer
+    # The sides return the user's own results in other orders. Equal values would only hide that.
+    has_other_order: bool = False
     # More of Python's observations, which are made only when they are asked for.
     nearby: Callable[[], Sequence[Observation]] = list  # on each side of every kink
     rounded: Callable[[], Iterable[Observation]] = list  # under random rounding
@@ -108,6 +110,8 @@ def _excuse_of_gradient(
     mismatch: Mismatch, outcome: Outcome, given: DerivedInput, has_tie: bool
 ) -> Excuse | None:
     python, cpp = _values_of(mismatch, outcome)
+    if given.has_other_order:
+        return "normalized"
     if given.is_nonfinite or not is_finite(python):
         return "undefined"
     if not is_finite(cpp):

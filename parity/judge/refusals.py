@@ -10,6 +10,8 @@ _FILES_OF_TORCH = re.compile(
 )
 # A port states its dtype and its rank by `data_ptr<float>()` or `accessor<float, 2>()`.
 _TYPED_ACCESS = re.compile(r"^expected scalar type \w+ but found \w+$|^TensorAccessor expected \d")
+# It says likewise that it works on the stored numbers, by `view_as_real`.
+_STORED_NUMBERS = re.compile("view_as_real doesn't work on unresolved conjugated")
 _FILES_OF_ACCESSORS = re.compile(r"/(TensorMethods\.cpp|TensorBase\.h|TensorBody\.h)$")
 _FAILED_LAUNCH = re.compile(
     "a kernel of this call failed|CUDA error|invalid configuration argument"
@@ -34,6 +36,8 @@ def is_deliberate(cpp: Observation) -> bool:
     if cpp.runtime and _DECLARED_BY_EXPORT.search(message):
         return True
     if _TYPED_ACCESS.search(message) and _FILES_OF_ACCESSORS.search(cpp.raised_in):
+        return True
+    if _STORED_NUMBERS.search(message):
         return True
     if cpp.raised_in:
         return cpp.raised_in != BY_TORCH and not _FILES_OF_TORCH.search(cpp.raised_in)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import torch
+
 from parity.core.model.calls import Call
 from parity.core.model.case import Probe, Trial
 from parity.core.model.errors import WorkerLost, first_line
@@ -76,7 +78,7 @@ def probe(exam: Examination, trial: Trial, given: DerivedInput | None = None) ->
     probed = Probed(trial)
     exam.backend.renew(False)
     try:
-        with on_threads(trial.probe.threads or usual_threads()):
+        with on_threads(trial.probe.threads or torch.get_num_threads()):
             for ran, outcomes in exam.judge([trial]):
                 # Its construction has been judged with the case's own calls.
                 steps = [o for o in outcomes if (o.step or o.has_fault) and not o.is_retried]
@@ -121,6 +123,7 @@ class Prober:
         self.exam, self._port, self._index = exam, exam.case.port, own.index
         self.step, self.python, self.cpp = own.step, own.python, own.cpp
         self.is_conclusive = own.is_conclusive
+        self.has_other_order = "normalized" in own.excuses
         self.call = Call(self.step.args, self.step.kwargs)
         self.trial = replace(trial.from_step(own.index), is_sweep=False, is_repeat=False)
         self.original = OriginalAlone(exam, self.trial_of, self.call, own.python)

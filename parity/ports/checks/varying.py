@@ -104,6 +104,7 @@ def try_variation(
         is_nonfinite=variation.is_nonfinite,
         has_odd_values=variation.has_odd_values,
         is_coarse=variation.is_coarse,
+        has_other_order=prober.has_other_order,
         nearby=cache(partial(prober.original.nearby, call)),
         rounded=partial(prober.original.rounded, trial),
     )
