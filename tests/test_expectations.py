@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from parity.core.model.case import Declaration
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import FileFormatError
 from parity.core.model.result import Difference, Result, Run
 from parity.libtorch.apis.catalogue import catalogue

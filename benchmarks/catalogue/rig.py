@@ -12,7 +12,8 @@ import torch
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Case, Declaration, Project, Trial
+from parity.core.model.case import Case, Project, Trial
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import AbsentInCpp
 from parity.core.model.observation import Outcome
 from parity.core.model.result import Difference

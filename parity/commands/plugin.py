@@ -75,7 +75,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 def pytest_pycollect_makeitem(collector: pytest.Collector, obj: object) -> list[Any] | None:
     # No suite can exist before its class has been imported.
-    model = sys.modules.get("parity.core.model.case")
+    model = sys.modules.get("parity.core.model.declarations")
     if not (model and issubclass(type(obj), model.Declarations)):
         return None
     from parity.commands.pytest_run.items import Checker

@@ -11,7 +11,7 @@ from parity.build.codegen.template import fill
 from parity.build.compiler.cache import Cache
 from parity.build.compiler.progress import Progress
 from parity.commands.session import Session
-from parity.core.model.case import Declaration
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import ParityError
 from parity.core.model.result import Result
 from parity.core.system.toolchain import Toolchain

@@ -19,7 +19,8 @@ from parity.build.compiler.cache import Cache
 from parity.build.compiler.own_files import own_files, stale_archives
 from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Case, Declaration, Entry, Project
+from parity.core.model.case import Case, Entry, Project
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import WorkerLost
 from parity.core.model.result import Result
 from parity.core.system.forks import earlier

@@ -15,7 +15,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from parity.core.model.calls import spell_arguments
-from parity.core.model.case import Case, Checks, Declaration, Mode, Project, Show, Step, Trial
+from parity.core.model.case import Case, Checks, Mode, Project, Show, Step, Trial
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import CaseError
 from parity.core.values.seeding import isolated, seed_of
 from parity.core.values.tensors import differentiable_in

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from parity.core.model.case import Declaration
+from parity.core.model.declarations import Declaration
 from parity.core.model.devices import STAND_IN, type_of
 from parity.core.model.result import FAILURES, GONE, Cause, Difference, Result
 from parity.libtorch.known import KnownDifference, assumed_torch

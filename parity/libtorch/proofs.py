@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import parity
-from parity.core.model.case import Declarations
+from parity.core.model.declarations import Declarations
 from parity.libtorch.apis.workarounds import workarounds
 from parity.libtorch.known import bundled_known
 

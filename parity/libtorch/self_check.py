@@ -12,7 +12,8 @@ import torch
 from torch import nn
 
 from parity.build.codegen.template import entry
-from parity.core.model.case import Case, Declaration, Declarations, Entry, Step, Trial
+from parity.core.model.case import Case, Entry, Step, Trial
+from parity.core.model.declarations import Declaration, Declarations
 from parity.libtorch.codegen.dicts import function_entry
 
 

@@ -4,7 +4,8 @@ import inspect
 from dataclasses import replace
 from pathlib import Path
 
-from parity.core.model.case import Checks, Declarations, Project
+from parity.core.model.case import Checks, Project
+from parity.core.model.declarations import Declarations
 from parity.libtorch.apis.upstream import reading_test_data
 from parity.libtorch.dict_format import declare_dict
 

@@ -16,17 +16,8 @@ import torch
 from parity.build.compiler.cmake_target import with_target
 from parity.build.compiler.progress import Progress
 from parity.core.model.calls import Call, Sample, as_call, as_script, call
-from parity.core.model.case import (
-    Case,
-    Checks,
-    Declaration,
-    Declarations,
-    Mode,
-    Port,
-    Project,
-    Renamed,
-    Vary,
-)
+from parity.core.model.case import Case, Checks, Mode, Port, Project, Renamed, Vary
+from parity.core.model.declarations import Declaration, Declarations
 from parity.core.model.devices import STAND_IN, type_of
 from parity.core.model.errors import CaseError, TargetError
 from parity.core.system.toolchain import Toolchain

@@ -20,7 +20,8 @@ from parity.commands.pytest_run.recording import STAGING
 from parity.commands.pytest_run.reporting import RECORD, STOPPED
 from parity.commands.pytest_run.workers import PythonWorkers
 from parity.commands.session import Session
-from parity.core.model.case import Case, Declaration, Declarations
+from parity.core.model.case import Case
+from parity.core.model.declarations import Declaration, Declarations
 from parity.core.model.devices import type_of
 from parity.core.model.errors import CaseError, ParityError
 from parity.core.model.result import Result

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -242,30 +242,3 @@ class Inexpressible:
     """Stands in for a trial that C++ has no way to say."""
 
     reason: str
-
-
-@dataclass(frozen=True)
-class Declaration:
-    """What is known of a case at collection. Loading it may be slow, and may fail."""
-
-    name: str
-    api: str
-    file: Path
-    line: int
-    load: Callable[[], Case]
-    source: Source = "user"
-    is_dict: bool = False
-    devices: tuple[str, ...] = ()  # the types that it is limited to
-    xfail: str | None = None
-    # For a self-check's wrong twin: the aspects in which it must be caught.
-    planted: frozenset[str] = frozenset()
-
-
-class Declarations:
-    """What pytest collects from the top level of a test module."""
-
-    def __init__(self, declarations: Iterable[Declaration] = ()) -> None:
-        self._declarations = list(declarations)
-
-    def __iter__(self) -> Iterator[Declaration]:
-        return iter(self._declarations)

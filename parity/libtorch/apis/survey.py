@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Literal
 import torch
 
 from parity.core.model.calls import Call, Sample
-from parity.core.model.case import Case, Checks, Declaration, Declarations, Inexpressible, Trial
+from parity.core.model.case import Case, Checks, Inexpressible, Trial
+from parity.core.model.declarations import Declaration, Declarations
 from parity.core.values.seeding import isolated, seed_of
 from parity.core.values.tensors import tensors_in
 from parity.libtorch.apis.catalogue import catalogue, test_name

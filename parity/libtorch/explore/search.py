@@ -22,7 +22,8 @@ import torch
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Declaration, Project
+from parity.core.model.case import Project
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import AbsentInCpp, ParityError
 from parity.core.model.result import Result, Run, Status
 from parity.core.system.forks import Death, Forks

@@ -19,7 +19,8 @@ import torch
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Case, Declaration, Declarations, Trial
+from parity.core.model.case import Case, Trial
+from parity.core.model.declarations import Declaration, Declarations
 from parity.core.model.errors import ParityError
 from parity.core.model.mismatch import Mismatch, Unequal, Values
 from parity.core.model.observation import Outcome

@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 
 from parity.core.model.calls import Sample, as_script, call
-from parity.core.model.case import Checks, Declaration, Declarations
+from parity.core.model.case import Checks
+from parity.core.model.declarations import Declaration, Declarations
 from parity.libtorch.apis.catalogue import find_checkable
 
 
