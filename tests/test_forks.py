@@ -8,7 +8,7 @@ from contextlib import closing
 import psutil
 
 from parity.commands.pytest_run.workers import PythonWorkers
-from parity.core.system.forks import Death, Forks, Spent, earlier, in_fork
+from parity.core.system.forks import Death, Forks, WorkerUnusable, earlier, in_fork
 from parity.core.system.spare import Spare
 from parity.core.system.watchdog import watchdog
 
@@ -60,9 +60,9 @@ def test_closing_ends_a_fork_that_hangs():
 
 def test_a_spent_worker_is_replaced_by_one_that_knows_why():
     def work(task):
-        if task == "hopeless" or task not in earlier.lessons:
-            raise Spent(task, "it asserts")
-        return earlier.lessons[task]
+        if task == "hopeless" or task not in earlier.fatal_errors:
+            raise WorkerUnusable(task, "it asserts")
+        return earlier.fatal_errors[task]
 
     with closing(Forks(work, 1, 0)) as forks:
         assert dict(forks.run(["one", "hopeless"])) == {

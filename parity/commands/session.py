@@ -219,7 +219,7 @@ class Session:
         )
         run = partial(_check_alone, case, backend, expectation, own_files=own, **recording)
         result = self._guarded(partial(self._confirmed, run, worker), case, blank)
-        asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
+        asserts = {"C++": worker.asserts, "Python": len(earlier.fatal_errors)}
         stale = tuple(stale_archives(case.project, own))
         result = replace(
             result,

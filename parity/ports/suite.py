@@ -359,6 +359,4 @@ class Suite(Declarations):
             case = declared.load()
             return replace(case, project=whole) if case.project is project else case
 
-        self._declarations.append(
-            replace(declared, load=load, devices=declared.devices or self._devices)
-        )
+        self._keep(replace(declared, load=load, devices=declared.devices or self._devices))

@@ -26,29 +26,46 @@ class PythonWorkers(Generic[Answer]):
     ) -> None:
         self._work, self._may_fork = work, may_fork
         self._count = count if count and may_fork() else 0
-        self._is_in_doubt = False
+        self._must_ask_to_fork = False
         self._forks = Forks(work, count, seconds)
-        self._ending: Iterator[tuple[int, Answer | Death]] = self._forks.run(
-            ahead if count > 1 else ()
-        )
+        self._ahead = ahead if count > 1 else ()
+        self._ending: Iterator[tuple[int, Answer | Death]] | None = None
         self._ended: dict[int, Answer | Death] = {}
 
+    @property
+    def runs_ahead(self) -> bool:
+        return bool(self._ahead)
+
     def answer(self, number: int) -> Answer | Death:
-        if self._is_in_doubt:
-            self._count, self._is_in_doubt = int(self._may_fork()), False
+        """Waits for the answer of that test. An interruption ends the workers."""
+        if self._must_ask_to_fork:
+            self._count, self._must_ask_to_fork = int(self._may_fork()), False
         if not self._count:
             return self._work(number)
+        try:
+            return self._answer_of_a_fork(number)
+        except BaseException:
+            self.close()
+            self._ahead = [n for n in self._ahead if n > number and n not in self._ended]
+            raise
+
+    def _answer_of_a_fork(self, number: int) -> Answer | Death:
+        self._ending = self._ending or self._forks.run(self._ahead)
         while number not in self._ended and (ended := next(self._ending, None)):
             self._ended[ended[0]] = ended[1]
         if number in self._ended:
             return self._ended.pop(number)
-        return next(self._forks.run([number]))[1]
+        return self._forks.ask(number)
 
-    def forget(self) -> None:
-        """After a test of another kind, which may have changed what the originals refer to."""
-        if self._count == 1:
-            self._is_in_doubt = True  # or used the accelerator
-            self._forks.close()
+    def renew(self) -> None:
+        """Drops the workers and their early answers, because pytest's own state has changed."""
+        if self._ending:  # then the state may well change again, so no test can run early
+            self._ahead = ()
+        self._ended.clear()
+        self.close()
+        # What changed the state may also have used the accelerator.
+        self._must_ask_to_fork = self._count > 0
 
     def close(self) -> None:
         self._forks.close()
+        self._ending = None

@@ -27,7 +27,7 @@ def _run(request: Request) -> Report:
 
 
 def _serve(task: Request | list[str]) -> list[Report | Death]:
-    """In a list, or the death of a run would be taken for this process's own."""
+    """Runs pytest or imports modules. The list tells a run's death from this process's own."""
     if isinstance(task, Request):
         return [in_fork(lambda: _run(task))]
     gc.collect()  # or the last report, which a traceback holds, would be frozen too
@@ -52,18 +52,18 @@ class WarmProcess:
         return any(stamp_of(file) != stamp for file, stamp in self._stamps.items())
 
     def preload(self, modules: Mapping[str, str]) -> None:
-        """By their names and files."""
+        """Imports the modules for later runs. `modules` maps each name to its file."""
         if _CHANGES_THE_PROCESS in modules:
             modules = {n: file for n, file in modules.items() if n.split(".")[0] in _ALWAYS_SAFE}
             names = list(_ALWAYS_SAFE)
         else:
             names = [name for name, file in modules.items() if file not in self._stamps]
         self._stamps = {file: stamp_of(file) for file in modules.values()} | self._stamps
-        if isinstance(next(self._forks.run([names]))[1], Death):
+        if isinstance(self._forks.ask(names), Death):
             self.reset()
 
     def run(self, request: Request) -> Report | Death:
-        _, answer = next(self._forks.run([request]))
+        answer = self._forks.ask(request)
         return answer if isinstance(answer, Death) else answer[0]
 
     def reset(self) -> None:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from parity.core.model.case import Mode, Show, Step
 from parity.core.model.errors import CaseError
+
+MOST_CALLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,16 @@ Choose = Callable[[Sequence[Any]], Any]
 
 
 def as_script(calls: Iterable[Any]) -> tuple[tuple[str, Call], ...]:
+    """Turns a case's `calls` into pairs of a method's name and its arguments."""
+    if isinstance(calls, str) or not isinstance(calls, Iterable):
+        raise CaseError(
+            f"`calls` must be an iterable of calls, such as [('step',)], not {calls!r:.80}."
+        )
+    items = list(islice(calls, MOST_CALLS + 1))
+    if len(items) > MOST_CALLS:
+        raise CaseError(f"`calls` has more than {MOST_CALLS:,} calls. Does it ever end?")
     script = []
-    for number, item in enumerate(calls):
+    for number, item in enumerate(items):
         method, *args = item if isinstance(item, tuple | list) and item else [item]
         if not isinstance(method, str):
             raise CaseError(

@@ -20,8 +20,9 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Generic, NoReturn, TypeVar
 
 import psutil
 
@@ -31,13 +32,14 @@ from parity.core.system.watchdog import watchdog
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
-_NOTHING: Any = object()
 _OMP_PAUSE_SOFT = 1
-_MOST_LESSONS = 100
+_MOST_FATAL_ERRORS = 100
 
 
 @dataclass(frozen=True)
 class Death:
+    """How a worker ended without an answer."""
+
     status: int  # as in `subprocess`
     stack: str  # of Python, if a signal ended it
 
@@ -46,25 +48,32 @@ class Death:
         return self.status == -signal.SIGALRM
 
 
-class Spent(BaseException):
-    """Raised by a task to be run again in a fresh worker, which finds `lesson` in `earlier`."""
+class WorkerUnusable(BaseException):
+    """A task raises this when the call that `key` names has left its worker unusable.
 
-    def __init__(self, key: Hashable, lesson: str) -> None:
-        super().__init__(key, lesson)
-        self.key, self.lesson = key, lesson
+    The task then runs again in a fresh worker, which finds `error` in `earlier.fatal_errors`.
+    """
+
+    def __init__(self, key: Hashable, error: str) -> None:
+        super().__init__(key, error)
+        self.key, self.error = key, error
 
 
 @dataclass
 class Attempts:
-    lessons: dict[Hashable, str] = field(default_factory=dict)
-    seconds: float = 0  # that they took
+    """What became of the attempts at one task that gave no answer."""
+
+    fatal_errors: dict[Hashable, str] = field(default_factory=dict)
+    seconds: float = 0  # that the attempts with a fatal error took
+    crash: Death | None = None  # of a worker that had run other tasks, which may be to blame
 
 
-earlier = Attempts()  # at the task in hand
+# In a worker, the earlier attempts at the task in hand.
+earlier = Attempts()
 
 
 def end_openmp_threads() -> bool:
-    """A fork would wait for them forever. False if this OpenMP is too old to end them."""
+    """Ends the threads, for which a fork would wait forever. Returns False if OpenMP is too old."""
     pause = getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)
     return pause is not None and pause(_OMP_PAUSE_SOFT) == 0
 
@@ -73,6 +82,7 @@ class _Fork(Generic[Task, Answer]):
     def __init__(self, work: Callable[[Task], Answer], seconds: float) -> None:
         self.connection, theirs = Pipe()
         self.has_served = False
+        self._tasks_sent = 0
         self._stack = tempfile.TemporaryFile()  # noqa: SIM115 (until `close`)
         parent = os.getpid()
         _flush()
@@ -100,13 +110,14 @@ class _Fork(Generic[Task, Answer]):
             watchdog.seconds = seconds
             gc.freeze()  # or the collector would copy every page of the parent's objects
             while True:
-                task, earlier.lessons, earlier.seconds = connection.recv()
+                number, task, attempts = connection.recv()
+                vars(earlier).update(vars(attempts))  # in place, as other modules hold it
                 try:
-                    answer: Answer | Spent = work(task)
-                except Spent as spent:
-                    answer = spent
+                    answer: Answer | WorkerUnusable = work(task)
+                except WorkerUnusable as unusable:
+                    answer = unusable
                 _flush()
-                connection.send(answer)
+                connection.send((number, answer))
         except SystemExit as ending:
             status = ending.code if isinstance(ending.code, int) else int(bool(ending.code))
         except BaseException:
@@ -126,23 +137,26 @@ class _Fork(Generic[Task, Answer]):
         return self._status
 
     def send(self, task: Task, attempts: Attempts) -> None:
-        self.attempts, self._sent = attempts, time.monotonic()
+        self.task, self.attempts, self._sent = task, attempts, time.monotonic()
+        self._tasks_sent += 1
         with suppress(ConnectionError):  # `receive` says how it died
-            self.connection.send((task, attempts.lessons, attempts.seconds))
+            self.connection.send((self._tasks_sent, task, attempts))
 
-    def learn(self, spent: Spent) -> bool:
-        """False if the task would only end in the same way again."""
-        is_new = (
-            spent.key not in self.attempts.lessons and len(self.attempts.lessons) < _MOST_LESSONS
-        )
-        self.attempts.lessons[spent.key] = spent.lesson
+    def note_fatal_error(self, unusable: WorkerUnusable) -> bool:
+        """Adds the error to the attempts. Returns whether a further attempt could get past it."""
+        errors = self.attempts.fatal_errors
+        is_new = unusable.key not in errors and len(errors) < _MOST_FATAL_ERRORS
+        errors[unusable.key] = unusable.error
         self.attempts.seconds += time.monotonic() - self._sent
         return is_new
 
-    def receive(self) -> Answer | Spent | Death:
+    def receive(self) -> Answer | WorkerUnusable | Death:
         with suppress(EOFError, ConnectionError):
             if self.connection.poll():
-                answer: Answer | Spent = self.connection.recv()
+                answer: Answer | WorkerUnusable
+                number, answer = self.connection.recv()
+                if number != self._tasks_sent:
+                    raise RuntimeError(f"A worker answered task {number}, not {self._tasks_sent}.")
                 self.has_served = True
                 return answer
         self._wait(2)
@@ -165,7 +179,10 @@ def _flush() -> None:
 
 
 class Forks(Generic[Task, Answer]):
-    """Up to `count` workers, each forked when it is first needed. `seconds` sets their watchdog."""
+    """Up to `count` workers, each forked when it is first needed. `seconds` sets their watchdog.
+
+    A task that crashes a worker which has run other tasks gets a second attempt in a fresh one.
+    """
 
     def __init__(
         self,
@@ -176,61 +193,96 @@ class Forks(Generic[Task, Answer]):
     ) -> None:
         self._work, self._count, self._seconds = work, count, seconds
         self._blames_any_crash = blames_any_crash  # even one in a worker that has run other tasks
-        self._idle: list[_Fork[Task, Answer]] = []
-        self._busy: dict[_Fork[Task, Answer], Task] = {}
+        self._forks: list[_Fork[Task, Answer]] = []
+        self._busy: list[_Fork[Task, Answer]] = []
 
     def start_early(self) -> None:
         """Forks a worker now, which keeps this process's present state."""
-        self._idle.append(_Fork(self._work, self._seconds))
+        self._fork()
 
-    def _start(self, task: Task, attempts: Attempts | None = None) -> None:
-        """A further attempt gets a fresh worker."""
-        fork = self._idle.pop() if self._idle and not attempts else _Fork(self._work, self._seconds)
-        self._busy[fork] = task
-        fork.send(task, attempts or Attempts())
-
-    def _fill(self, tasks: Iterator[Task]) -> None:
-        while len(self._busy) < self._count and (task := next(tasks, _NOTHING)) is not _NOTHING:
-            self._start(task)
+    def ask(self, task: Task) -> Answer | Death:
+        """Runs one task and waits for its answer."""
+        [(_, answer)] = self.run([task])
+        return answer
 
     def run(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Answer | Death]]:
-        """Each task as it ends. A crash counts only in a worker that has run no other task."""
+        """Yields each task as it ends, with its answer. An interruption ends all the workers."""
         remaining = iter(tasks)
-        self._fill(remaining)
-        while self._busy:
-            # A process that the task started may keep a dead worker's pipe open.
-            ready = wait([fork.connection for fork in self._busy], timeout=0.5)
-            for fork in [f for f in self._busy if f.connection in ready or not f.is_alive]:
-                task, answer = self._busy.pop(fork), fork.receive()
-                if isinstance(answer, Spent):
-                    fork.close()
-                    runs_again, answer = fork.learn(answer), Death(1, answer.lesson)
-                elif isinstance(answer, Death):
-                    runs_again = fork.has_served and not (
-                        answer.timed_out or self._blames_any_crash
-                    )
-                else:
-                    runs_again = False
-                    self._idle.append(fork)
-                if runs_again:
-                    self._start(task, fork.attempts)
+        try:
+            for fork in list(self._busy):  # with the tasks of a run that its caller has left
+                self._end(fork)
+            self._fill(remaining)
+            while self._busy:
+                fork = self._wait_for_any()
+                answer = fork.receive()
+                if self._start_again(fork, answer):
                     continue
+                if isinstance(answer, WorkerUnusable):
+                    answer = Death(1, answer.error)
+                task = fork.task
                 self._fill(remaining)
                 yield task, answer
+        except GeneratorExit:
+            raise
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        """A later task gets a new worker."""
-        for fork in [*self._idle, *self._busy]:
-            fork.close()
-        self._idle, self._busy = [], {}
+        """Ends every worker and its children. A later task gets a new worker."""
+        for fork in list(self._forks):
+            self._end(fork)
+
+    def _fork(self) -> _Fork[Task, Answer]:
+        self._forks.append(_Fork(self._work, self._seconds))
+        return self._forks[-1]
+
+    def _end(self, fork: _Fork[Task, Answer]) -> None:
+        fork.close()
+        self._forks.remove(fork)
+        if fork in self._busy:
+            self._busy.remove(fork)
+
+    def _start(self, fork: _Fork[Task, Answer], task: Task, attempts: Attempts) -> None:
+        self._busy.append(fork)
+        fork.send(task, attempts)
+
+    def _fill(self, tasks: Iterator[Task]) -> None:
+        for task in islice(tasks, self._count - len(self._busy)):
+            idle = [fork for fork in self._forks if fork not in self._busy]
+            self._start(idle[-1] if idle else self._fork(), task, Attempts())
+
+    def _wait_for_any(self) -> _Fork[Task, Answer]:
+        """Returns a busy worker that has answered or died, which then counts as busy no longer."""
+        while True:
+            # A process that the task started may keep a dead worker's pipe open.
+            ready = wait([fork.connection for fork in self._busy], timeout=0.5)
+            for fork in self._busy:
+                if fork.connection in ready or not fork.is_alive:
+                    self._busy.remove(fork)
+                    return fork
+
+    def _start_again(self, fork: _Fork[Task, Answer], answer: object) -> bool:
+        """Ends a worker that gave no answer, and retries its task if a fresh one may do better."""
+        if isinstance(answer, WorkerUnusable):
+            may_do_better = fork.note_fatal_error(answer)
+        elif isinstance(answer, Death):
+            may_do_better = fork.has_served and not (answer.timed_out or self._blames_any_crash)
+            fork.attempts.crash = answer
+        else:
+            return False
+        self._end(fork)
+        if may_do_better:
+            self._start(self._fork(), fork.task, fork.attempts)
+        return may_do_better
 
 
 def ask_driver(question: Callable[[], Answer]) -> Answer:
-    """In a fork if it can, because a process that has opened a GPU cannot hand it to its forks."""
+    """Asks in a fork if it can, as a process that has opened a GPU cannot hand it to its forks."""
     answer = in_fork(question)
     return question() if isinstance(answer, Death) else answer
 
 
 def in_fork(action: Callable[[], Answer], seconds: float = 0) -> Answer | Death:
     with closing(Forks[None, Answer](lambda _: action(), 1, seconds)) as forks:
-        return next(forks.run([None]))[1]
+        return forks.ask(None)

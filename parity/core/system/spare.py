@@ -24,7 +24,7 @@ class Spare:
         self._forks.start_early()
 
     def in_fork(self, action: Callable[[], Answer], seconds: float) -> Answer | Death:
-        _, answer = next(self._forks.run([cloudpickle.dumps((action, seconds))]))
+        answer = self._forks.ask(cloudpickle.dumps((action, seconds)))
         return answer if isinstance(answer, Death) else answer[0]
 
     def close(self) -> None:
@@ -39,7 +39,7 @@ class Server:
 
         def relay(request: bytes) -> list[bytes | Death]:
             if request:
-                return [next(forks.run([request]))[1]]
+                return [forks.ask(request)]
             forks.close()
             return [b""]
 
@@ -47,7 +47,7 @@ class Server:
         self._relay.start_early()
 
     def ask(self, request: bytes) -> bytes | Death:
-        _, answer = next(self._relay.run([request]))
+        answer = self._relay.ask(request)
         return answer if isinstance(answer, Death) else answer[0]
 
     def restart(self) -> None:

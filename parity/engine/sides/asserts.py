@@ -16,7 +16,7 @@ from parity.core.model.case import Nested, Step, Trial
 from parity.core.model.devices import ASSERT_MARK
 from parity.core.model.errors import WorkerLost
 from parity.core.model.observation import Answer, Observation
-from parity.core.system.forks import Spent, earlier
+from parity.core.system.forks import WorkerUnusable, earlier
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import map_leaves
 from parity.engine.sides.accelerator import lasting_error, release_memory
@@ -43,12 +43,12 @@ def fingerprint(trial: Trial) -> bytes:
 def contained(call: Callable[[], Answer], key: Callable[[], Hashable], device: str) -> Answer:
     if device == "cpu":
         return call()
-    if earlier.lessons and (error := earlier.lessons.get(key())):
+    if earlier.fatal_errors and (error := earlier.fatal_errors.get(key())):
         is_refusal = ASSERT_MARK in error
         return Observation(error=error) if is_refusal else WorkerLost(f"fails: {error}", "Python")
     try:
         return call()
     finally:
         if error := lasting_error():
-            raise Spent(key(), error)
+            raise WorkerUnusable(key(), error)
         release_memory(device)
