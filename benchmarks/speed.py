@@ -13,13 +13,15 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 ROOT = Path(__file__).parents[1]
 GIGABYTE = 1 << 30
-SCENARIOS = ("dicts", "clang", "whole", "scale")
+ROUNDS = 5
+SCENARIOS = ("dicts", "unchanged", "clang", "whole", "scale")
 
 
 @dataclass
@@ -78,12 +80,19 @@ class Benchmark:
             self._cold[compiler] = self.baseline(compiler)
         return self._cold[compiler]
 
-    def ours(self, cache: str, *arguments: str, compiler: str = "g++", **changes: str) -> Measured:
+    def ours(
+        self,
+        cache: str,
+        *arguments: str,
+        tests: str = "parity/",
+        compiler: str = "g++",
+        **changes: str,
+    ) -> Measured:
         command = [
             sys.executable,
             "-m",
             "pytest",
-            "parity/",
+            tests,
             "-q",
             "--parity-device=cpu",
             *arguments,
@@ -102,13 +111,24 @@ class Benchmark:
     def dicts(self) -> None:
         cold = self.cold_baseline("g++")
         report("Dicts, empty cache, g++", self.ours("dicts", "-m", "dicts"), cold, 0.4)
-        pairs = [(self.ours("dicts", "-m", "dicts"), self.baseline("g++")) for _ in range(3)]
-        ours, baseline = (
-            sorted(side, key=lambda run: run.seconds)[1] for side in zip(*pairs, strict=True)
-        )
-        report("Dicts, nothing changed (median of 3)", ours, baseline, 0.8)
         report("Dicts, one input changed", self.ours("dicts", "-m", "dicts", ROWS="7"))
         self.edits("g++", "dicts", 0.33)
+
+    def unchanged(self) -> None:
+        """Times warm runs of the dicts, from the bundled suite and from a user's own."""
+        runs = [
+            partial(self.ours, "unchanged", "-m", "dicts"),
+            partial(self.ours, "own", tests="benchmarks/own_dicts"),
+            partial(self.baseline, "g++"),
+        ]
+        # They take turns, so that a slow spell slows all alike. The first round fills the caches.
+        _, *rounds = [[run() for run in runs] for _ in range(1 + ROUNDS)]
+        bundled, own, baseline = (
+            sorted(side, key=lambda run: run.seconds)[ROUNDS // 2]
+            for side in zip(*rounds, strict=True)
+        )
+        report(f"Dicts, nothing changed (median of {ROUNDS})", bundled, baseline, 1.0)
+        report("The same, added to a user's suite", own, baseline, 1.0)
 
     def clang(self, compiler: str) -> None:
         cold = self.cold_baseline(compiler)

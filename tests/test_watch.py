@@ -216,6 +216,17 @@ def test_which_modules_an_edit_of_another_can_affect(tmp_path, texts, spared):
     assert verdicts.spared == spared
 
 
+def test_a_case_with_fixtures_may_depend_on_another_test_module(tmp_path):
+    paths = [tmp_path / name for name in ("conftest.py", "test_a.py", "test_b.py", "test_c.py")]
+    for path in paths:
+        path.touch()
+    modules, verdicts = dict(zip("abc", map(str, paths[1:]), strict=True)), Verdicts()
+    outcomes, by_cpp = dict.fromkeys(modules, "passed"), dict.fromkeys(modules, frozenset())
+    verdicts.update(Report(0, True, modules, outcomes, set(map(str, paths)), by_cpp, {"b"}))
+    verdicts.note_changes({modules["a"]})
+    assert verdicts.spared == {"c"}
+
+
 def test_a_file_that_changed_before_it_was_known_is_in_doubt(tmp_path):
     (old := tmp_path / "old.h").touch()
     time.sleep(0.05)

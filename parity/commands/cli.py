@@ -44,11 +44,10 @@ def _run_bundled_suite(devices: Sequence[str]) -> Run:
 
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder) / "results.json"
-        chosen = [f"--parity-device={','.join(devices)}"] * bool(devices)
-        if (status := _pytest_on_the_suite(["-q", f"--parity-json={results}", *chosen])) not in (
-            0,
-            1,
-        ):
+        arguments = ["-q", f"--parity-json={results}"]
+        if devices:
+            arguments.append(f"--parity-device={','.join(devices)}")
+        if (status := _pytest_on_the_suite(arguments)) not in (0, 1):
             raise CannotJudge(f"The suite did not run to its end: pytest exited with {status}.")
         return read_results(results)
 
@@ -80,7 +79,7 @@ def _tracker(options: argparse.Namespace) -> int:
             "the devices that it is for with --devices, or keep their columns with --merge."
         )
     if (update.unjudged or not update.is_whole) and (options.devices or len(new.columns) > 1):
-        which = f" of {_some(update.unjudged)}" * bool(update.unjudged)
+        which = f" of {_some(update.unjudged)}" if update.unjudged else ""
         raise CannotJudge(f"Cannot judge {path}: some results{which} are missing.")
     if is_other_platform(old, new) and (options.check or update.unjudged):
         raise CannotJudge(

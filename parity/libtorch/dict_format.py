@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,37 @@ def _is_functional(params: Params) -> bool:
     return "wrap_functional.<locals>" in getattr(params.get("constructor"), "__qualname__", "")
 
 
+@cache
+def _function_spelled(letters: str) -> str:
+    """Finds the function with these letters, as `mse_loss` has those of MSELoss, or returns ""."""
+    for name, value in vars(F).items():
+        is_public = name == name.strip("_")
+        if is_public and name.replace("_", "") == letters.lower() and inspect.isroutine(value):
+            return name
+    return ""
+
+
+def _wrapped(params: Params) -> Mapping[str, Any]:
+    """Returns the `fn` and the `kwargs` that `wrap_functional` was given."""
+    forward = params["constructor"].forward
+    cells = (cell.cell_contents for cell in forward.__closure__ or ())
+    return dict(zip(forward.__code__.co_freevars, cells, strict=True))
+
+
+def _runs_only_torch(params: Params, checks: Checks) -> bool:
+    if checks.invariants or checks.normalize:
+        return False
+    python = params.get("constructor") or nn.Module
+    if _is_functional(params) and hasattr(python, "forward"):
+        python = _wrapped(params).get("fn")
+    return str(getattr(python, "__module__", "")).partition(".")[0] == "torch"
+
+
+@cache
+def _key_meant_by(key: str) -> str | None:
+    return next(iter(difflib.get_close_matches(key, _KEYS, 1, _TYPO_CUTOFF)), None)
+
+
 def _function_name(params: Params) -> str:
     given = [key for key in _FUNCTIONAL_KEYS if key in params]
     if len(given) != 1:
@@ -72,11 +104,9 @@ def _function_name(params: Params) -> str:
         form = "F::<Name>FuncOptions(...)" if is_options else "F::<name>(...)"
         raise CaseError(f"`{given[0]}` must have the form {form}, but is {text!r}.")
 
-    functions = [name for name, value in vars(F).items() if inspect.isroutine(value)]
-    # Case and underscores are ignored, which is what makes MSELoss `mse_loss`.
-    by_letters = {name.replace("_", ""): name for name in functions if name == name.strip("_")}
-    name = by_letters.get(named[1].lower()) if is_options else named[1]
-    if name not in functions:
+    name = _function_spelled(named[1]) if is_options else named[1]
+    if not inspect.isroutine(vars(F).get(name)):
+        functions = [known for known, value in vars(F).items() if inspect.isroutine(value)]
         wanted = name or re.sub(r"(?<=[a-z])(?=[A-Z])", "_", named[1]).lower()
         raise CaseError(
             f"torch.nn.functional has no function `{wanted}`, which `{given[0]}` names. "
@@ -174,7 +204,7 @@ def _functional(params: Params, name: str, step: Step, blank: Trial) -> Case:
     cpp = params.get("cpp_function_call") or (
         f"F::{function}({', '.join(step.arg_names)}, {params['cpp_options_args']})"
     )
-    wrapped = inspect.getclosurevars(params["constructor"].forward).nonlocals
+    wrapped = _wrapped(params)
 
     def spell(_: Trial, __: Step | None, show: Show) -> tuple[str, str]:
         target = wrapped.get("fn")
@@ -222,8 +252,8 @@ def _load(params: Params, name: str, project: Project, checks: Checks) -> Case:
         if key.lower().startswith("cpp") and key not in _CPP_KEYS:
             hint = _suggestion(key.lower(), _CPP_KEYS, f"The keys are {', '.join(_CPP_KEYS)}.")
             raise CaseError(f"`{key}` is not a key of the dict format. {hint}")
-        if key not in _KEYS and (close := difflib.get_close_matches(key, _KEYS, 1, _TYPO_CUTOFF)):
-            raise CaseError(f"`{key}` is not a key of the dict format. Did you mean `{close[0]}`?")
+        if key not in _KEYS and (meant := _key_meant_by(key)):
+            raise CaseError(f"`{key}` is not a key of the dict format. Did you mean `{meant}`?")
     dtype = params.get("default_dtype") or torch.get_default_dtype()
     if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
         raise CaseError(f"`default_dtype` must be a dtype such as torch.float64, not {dtype!r}.")
@@ -237,14 +267,15 @@ def _load(params: Params, name: str, project: Project, checks: Checks) -> Case:
 def declare_dict(
     params: Params, file: Path, line: int, project: Project, checks: Checks
 ) -> Declaration:
-    """Never raises: a faulty dict fails its own test, and leaves the others running."""
+    """Declares a dict's case. It never raises, so that a faulty dict fails only its own test."""
     params, is_functional = dict(params), _is_functional(params)
     try:
         subject = _function_name(params) if is_functional else _module_name(params)
         api = api_label(subject, not is_functional)
     except CaseError:
         subject, api = f"line_{line}", ""
-    name = f"test_torch_nn_{'functional_' * is_functional}{_variant(params, subject)}"
+    prefix = "test_torch_nn_functional_" if is_functional else "test_torch_nn_"
+    name = prefix + _variant(params, subject)
     return Declaration(
         name,
         api or name,
@@ -252,6 +283,7 @@ def declare_dict(
         line,
         lambda: _load(params, name, project, checks),
         is_dict=True,
+        runs_only_torch=_runs_only_torch(params, checks),
         devices=() if params.get("test_cuda", params.get("test_accelerator", True)) else ("cpu",),
         xfail=None if params.get("has_parity", True) else "the dict says has_parity=False",
     )

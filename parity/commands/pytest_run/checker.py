@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Generator
@@ -20,7 +21,7 @@ from parity.commands.pytest_run.recording import STAGING
 from parity.commands.pytest_run.renewable import RenewableSession
 from parity.commands.pytest_run.reporting import RECORD, STOPPED
 from parity.commands.pytest_run.workers import PythonWorkers
-from parity.core.model.case import Case
+from parity.core.model.case import Case, Project
 from parity.core.model.declarations import Declaration
 from parity.core.model.errors import CaseError, ParityError
 from parity.core.model.result import Result
@@ -34,7 +35,7 @@ from parity.libtorch.known import KnownDifference, assumed_torch, bundled_known
 from parity.libtorch.tracker_file import Tracker, read_tracker
 from parity.ports.record.request import Wish, explained
 
-_WORTH_MORE_WORKERS, _MOST_WORKERS = 100, 4  # bundled cases; processes
+_WORTH_MORE_WORKERS, _MOST_WORKERS = 100, 4  # cases; processes
 # What an original may raise to end its test. They cannot be pickled, so they travel by number.
 _ENDINGS = pytest.skip.Exception, pytest.xfail.Exception, pytest.fail.Exception
 _OF_NO_API = "self_check", "workaround"
@@ -57,6 +58,7 @@ class Checker:
     """The state that all cases of a run share. It becomes a plugin once a case is collected."""
 
     def __init__(self, config: pytest.Config) -> None:
+        gc.freeze()  # torch's objects last for the whole run, so scanning them is in vain
         self._config = config
         self.devices = chosen_devices(config.getoption("parity_device"))
         self._api_cases: Counter[tuple[str, str]] = Counter()
@@ -100,8 +102,8 @@ class Checker:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._is_in_a_case = isinstance(item, ParityItem)
         self._users_fixtures.note_requests(item)
-        # A test of another kind may change what the originals refer to. Those of the bundled
-        # suite, which alone run ahead, refer to nothing of the user's.
+        # A test of another kind may change what the originals refer to. Those that run ahead
+        # refer to nothing of the user's.
         if not self._is_in_a_case and self._workers and not self._workers.runs_ahead:
             self._renew_workers()
 
@@ -153,7 +155,7 @@ class Checker:
             if not option.collectonly:
                 require_available(self.devices)
                 self._session.build(Progress(sys.stderr))
-                self._start_workers(items)
+                self._start_workers(items, session.items)
         except ParityError as error:
             if not hasattr(self._config, "workerinput"):
                 raise pytest.UsageError(str(error)) from error
@@ -161,18 +163,30 @@ class Checker:
             session.shouldstop = self._config.workeroutput[STOPPED] = str(error)  # type: ignore[attr-defined]
             self.close()
 
-    def _start_workers(self, items: list[ParityItem]) -> None:
+    def _bears_any_order(self, item: pytest.Item) -> bool:
+        """Tells whether a test runs none of the user's code, which may build on an earlier one."""
+        if not isinstance(item, ParityItem):
+            return False
+        if item.declared.source != "user" or not (loaded := self.loaded(item)):
+            return True
+        case = loaded[0]
+        return (
+            item.declared.runs_only_torch and isinstance(case, Case) and case.project == Project()
+        )
+
+    def _gains_from_more_workers(self, items: list[ParityItem], tests: list[pytest.Item]) -> bool:
+        """The Python side bounds a long run, unless pytest-xdist spreads it already."""
+        if len(items) < _WORTH_MORE_WORKERS or hasattr(self._config, "workerinput"):
+            return False
+        is_bundled = all(item.declared.source != "user" for item in items)
+        return is_bundled or all(map(self._bears_any_order, tests))
+
+    def _start_workers(self, items: list[ParityItem], tests: list[pytest.Item]) -> None:
         assert self._session
-        option, sources = self._config.option, Counter(item.declared.source for item in items)
-        count = 1
+        option, count = self._config.option, 1
         if getattr(option, "usepdb", False) or getattr(option, "trace", False):
             count = 0
-        # The Python side bounds a long run. Only our own cases are known to bear any order.
-        elif (
-            sources["derived"] + sources["dicts"] >= _WORTH_MORE_WORKERS
-            and not sources["user"]
-            and not hasattr(self._config, "workerinput")
-        ):
+        elif self._gains_from_more_workers(items, tests):
             count, self._session.threads = min(cores(), _MOST_WORKERS), 1
         self._items = items
         for number, item in enumerate(items):

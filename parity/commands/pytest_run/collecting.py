@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Sequence
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from parity.commands.pytest_run.homes import Homes
-from parity.core.model.declarations import Declaration, Declarations, cases_of, ledger
+from parity.core.model.declarations import Declaration, Declarations, Origin, cases_of, ledger
+from parity.core.system.heap import scanning_only_young_objects
 
 if TYPE_CHECKING:
     from parity.commands.pytest_run.item_maker import ItemMaker
@@ -30,13 +32,19 @@ _TOO_LATE = (
 )
 
 
-def _never_run(cases: Sequence[Declaration], remedy: str) -> str:
+def _never_run(cases: Sequence[Origin], remedy: str) -> str:
     from parity.commands.pytest_run.items import place_of
 
-    lines = [f"  {declared.name}, declared at {place_of(declared)}" for declared in cases[:_SHOWN]]
+    lines = [f"  {o.declared.name}, declared at {place_of(o.declared)}" for o in cases[:_SHOWN]]
     if len(cases) > _SHOWN:
         lines.append(f"  and {len(cases) - _SHOWN} more")
     return "\n".join(["These parity cases would never run:", *lines, remedy])
+
+
+def _names_parity(collector: pytest.Collector) -> bool:
+    with suppress(OSError):
+        return isinstance(collector, pytest.Module) and b"parity" in collector.path.read_bytes()
+    return False
 
 
 class Collecting:
@@ -76,7 +84,9 @@ class Collecting:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         """Adds the cases that no name of the module or class leads to."""
-        report = yield
+        # Such a module imports torch, whose objects the collector would scan again and again.
+        with scanning_only_young_objects() if _names_parity(collector) else nullcontext():
+            report = yield
         if not isinstance(collector, pytest.Module | pytest.Class):
             return report
         if not report.passed:
@@ -91,17 +101,16 @@ class Collecting:
             self._maker.forget(collector)
         return report
 
-    def _homeless_news(self) -> list[Declaration]:
-        return [each.declared for each in ledger.take_news() if self._homes.is_homeless(each)]
+    def _homeless_news(self) -> list[Origin]:
+        return list(filter(self._homes.is_homeless, ledger.take_news()))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session) -> None:
+        """Reports the cases that nothing has collected as an error of collection."""
         if cases := self._homeless_news():
             file = os.path.relpath(cases[0].file, self._config.rootpath)
-            text = _never_run(cases, _IN_NO_TEST_MODULE)
-            session.ihook.pytest_collectreport(
-                report=pytest.CollectReport(file, "failed", text, [])
-            )
+            report = pytest.CollectReport(file, "failed", _never_run(cases, _IN_NO_TEST_MODULE), [])
+            session.ihook.pytest_collectreport(report=report)
 
     def _fail_for_late_cases(self) -> Generator[None]:
         try:

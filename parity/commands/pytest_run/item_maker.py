@@ -39,7 +39,7 @@ def _templates(holder: Holder) -> list[pytest.Function]:
     setattr(holder.obj, name, staticmethod(test) if isinstance(holder, pytest.Class) else test)
     try:
         made = holder.ihook.pytest_pycollect_makeitem(collector=holder, name=name, obj=test)
-    except (Exception, pytest.fail.Exception):
+    except (Exception, pytest.fail.Exception, pytest.skip.Exception):
         # The module parametrizes its tests by an argument, which a case does not take.
         made = []
     finally:

@@ -30,11 +30,12 @@ def _say(text: str) -> None:
 
 def _names(paths: Set[str]) -> str:
     names = sorted({Path(path).name for path in paths})
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    shown = ", ".join(names[:3])
+    return f"{shown} and {len(names) - 3} more" if len(names) > 3 else shown
 
 
 def _drop_bytecode(paths: Set[str]) -> None:
-    """Python takes it for current if the size and the whole second of its source are the same."""
+    """Deletes bytecode, which Python trusts while its source has the same size and second."""
     for path in (Path(path) for path in paths if path.endswith(".py")):
         for cached in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
             cached.unlink(missing_ok=True)

@@ -27,6 +27,7 @@ class Report:
     # The user's own files and folders that Python has read, and those of each test's C++.
     read: set[str] = field(default_factory=set)
     read_by_cpp: dict[str, frozenset[str]] = field(default_factory=dict)
+    with_fixtures: set[str] = field(default_factory=set)  # the cases that had some of the user's
     # The installed modules that it imported, in their order, with their files.
     modules: dict[str, str] = field(default_factory=dict)
     sets_variables: bool = False  # of the environment, which such a module may read on import
@@ -34,12 +35,12 @@ class Report:
 
 
 def log_in(scratch: str) -> Path:
-    """Of the files that a run opens. It outlasts a crash."""
+    """Returns the path of the log of the files that a run opens, which outlasts a crash."""
     return Path(scratch, "opened")
 
 
 def files_read(scratch: str) -> set[str]:
-    """Those that the run has not written itself."""
+    """Returns the files that a run has read, and has not written itself."""
     log = log_in(scratch)
     lines = os.fsdecode(log.read_bytes()).split("\0") if log.exists() else []
     read, written = ({line[1:] for line in lines if line[:1] == mode} for mode in "rw")

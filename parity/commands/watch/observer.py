@@ -34,7 +34,7 @@ def _installed_folders() -> tuple[str, ...]:
 
 
 def _settings() -> str:
-    """What one test module may change for all the others."""
+    """Describes the settings that one test module may change for all the others."""
     own = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
     if not (torch := sys.modules.get("torch")):
         return repr(own)
@@ -78,7 +78,7 @@ class Observer:
             self.report.sets_variables |= self._is_in_a_module_of_the_users(sys._getframe(1))
 
     def _note(self, line: str) -> None:
-        """In a file, which the forks that run the originals share."""
+        """Writes to the log, which the forks that run the originals share."""
         os.write(self._log, os.fsencode(line) + b"\0")
 
     @pytest.hookimpl(wrapper=True)
@@ -157,6 +157,8 @@ class Observer:
                 self._trees[parts] = frozenset().union(*parts)
             self.report.read_by_cpp[item.nodeid] = self._trees[parts]
             self.is_listening = True
+        if getattr(item, "had_fixtures", False):
+            self.report.with_fixtures.add(item.nodeid)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self.report.outcomes.get(report.nodeid, "passed") == "passed" or report.failed:

@@ -20,7 +20,7 @@ def text_of(path: str) -> str:
 
 
 def _imports(path: str, others: Iterable[str]) -> bool:
-    """Whether it may: it has the name of one of them."""
+    """Tells whether a file may import one of the others, which is so if it has one's name."""
     names = {Path(p).parent.name if p.endswith("__init__.py") else Path(p).stem for p in others}
     return not names.isdisjoint(re.findall(r"\w+", text_of(path)))
 
@@ -31,6 +31,7 @@ class Verdicts:
         self.settings = ""
         self._current: set[str] = set()  # the tests whose outcomes hold for the present files
         self._modules: dict[str, str] = {}
+        self._with_fixtures: set[str] = set()
         self._read: set[str] = set()
         self._read_by_cpp: dict[str, frozenset[str]] = {}
 
@@ -46,6 +47,10 @@ class Verdicts:
     def spared(self) -> frozenset[str]:
         return frozenset(self._current)
 
+    def _may_use_fixtures(self, test: str) -> bool:
+        is_case = test in self._read_by_cpp
+        return not is_case or test in self._with_fixtures
+
     def _modules_affected_by(self, path: str) -> Set[str]:
         """Test modules reach each other only through other Python, or through settings."""
         modules = set(self._modules.values())
@@ -54,8 +59,8 @@ class Verdicts:
         if path not in modules or is_imported:
             return modules
         sharing = {module for module in modules if _imports(module, shared | modules - {module})}
-        if any(p.endswith("/conftest.py") for p in shared):  # whose fixtures only plain tests use
-            sharing |= {own for test, own in self._modules.items() if test not in self._read_by_cpp}
+        if any(p.endswith("/conftest.py") for p in shared):  # whose fixtures may hold state
+            sharing |= {own for test, own in self._modules.items() if self._may_use_fixtures(test)}
         return {path, *sharing}  # since it may have shared some before this edit
 
     def note_changes(self, changed: Set[str]) -> None:
@@ -83,12 +88,14 @@ class Verdicts:
         self._read_by_cpp = {
             t: by_cpp[t] for t in by_cpp if t in report.collected or not report.is_whole
         }
+        self._with_fixtures = (self._with_fixtures - report.outcomes.keys()) | report.with_fixtures
         self._modules, self.settings = report.collected, report.settings
 
 
 def _listed(title: str, tests: Set[str]) -> Iterator[str]:
     yield from (f"{title}: {test}" for test in sorted(tests)[:_SHOWN])
-    yield from [f"{title}: {len(tests) - _SHOWN} more"] * (len(tests) > _SHOWN)
+    if len(tests) > _SHOWN:
+        yield f"{title}: {len(tests) - _SHOWN} more"
 
 
 def summary(before: dict[str, str], now: dict[str, str]) -> Iterator[str]:

@@ -23,6 +23,7 @@ class Declaration:
     load: Callable[[], Case]
     source: Source = "user"
     is_dict: bool = False
+    runs_only_torch: bool = False  # of a dict: its Python side has no code of the user's
     devices: tuple[str, ...] = ()  # the types that it is limited to
     xfail: str | None = None
     # For a self-check's wrong twin: the aspects in which it must be caught.
@@ -39,6 +40,12 @@ class Origin:
     modules: tuple[dict[str, Any], ...]
     # The qualified name of the class whose body was running in the first of them, if any.
     class_name: str
+
+    @property
+    def file(self) -> Path:
+        """The module that was being imported, or else the file that holds the declaration."""
+        imported = self.modules[0].get("__file__") if self.modules else None
+        return Path(imported) if imported else self.declared.file
 
     @classmethod
     def here(cls, declared: Declaration, suite: Declarations) -> Origin:

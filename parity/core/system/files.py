@@ -21,7 +21,7 @@ def read_text(path: Path) -> str:
 
 
 def require_writable(path: Path) -> None:
-    """For a file that is written at the end of a long run."""
+    """Fails now for a file that could not be written at the end of a long run."""
     if path.is_dir():
         raise ParityError(f"{path} cannot be written: it is a folder.")
     try:

@@ -153,8 +153,8 @@ class _Fork(Generic[Task, Answer]):
     def receive(self) -> Answer | WorkerUnusable | Death:
         with suppress(EOFError, ConnectionError):
             if self.connection.poll():
-                answer: Answer | WorkerUnusable
-                number, answer = self.connection.recv()
+                reply: tuple[int, Answer | WorkerUnusable] = self.connection.recv()
+                number, answer = reply
                 if number != self._tasks_sent:
                     raise RuntimeError(f"A worker answered task {number}, not {self._tasks_sent}.")
                 self.has_served = True

@@ -14,7 +14,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 
 def _container_limit(name: str) -> list[int]:
-    """The numbers in a cgroup file; none if it sets no limit."""
+    """Returns the numbers in a cgroup file, or none if it sets no limit."""
     file = _CGROUP / name
     words = file.read_text().split() if file.exists() else ["max"]
     return [] if "max" in words else [int(word) for word in words]
