@@ -17,7 +17,7 @@ class UsersFixtures:
     def __init__(self, config: pytest.Config) -> None:
         plugins = [plugin for plugin, _ in config.pluginmanager.list_plugin_distinfo()]
         modules = [getattr(plugin, "__name__", type(plugin).__module__) for plugin in plugins]
-        self._plugin_packages = {"_pytest", *(name.partition(".")[0] for name in modules)}
+        self._plugin_packages = {name.partition(".")[0] for name in modules}
         self._installed = [*site.getsitepackages(), site.getusersitepackages()]
         self._requested = set(config.getini("usefixtures"))
         self._known: dict[pytest.FixtureDef[Any], bool] = {}
@@ -35,9 +35,10 @@ class UsersFixtures:
         return self._known[fixture]
 
     def _is_of_an_installed_plugin(self, fixture: pytest.FixtureDef[Any]) -> bool:
-        """A plugin that is installed as editable is the user's own code."""
+        """pytest counts as one. A plugin that is installed as editable is the user's own code."""
         module = inspect.getmodule(fixture.func)
-        if not module or module.__name__.partition(".")[0] not in self._plugin_packages:
-            return False
+        package = module.__name__.partition(".")[0] if module else ""
+        if package == "_pytest":
+            return True
         file = Path(getattr(module, "__file__", None) or "")
-        return any(map(file.is_relative_to, self._installed))
+        return package in self._plugin_packages and any(map(file.is_relative_to, self._installed))
