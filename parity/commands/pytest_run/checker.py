@@ -57,7 +57,7 @@ def _is_self_check(item: pytest.Item) -> bool:
 class Checker:
     """The state that all cases of a run share. It becomes a plugin once a case is collected."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, users_fixtures: UsersFixtures) -> None:
         gc.freeze()  # torch's objects last for the whole run, so scanning them is in vain
         self._config = config
         self.devices = chosen_devices(config.getoption("parity_device"))
@@ -68,7 +68,7 @@ class Checker:
         self._notes: tuple[str, ...] = ()
         self._known: list[KnownDifference] = []
         self._tracker: Tracker | None = None
-        self._users_fixtures = UsersFixtures(config)
+        self._users_fixtures = users_fixtures
         self._active_fixtures: set[pytest.FixtureDef[Any]] = set()  # of the user's
         self._is_in_a_case = False
         self._dtype_at_load = torch.get_default_dtype()

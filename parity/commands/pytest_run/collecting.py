@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from parity.commands.pytest_run.fixtures import UsersFixtures
 from parity.commands.pytest_run.homes import Homes
 from parity.core.model.declarations import Declaration, Declarations, Origin, cases_of, ledger
 from parity.core.system.heap import scanning_only_young_objects
@@ -51,6 +52,8 @@ class Collecting:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._homes = Homes(config)
+        # Made early, because pytest 8.0 adds the autouse fixtures to the `usefixtures` option.
+        self._users_fixtures = UsersFixtures(config)
         self._searched: set[pytest.Collector] = set()  # in which pytest has looked for tests
         self._has_items: set[pytest.Collector] = set()
 
@@ -59,7 +62,7 @@ class Collecting:
         from parity.commands.pytest_run.checker import Checker
         from parity.commands.pytest_run.item_maker import ItemMaker
 
-        checker = Checker(self._config)
+        checker = Checker(self._config, self._users_fixtures)
         self._config.pluginmanager.register(checker)
         return ItemMaker(checker)
 
