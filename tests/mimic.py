@@ -143,7 +143,7 @@ def checked(python, port, *arguments, **keywords):
     suite = parity.Suite()
     suite.function("case", python=python, cpp=port, inputs=[arguments], **keywords)
     [case] = [declared.load() for declared in suite]
-    backend = BuiltPorts([case], 1, 0, may_fork=False).backend("cpu")
+    backend = BuiltPorts([case], 0, may_fork=False).backend("cpu")
     with isolated(0, torch.float32), on_threads(1):
         return check(case, backend, lambda *_: None, Result("case", "case", "cpu", "error"))
 

@@ -237,7 +237,9 @@ def test_equal_integers_are_told_apart():
         return F.pad(x, (left, right))
 
     def right(x, left, right):
-        return torch.cat([x.new_zeros(*x.shape[:-1], left), x, x.new_zeros(*x.shape[:-1], right)], -1)
+        return torch.cat(
+            [x.new_zeros(*x.shape[:-1], left), x, x.new_zeros(*x.shape[:-1], right)], -1
+        )
 
     assert checked(padded, right, x, 1, 1, vary="size").status == "agree"
     [found, *_] = checked(padded, lambda x, a, b: padded(x, b, a), x, 1, 1, vary="size").differences

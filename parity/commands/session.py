@@ -19,7 +19,8 @@ from parity.build.compiler.cache import Cache
 from parity.build.compiler.own_files import own_files, stale_libraries
 from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Case, Declaration, Entry, Project
+from parity.core.model.case import Case, Entry, Project
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import BuildError, WorkerLost
 from parity.core.model.notes import Doubt, Note, Omission
 from parity.core.model.result import Result
@@ -73,7 +74,6 @@ class Session:
         self._toolchain = toolchain
         self._cache = cache
         self._timeout = timeout
-        self.threads = usual_threads()
         self._cases: dict[Declaration, Case | Exception] = {}
         self._entries: dict[Project, dict[str, Entry]] = defaultdict(dict)
         self._extensions: dict[Project, Extension] = {}
@@ -82,6 +82,8 @@ class Session:
         self._own: dict[Project, tuple[Path, ...]] = {}
         self._stale: dict[Project, list[Note]] = {}
         self._spare: Spare | None = None
+        self._has_bad_inputs = False  # as only the derived cases have
+        self._built_cases: list[Case] = []
         spool.folder()  # made here, so that this process deletes it and no fork has to
 
     def _as_configured(self, case: Case) -> Case:
@@ -97,7 +99,10 @@ class Session:
             except Exception as error:
                 self._cases[declaration] = error
                 continue
-            if not _is_built(case):
+            self._has_bad_inputs |= declaration.source == "derived"
+            if _is_built(case):
+                self._built_cases.append(case)
+            else:
                 self._first_cases.setdefault(case.project, declaration.name)
                 entries = (case.entry, *case.helpers)
                 self._entries[case.project] |= {entry.symbol: entry for entry in entries}
@@ -158,7 +163,6 @@ class Session:
                 library,
                 self._toolchain.torch_lib if project.libtorch else None,
                 device,
-                self.threads,
                 self._variables(project),
             )
         return self._workers[project, device]
@@ -183,15 +187,14 @@ class Session:
 
     def _fork_while_clean(self, device: str) -> None:
         """Before the first case of any kind, after which no fork could use an accelerator."""
-        # Only the derived cases have bad inputs.
-        if not self._spare and any(declared.source == "derived" for declared in self._cases):
+        if self._has_bad_inputs and not self._spare:
             self._spare = Spare()
-        if not self._built and (built := list(filter(_is_built, self._cases.values()))):
-            self._built = BuiltPorts(built, self.threads, self._timeout, works_in_a_fork([device]))
+        if self._built_cases and not self._built:
+            self._built = BuiltPorts(self._built_cases, self._timeout, works_in_a_fork([device]))
 
     def _guarded(self, run: Callable[[Result], Result], case: Case, blank: Result) -> Result:
         try:
-            with on_threads(self.threads), _in_folder(case), running_on(blank.device):
+            with on_threads(usual_threads()), _in_folder(case), running_on(blank.device):
                 return run(blank)
         except Exception as error:
             return stopped_by(error, blank)
@@ -224,7 +227,7 @@ class Session:
         backend = backend_on(worker, self._spare)
         run = partial(_check_alone, case, backend, expectation, afterwards=recorded)
         result = self._guarded(partial(self._confirmed, run, worker, notes), case, blank)
-        asserts = {"C++": worker.asserts, "Python": len(earlier.lessons)}
+        asserts = {"C++": worker.asserts, "Python": len(earlier.fatal_errors)}
         result = replace(
             result,
             asserts={side: count for side, count in asserts.items() if count},
@@ -244,7 +247,7 @@ class Session:
         if isinstance(case, Exception):
             return stopped_by(case, blank), ""
         self._fork_while_clean(blank.device)
-        notes: list[Note] = []
+        notes = [Doubt.CRASHED_ONCE(side="Python")] if earlier.crash else []
         if self._built and _is_built(case):
             if self._sanitizers:
                 notes.append(Omission.NOT_SANITIZED())
@@ -255,13 +258,18 @@ class Session:
             return stopped_by(BuildError(message), blank), ""
         return self._check_compiled(case, blank, expectation, wish, notes)
 
+    def end_workers(self) -> None:
+        """Ends the processes in which ports run. The next case starts new ones."""
+        if self._built:
+            self._built.close()
+            self._built = None
+        while self._workers:
+            self._workers.popitem()[1].close()
+
     def close(self) -> None:
         if self._spare:
             self._spare.close()
-        if self._built:
-            self._built.close()
-        for worker in self._workers.values():
-            worker.close()
+        self.end_workers()
         for extension in self._extensions.values():
             if extension.library:
                 extension.library.close()

@@ -35,7 +35,7 @@ _USUAL_IN_A_DICT = Doubt.ALL_EMPTY, Doubt.CONSTANT
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """Where a call comes from. The default is one of the case's own."""
 
     check: Waiver | None = None
@@ -129,7 +129,7 @@ class Tally:
         if self.evidence.proving > proving_before and self._case.options and self._coverage:
             self._coverage.record(trial, outcomes)
 
-    def add_checked(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+    def add_checked(self, trial: Trial, outcome: Outcome, origin: Provenance) -> None:
         """Takes a call that a check has made, or one of the case's own that it has looked into."""
         if outcome.has_fault and trial.probe and origin.check not in self._case.checks.allow:
             self.derived.append(trial)
@@ -140,7 +140,7 @@ class Tally:
         """Returns whether the step ran on both sides."""
         python, cpp, step, case = outcome.python, outcome.cpp, outcome.step, self._case
         if outcome.is_retried:
-            self._keep_excused(trial, outcome, Origin())
+            self._keep_excused(trial, outcome, Provenance())
             return False
         _require_sound_original(case, trial, outcome)
         if trial.is_script and step and python.error and step is not trial.steps[-1]:
@@ -153,7 +153,7 @@ class Tally:
             return False
         if case.checks.skip_ill_typed and python.is_ill_typed:
             excuse_ill_typed(outcome)
-            self._keep_excused(trial, outcome, Origin())
+            self._keep_excused(trial, outcome, Provenance())
             return False
         if (
             step
@@ -165,10 +165,10 @@ class Tally:
             self.evidence.add(trial, outcome)
             if not trial.is_sweep:
                 self._aspects.update(_aspects_of(outcome))
-        self._add_findings(trial, outcome, Origin())
+        self._add_findings(trial, outcome, Provenance())
         return bool(cpp or outcome.lost)
 
-    def _add_findings(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+    def _add_findings(self, trial: Trial, outcome: Outcome, origin: Provenance) -> None:
         self.note(*outcome.notes)
         self.layers = self.layers or outcome.layers
         if outcome.has_fault:
@@ -176,7 +176,7 @@ class Tally:
         self._keep_excused(trial, outcome, origin)
 
     def _spelled(
-        self, found: Iterable[Difference], trial: Trial, outcome: Outcome, origin: Origin
+        self, found: Iterable[Difference], trial: Trial, outcome: Outcome, origin: Provenance
     ) -> list[Difference]:
         call, cpp_call = self._case.spell(trial, outcome.step, partial(show, trial))
         return [
@@ -191,7 +191,7 @@ class Tally:
             for item in found
         ]
 
-    def _keep_excused(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+    def _keep_excused(self, trial: Trial, outcome: Outcome, origin: Provenance) -> None:
         for mismatch, excuse in outcome.findings.excused:
             if (origin.check, excuse) not in self._excused:
                 found = replace(difference_of(mismatch, place_of(trial, outcome)), excuse=excuse)
@@ -211,7 +211,7 @@ class Tally:
                 found.append(difference)
         return found
 
-    def _add_fault(self, trial: Trial, outcome: Outcome, origin: Origin) -> None:
+    def _add_fault(self, trial: Trial, outcome: Outcome, origin: Provenance) -> None:
         case, fault = self._case, Fault(harm_of(outcome.lost), origin.check)
         self.crashes += outcome.lost is not None
         has_enough = case.policy.may_be_large and self.differing >= _KEPT_WITHOUT

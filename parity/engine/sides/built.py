@@ -29,7 +29,7 @@ from parity.engine.sides.opcheck import opcheck_findings
 from parity.engine.sides.python import PythonSide
 from parity.engine.sides.raising import TorchErrors
 from parity.engine.sides.side import Backend
-from parity.engine.sides.threads import on_threads
+from parity.engine.sides.threads import on_threads, usual_threads
 from parity.judge.doubt import Around, plainly
 from parity.judge.draws import Draws
 from parity.judge.operators import Watcher, operator
@@ -72,9 +72,9 @@ def _poisoned(poison: int) -> Iterator[None]:
 class Host:
     """Runs in the port's own process. Each request stands alone, as that may be a new one."""
 
-    def __init__(self, cases: Iterable[Case], threads: int) -> None:
+    def __init__(self, cases: Iterable[Case]) -> None:
         # A fork has its parent's objects at the same addresses.
-        self._cases, self._threads = {id(case.port): case for case in cases}, threads
+        self._cases = {id(case.port): case for case in cases}
         self._earlier_results: list[torch.Tensor] = []
 
     def __call__(self, request: bytes) -> bytes:
@@ -83,7 +83,7 @@ class Host:
         assert case.port and case.port.built
         trial = replace(trial, python=case.port.built)
         os.chdir(case.port.folder)
-        threads = (trial.probe and trial.probe.threads) or self._threads
+        threads = (trial.probe and trial.probe.threads) or usual_threads()
         case = replace(case, checks=replace(case.checks, normalize=None, invariants=()))
         with isolated(0, trial.default_dtype), running_on(device), on_threads(threads):
             try:
@@ -197,8 +197,8 @@ class BuiltSide:
 class BuiltPorts:
     """Made before this process uses a device. Without `may_fork`, the ports run in it."""
 
-    def __init__(self, cases: Iterable[Case], threads: int, seconds: float, may_fork: bool) -> None:
-        self._host = Host(cases, threads)
+    def __init__(self, cases: Iterable[Case], seconds: float, may_fork: bool) -> None:
+        self._host = Host(cases)
         # opcheck spends seconds on imports, so its process lasts from case to case.
         self._servers = (
             [Server(self._host, seconds), Server(self._host, seconds)] if may_fork else []

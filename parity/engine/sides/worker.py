@@ -19,7 +19,6 @@ from parity.core.system.machine import MEGABYTE, available_memory, positive_sett
 from parity.core.system.sanitizers import finding_in
 from parity.engine.sides import stand_in
 from parity.engine.sides.launcher import Launcher
-from parity.engine.sides.threads import usual_threads
 
 _WATCH_EVERY_MS = 50
 _MAX_LOG, _LOG_TAIL, _REPORT_TAIL = 256 * MEGABYTE, 8000, MEGABYTE
@@ -33,13 +32,11 @@ class Worker:
         library: BinaryIO,
         torch_lib: Path | None,
         device: str,
-        threads: int = 0,
         variables: Mapping[str, str] | None = None,
     ) -> None:
         """`variables` are added to its environment."""
         self._variables = variables or {}
         self.device = device
-        self._threads = threads or usual_threads()
         self._torch_lib = torch_lib
         self._library = library
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
@@ -73,7 +70,7 @@ class Worker:
             "" if self.device == "cpu" else stand_in.library_path,
         ]
         files = [self._answers, self._library]
-        return Launcher(files, settings, self._log, self._threads, self._variables)
+        return Launcher(files, settings, self._log, self._variables)
 
     def _start(self) -> None:
         if self._start_failure:

@@ -22,7 +22,8 @@ import torch
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Declaration, Project
+from parity.core.model.case import Project
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import AbsentInCpp, ParityError
 from parity.core.model.result import Result, Run, Status
 from parity.core.system.forks import Death, Forks
@@ -33,6 +34,7 @@ from parity.core.system.toolchain import Toolchain
 from parity.core.values.seeding import isolated, seed_of
 from parity.engine.devices import chosen_devices, load_stand_in, require_available
 from parity.engine.sides.accelerator import running_on
+from parity.engine.sides.threads import usual_threads
 from parity.engine.sides.worker import Worker
 from parity.libtorch.apis.catalogue import catalogue, test_name
 from parity.libtorch.expectations import Expectation
@@ -203,7 +205,7 @@ def explore(
     load_stand_in(devices)
     require_available(devices)
     [device] = devices
-    torch.set_num_threads(1)
+    torch.set_num_threads(usual_threads())
     warnings.simplefilter("ignore")
     with long_lived():
         fuzzers = _fuzzers(names, log, device)
@@ -217,7 +219,7 @@ def explore(
         problem = extension.shared_error or next(iter(extension.errors.values()))
         raise ParityError(f"An adapter does not build: {problem.splitlines()[0]}")
 
-    new_worker = partial(Worker, extension.library, toolchain.torch_lib, device, 1)
+    new_worker = partial(Worker, extension.library, toolchain.torch_lib, device)
     own_rig = functools.cache(lambda: Rig(Spare(), new_worker()))
     count = cores() if device == "cpu" else min(cores(), _MOST_ON_A_DEVICE)
     forks = Forks(partial(_run_job, fuzzers, own_rig), count, _SECONDS_A_CALL)

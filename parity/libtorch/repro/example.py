@@ -19,7 +19,8 @@ import torch
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Case, Declaration, Declarations, Trial
+from parity.core.model.case import Case, Trial
+from parity.core.model.declarations import Declaration, Declarations, ledger
 from parity.core.model.errors import ParityError
 from parity.core.model.mismatch import Mismatch, Unequal, Values
 from parity.core.model.observation import Outcome
@@ -85,7 +86,9 @@ def _declared_in(path: Path) -> list[Declaration]:
         found = runpy.run_path(str(path.absolute())).values()
     except Exception as error:
         raise ParityError(f"{path} cannot be run: {type(error).__name__}: {error}") from error
-    return [declared for suite in found if isinstance(suite, Declarations) for declared in suite]
+    # A suite need not be bound to a name, and a bound one may have been made by an import.
+    made = [origin.declared for origin in ledger.take_news()]
+    return made + [each for suite in found if isinstance(suite, Declarations) for each in suite]
 
 
 def _declaration(name: str, known: list[KnownDifference]) -> Declaration:

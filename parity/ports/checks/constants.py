@@ -8,7 +8,7 @@ from parity.core.model.case import Trial
 from parity.core.model.observation import Outcome
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
-from parity.engine.tally import Origin
+from parity.engine.tally import Provenance
 from parity.ports.checks.prober import with_findings
 
 
@@ -25,5 +25,5 @@ class Constants:
     def run(self, exam: Examination) -> None:
         for trial, built in self._constructions:
             exam.tally.add_checked(
-                trial, with_findings(built, list(built.replaced)), Origin(self.name)
+                trial, with_findings(built, list(built.replaced)), Provenance(self.name)
             )

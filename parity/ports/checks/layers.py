@@ -11,7 +11,7 @@ from parity.core.model.notes import Doubt, Omission
 from parity.core.model.observation import Outcome
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
-from parity.engine.tally import Origin
+from parity.engine.tally import Provenance
 from parity.ports.locate.locator import (
     MOST_CALLS,
     WIDE,
@@ -91,4 +91,4 @@ class Layers:
             problem = first_line(f"{type(error).__name__}: {error}")[:_LONGEST_ERROR]
             exam.tally.note(Doubt.LAYERS_FAILED(error=problem))
         for outcome in calls.values():
-            exam.tally.add_checked(trial, outcome, Origin(self.name))
+            exam.tally.add_checked(trial, outcome, Provenance(self.name))

@@ -17,8 +17,8 @@ from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import leaves_in
 from parity.core.values.wire import Arguments
 from parity.engine.examination import Examination
-from parity.engine.sides.threads import on_threads, usual_threads
-from parity.engine.tally import Origin
+from parity.engine.sides.threads import on_threads
+from parity.engine.tally import Provenance
 from parity.judge.leniency import DerivedInput, excuse_on_derived_input
 from parity.judge.memory import Places, compare_places
 from parity.judge.rounding import is_repeated
@@ -60,7 +60,7 @@ class Probed:
         labels = Arguments(self.trial, outcome.step).labels
         return compare_places(outcome.python, outcome.cpp, labels, outcome.index > 0)
 
-    def report(self, exam: Examination, origin: Origin) -> None:
+    def report(self, exam: Examination, origin: Provenance) -> None:
         for outcome in self.outcomes:
             exam.tally.add_checked(self.trial, outcome, origin)
             if outcome.has_fault:  # the later steps would say the same

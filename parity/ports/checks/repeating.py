@@ -12,7 +12,7 @@ from parity.core.model.observation import Outcome
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
 from parity.engine.sides.threads import SEVERAL, users_threads
-from parity.engine.tally import Origin
+from parity.engine.tally import Provenance
 from parity.judge.excuses import excuse_stateful_original
 from parity.judge.leniency import DerivedInput
 from parity.ports.checks.own_calls import OwnCalls
@@ -37,7 +37,7 @@ class Repeat:
                     excuse_stateful_original(outcome)
                 kind = Doubt if exam.case.port.vary else Omission
                 exam.tally.note(kind.STATEFUL_ORIGINAL())
-            prober.repeated.report(exam, Origin(self.name, "the same call again"))
+            prober.repeated.report(exam, Provenance(self.name, "the same call again"))
             if prober.repeated.failure:
                 if self.name not in exam.case.checks.allow:
                     exam.tally.note(Aside.UNSTEADY())
@@ -72,7 +72,7 @@ class Aliasing:
                     found += places.reused
                 if found:
                     exam.tally.add_checked(
-                        repeated.trial, with_findings(outcome, found), Origin(self.name)
+                        repeated.trial, with_findings(outcome, found), Provenance(self.name)
                     )
                     return
 
@@ -97,7 +97,7 @@ class Threads:
             exam.tally.note(Omission.ONE_THREAD())
         if users_threads():  # the case's own calls have run on them
             return
-        marks, origin = Probe(threads=SEVERAL), Origin(self.name, f"on {SEVERAL} threads")
+        marks, origin = Probe(threads=SEVERAL), Provenance(self.name, f"on {SEVERAL} threads")
         if self.calls.trace:
             self._run_trace(exam, replace(self.calls.trace, probe=marks), origin)
         for prober in self.calls.steady_and_largest(exam):
@@ -108,7 +108,7 @@ class Threads:
             if probed.failure:
                 return
 
-    def _run_trace(self, exam: Examination, trial: Trial, origin: Origin) -> None:
+    def _run_trace(self, exam: Examination, trial: Trial, origin: Provenance) -> None:
         probed = probe(exam, trial, _SAME_INPUT)
         if probed.failure and not probed.failure.lost and not _is_trace_steady(exam, probed):
             for outcome in probed.outcomes:
@@ -136,7 +136,7 @@ class SecondDerivatives:
                     outcome.findings.describe(
                         mismatch, where=f"{mismatch.where}, second derivative"
                     )
-            probed.report(exam, Origin(self.name))
+            probed.report(exam, Provenance(self.name))
             if probed.failure:
                 return
 
@@ -156,6 +156,6 @@ class Opcheck:
             else:
                 outcome = Outcome(prober.step, prober.python, prober.cpp, index=0)
                 outcome.findings.add(*(Mismatch("output", "", fact) for fact in found))
-            exam.tally.add_checked(prober.trial, outcome, Origin(self.name))
+            exam.tally.add_checked(prober.trial, outcome, Provenance(self.name))
             if outcome.has_fault:
                 return

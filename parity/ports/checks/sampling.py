@@ -21,7 +21,7 @@ from parity.core.values.tensors import is_inexact
 from parity.core.values.wire import Arguments
 from parity.engine.examination import Examination
 from parity.engine.replay import Replayer
-from parity.engine.tally import Origin
+from parity.engine.tally import Provenance
 from parity.judge.distributions import (
     Samples,
     other_distributions,
@@ -249,7 +249,7 @@ class Distribution:
             compared = compare_distributions(exam, trial, outcomes, _MOST_SEEDS)
             for outcome in sorted(outcomes, key=lambda outcome: outcome.index):
                 if outcome.has_fault:
-                    exam.tally.add_checked(trial, outcome, Origin(self.name))
+                    exam.tally.add_checked(trial, outcome, Provenance(self.name))
                     return
                 exam.tally.note(*outcome.notes)
             if compared:

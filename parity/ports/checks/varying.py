@@ -12,7 +12,7 @@ from parity.core.model.notes import Aside, Doubt, Note, Omission
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
 from parity.engine.sides.threads import SEVERAL, users_threads
-from parity.engine.tally import Origin
+from parity.engine.tally import Provenance
 from parity.judge.leniency import DerivedInput
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, probe, with_findings
@@ -169,7 +169,7 @@ class Varying:
             places = repeated.places(outcome)
             if places.unusual and self.compares_places:
                 found = with_findings(outcome, places.unusual)
-                tally.add_checked(repeated.trial, found, Origin(self.name))
+                tally.add_checked(repeated.trial, found, Provenance(self.name))
                 return True
             for mismatch in places.unusual + places.harmless:
                 tally.note(Aside.OTHER_PLACE(where=mismatch.where, fact=mismatch.fact))
@@ -196,7 +196,7 @@ class Varying:
             tally.variations["dropped"] += 1
         else:
             tally.variations["agree"] += 1
-        probed.report(prober.exam, Origin(self.name, variation.text))
+        probed.report(prober.exam, Provenance(self.name, variation.text))
         return False
 
     def _report(
@@ -207,4 +207,4 @@ class Varying:
             start, found = smallest(prober, variation, found, compares_places)
         before, after = ([tensor.shape for tensor in tensors_of(call)] for call in (first, start))
         text = variation.text if before == after else f"{variation.text}, and then shrunk"
-        found.report(prober.exam, Origin(self.name, text, pasted(variation.make(start))))
+        found.report(prober.exam, Provenance(self.name, text, pasted(variation.make(start))))

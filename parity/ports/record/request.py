@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from parity.build.codegen.sources import files_named_by, text_of
-from parity.core.model.case import Case, Declaration, Trial
+from parity.core.model.case import Case, Trial
+from parity.core.model.declarations import Declaration
 from parity.core.model.errors import ParityError
 from parity.core.model.result import FAILURES, Result
 from parity.engine.examination import Examination
