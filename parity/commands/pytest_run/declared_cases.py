@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from parity.core.model.case import Declarations
+from parity.core.model.declarations import Declarations
 
 
 class DeclaredCases:
