@@ -14,7 +14,7 @@ from parity.report.results_file import read_results
 
 SETS = sorted((Path(__file__).parent / "unseen").glob("*/test_ports.py"))
 WANTED = {"right": "agree", "wrong": "differ"}
-STATUSES = ("agree", "differ", "skipped")
+STATUSES = ("agree", "differ", "unproven")
 
 
 def results_of(file: Path) -> tuple[Result, ...]:
@@ -38,8 +38,8 @@ def main() -> int:
             misjudged += [result for result in own if result.status != wanted]
     for result in misjudged:
         print(f"{result.id}: {result.status}")
-    # A port that is skipped is listed, but its verdict is not false.
-    return int(any(result.status != "skipped" for result in misjudged))
+    # An unproven port is listed, but its verdict is not false.
+    return int(any(result.status != "unproven" for result in misjudged))
 
 
 if __name__ == "__main__":

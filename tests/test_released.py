@@ -1,4 +1,4 @@
-"""The files in released/ were written for, or by, release 4bdfe49. Never regenerate them."""
+"""The files in released/ were written for, or by, a release. Never regenerate them."""
 
 import json
 import shutil
@@ -19,7 +19,11 @@ else:
     import tomli as tomllib
 
 RELEASED = Path(__file__).with_name("released")
-RESULTS = [RELEASED / "users_results.json", RELEASED / "bundled_results.json"]
+RESULTS = [
+    RELEASED / "users_results.json",
+    RELEASED / "bundled_results.json",
+    RELEASED / "users_results_61fecfe.json",
+]
 
 
 def leaves(value, path=()):
@@ -74,16 +78,19 @@ def test_report_and_diff_take_the_results(path, tmp_path, capsys):
     assert "0 broke, 0 no longer checked" in capsys.readouterr().out
 
 
-def test_the_users_file_gives_the_same_verdicts(runner, capsys):
+@pytest.mark.parametrize(
+    ("program", "results"), [("users_suite.py", RESULTS[0]), ("users_suite_61fecfe.py", RESULTS[2])]
+)
+def test_the_users_file_gives_the_same_verdicts(runner, capsys, program, results):
     folder = runner.root / "released"
-    folder.mkdir()
-    shutil.copy(RELEASED / "users_suite.py", folder)
-    run = runner.run(folder, "users_suite.py")
+    folder.mkdir(exist_ok=True)
+    shutil.copy(RELEASED / program, folder)
+    run = runner.run(folder, program)
     old, new = (
         {case["id"]: (case["status"], case["expected"]) for case in cases}
-        for cases in (json.loads(RESULTS[0].read_bytes())["cases"], run.cases.values())
+        for cases in (json.loads(results.read_bytes())["cases"], run.cases.values())
     )
     assert new == old, run.output
-    assert main(["diff", str(RESULTS[0]), str(runner.root / "results.json")]) == 0, (
+    assert main(["diff", str(results), str(runner.root / "results.json")]) == 0, (
         capsys.readouterr().out
     )

@@ -58,14 +58,14 @@ def cpp_module(original, dtype, fault):
 def function(original, arguments):
     """Returns what declares a case of `original` against the port of the same name."""
 
-    def declare(name, dtype, fault="none", scale=1.0):
+    def declare(name, dtype, fault="none", scale=1.0, allow=()):
         draw = Draw(name, dtype, scale)
         inputs = [arguments(draw) for _ in range(2)]
         names = [f"a{i}" for i in range(len(inputs[0]))]
         typed = ", ".join(f"torch::Tensor {each}" for each in names)
         call = f"port::{original.__name__}({', '.join(names)}, port::Fault::{fault})"
         cpp = f"[]({typed}) {{ return {call}; }}"
-        suite.function(full_name(name, dtype), python=original, cpp=cpp, inputs=inputs)
+        suite.function(full_name(name, dtype), python=original, cpp=cpp, inputs=inputs, allow=allow)
 
     return declare
 
@@ -265,7 +265,8 @@ def blend_into(out, a, b):
 
 
 case = function(blend_into, lambda r: (r(30, 67), r(30, 67), r(30, 67)))
-case("right_blend_out_parameter", F32, scale=1e6)
+# The port calls `view(-1)`, which throws for a tensor that is not contiguous.
+case("right_blend_out_parameter", F32, scale=1e6, allow="layout")
 # The last element is never written.
 case("wrong_blend_last_element", F16, "element", scale=2e-3)
 

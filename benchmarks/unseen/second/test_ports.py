@@ -85,13 +85,13 @@ def module(original, arguments, mode="eval"):
 
 
 def trace(original, calls):
-    def declare(name, dtype, fault="none", scale=1.0):
+    def declare(name, dtype, fault="none", scale=1.0, allow=()):
         if issubclass(original, nn.Module):
             python, cpp = lambda: build(original, dtype), cpp_module(original, dtype, fault)
         else:
             python, cpp = original, f"port::{original.__name__}{{port::Fault::{fault}}}"
         steps = calls(Draw(name, dtype, scale))
-        suite.trace(full_name(name, dtype), python=python, cpp=cpp, calls=steps)
+        suite.trace(full_name(name, dtype), python=python, cpp=cpp, calls=steps, allow=allow)
 
     return declare
 
@@ -740,7 +740,8 @@ class Holt:
 
 
 case = trace(Holt, lambda r: [("observe", r(40, mean=0.2 * t)) for t in range(30)])
-case("right_holt_error_form", BF16, scale=500)
+# The trend is a small difference of levels, of which bfloat16 leaves too few digits to judge.
+case("right_holt_error_form", BF16, scale=500, allow="unproven")
 # The stored trend is not damped.
 case("wrong_holt_undamped", F16, "dropped", scale=500)
 
