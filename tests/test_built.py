@@ -10,17 +10,19 @@ def built(runner):
 
 def test_a_crash_or_a_hang_costs_one_case(built):
     assert {name: case["status"] for name, case in built.cases.items()} == {
-        "right_operator": "agree",
+        "wrong_fake": "differ",
+        "waived": "agree",
         "lost_crash": "crash",
         "lost_hang": "timeout",
         "lost_varied": "crash",
-        "noted_crash": "agree",
+        "lost_by_default": "crash",
         "right_large": "agree",
     }, built.output
     assert built.cases["lost_crash"]["differences"][0]["detail"] == "C++ crashes with SIGSEGV"
-    assert "`args[0]` transposed" in str(built.cases["noted_crash"]["notes"])
+    assert "`args[0]` transposed" in built.cases["lost_by_default"]["differences"][0]["variation"]
 
 
-def test_what_opcheck_finds_is_noted(built):
-    [note] = [note for note in built.cases["right_operator"]["notes"] if "test_faketensor" in note]
-    assert note.startswith("opcheck, ")
+def test_what_opcheck_finds_fails_unless_it_is_waived(built):
+    [difference] = built.cases["wrong_fake"]["differences"]
+    assert difference["detail"].startswith("opcheck, test_faketensor")
+    assert "1 finding waived by `allow`: 1 opcheck" in built.output

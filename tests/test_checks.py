@@ -77,8 +77,8 @@ def test_buffers_are_compared_after_training(checks):
 @pytest.mark.parametrize("name", ["both_refuse", "all_nan", "refused_later"])
 def test_some_agreement_proves_nothing(checks, name):
     case = checks.cases[name]
-    assert (case["status"], case["proving_samples"]) == ("agree", 0)
-    assert f"{name}: nothing is proven" in checks.output
+    assert (case["status"], case["proving_samples"]) == ("unproven", 0)
+    assert case["caveats"] and not case["expected"]
 
 
 @pytest.mark.parametrize(
@@ -105,8 +105,8 @@ def test_what_was_not_checked_never_passes(checks, name, status, message):
 
 
 def test_what_was_not_compared_is_noted(checks):
-    assert "both_refuse: both sides refuse 1 of 1 calls: IndexError" in checks.output
-    assert "weighted: Python refuses some gradients" in checks.output
+    assert "both sides refuse 1 of 1 calls: IndexError" in checks.cases["both_refuse"]["message"]
+    assert "weighted: left out: the gradients of some inputs" in checks.output
     assert "other_layout: random numbers were drawn in another layout" in checks.output
     assert checks.cases["other_layout"]["status"] == "agree"
 

@@ -56,6 +56,11 @@ def test_the_same_fault_on_both_sides_is_no_agreement(placed):
     assert [text.split()[0] for text in details(placed.cases["both_on_cpu"])] == ["C++", "Python"]
 
 
+@pytest.mark.parametrize("name", ["drifts", "beside_noise"])
+def test_an_accelerators_jitter_and_generator_excuse_no_fault(placed, name):
+    assert placed.cases[name]["status"] == "differ", placed.cases[name]
+
+
 def test_a_result_on_the_wrong_device_differs(placed):
     assert placed.cases["result_on_cpu"]["status"] == "differ"
     assert "CPU" in details(placed.cases["result_on_cpu"])[0].upper()

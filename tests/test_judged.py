@@ -76,22 +76,21 @@ def test_a_pass_says_how_large_a_fault_the_budget_could_hide(judged):
 @pytest.mark.parametrize(
     ("name", "caveat"),
     [
-        ("mostly_refused", "both sides refuse 99 of 100 calls: AttributeError"),
+        ("mostly_refused", "both sides refuse 99 of 100 calls: RuntimeError"),
         ("constant", "every output is the constant 0.0"),
         ("nan", "nothing is proven"),
         ("frozen", "frozen in Python only: weight, bias"),
     ],
 )
-def test_the_summary_says_that_a_case_proves_little(judged, name, caveat):
+def test_a_case_that_proves_little_fails(judged, name, caveat):
     case = judged.cases[f"little_{name}"]
-    assert case["status"] == "agree" and case["caveats"][0].startswith(caveat), case
-    assert f"little_{name}: {caveat}" in judged.output
-    assert "agree but prove little" in judged.output
+    assert (case["status"], case["expected"]) == ("unproven", False), case
+    assert case["caveats"][0].startswith(caveat) and f"unproven    {caveat}" in judged.output
 
 
-def test_the_summary_says_that_other_draws_proved_nothing(judged):
-    assert judged.cases["unproven_transposed_draws"]["status"] == "skipped"
-    assert re.search("unproven_transposed_draws: .* nothing was proven", judged.output)
+def test_the_summary_says_what_a_comparison_of_distributions_could_hide(judged):
+    assert judged.cases["right_transposed_draws"]["status"] == "agree"
+    assert re.search("right_transposed_draws: .* seeds, which could hide a factor", judged.output)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from torch.utils.cpp_extension import include_paths
 
-RIGHT = """archived shared complex
+RIGHT = """archived shared complex threads check throw conjugate negative cleared
 unvaried varied cube for_inference by_name half scripted expression scripted_original frozen"""
 OF_LAYOUT = {
     "data_ptr": "values differ",
@@ -16,6 +16,12 @@ OF_LAYOUT = {
 }
 WRONG = {
     "complex": "values differ",
+    "threads": "rounding budgets",
+    "at": "_M_range_check",
+    "view": "is invalid for input of size",
+    "conjugate": "values differ",
+    "gradient": r"C\+\+ nan",
+    "buffer": "values differ",
     "dangling": "values differ",
     "undefined": "requires a gradient but gives none",
     "no_autograd": "requires a gradient but gives none",
@@ -43,7 +49,7 @@ def operators(runner, faults):
 @pytest.mark.parametrize("name", RIGHT.split())
 def test_a_right_operator_agrees(operators, name):
     case = operators.cases[f"right_{name}"]
-    assert case["status"] == "agree" and "the port differs" not in str(case["notes"]), case
+    assert case["status"] == "agree", case
 
 
 @pytest.mark.parametrize(("name", "detail"), (OF_LAYOUT | WRONG).items())
@@ -53,11 +59,22 @@ def test_a_wrong_operator_differs(operators, name, detail):
 
 
 @pytest.mark.parametrize(
-    ("name", "detail"), [*OF_LAYOUT.items(), ("frozen_branch", "size 4 changed")]
+    ("name", "waiver"),
+    [
+        ("data_ptr", "layout"),
+        ("alias", "aliasing"),
+        ("scratch", "aliasing"),
+        ("frozen_branch", "size"),
+    ],
 )
-def test_what_nobody_asked_for_is_only_noted(operators, name, detail):
-    case = operators.cases[f"noted_{name}"]
-    assert case["status"] == "agree" and any(re.search(detail, note) for note in case["notes"])
+def test_a_fault_fails_though_nobody_asked_for_variations(operators, name, waiver):
+    case = operators.cases[f"default_{name}"]
+    assert (case["status"], case["waivable"]) == ("differ", [waiver]), case
+
+
+def test_other_strides_alone_are_no_fault_by_default(operators):
+    case = operators.cases["default_channels_last"]
+    assert case["status"] == "agree" and re.search(OF_LAYOUT["channels_last"], str(case["notes"]))
 
 
 def test_a_second_derivative_and_an_incoming_gradient_are_named(operators):

@@ -36,15 +36,18 @@ def test_an_original_that_dies_is_a_result(originals, name, status, detail):
     assert originals.status == 1
 
 
-@pytest.mark.parametrize(
-    "name", ["after_a_python_thread", "after_a_thread", "uses_threads", "stops", "sees_a_change"]
-)
+@pytest.mark.parametrize("name", ["uses_threads", "stops", "sees_a_change"])
 def test_the_other_cases_go_on_and_take_no_blame(originals, name):
     assert originals.cases[name]["status"] == "agree", originals.cases[name]
 
 
-def test_a_crash_that_a_fresh_worker_does_not_show_is_noted(originals):
-    assert "after_a_thread: C++ crashed once, but not again in a fresh worker" in originals.output
+@pytest.mark.parametrize(
+    ("name", "side"), [("after_a_thread", "C++"), ("after_a_python_thread", "Python")]
+)
+def test_a_crash_that_a_fresh_worker_does_not_show_is_unproven(originals, name, side):
+    case = originals.cases[name]
+    assert (case["status"], case["expected"]) == ("unproven", False)
+    assert case["message"].startswith(f"{side} crashed once, but not again in a fresh worker")
 
 
 def test_an_original_may_print_and_skip(originals):

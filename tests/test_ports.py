@@ -49,6 +49,7 @@ def test_a_right_port_agrees(ports, name):
         ("tiny", "output", "", "Python 5"),
         ("tiny_tensor", "output", "", "values differ"),
         ("rebinds", "state", "x", "values differ"),
+        ("other_draws", "output", "", "its distribution differs"),
         ("beside_noise", "output", "", "2000 of 4000 values differ"),
         ("net_same_draws", "output", "", "a constant factor"),
         ("net_changed_input", "output", "blocks.1", "the result of relu by a constant factor, 3."),
@@ -124,10 +125,10 @@ def test_what_cannot_be_checked_fails_by_name(ports, name, status, message):
     assert message in case["message"]
 
 
-@pytest.mark.parametrize("name", ["other_draws", "net_other_draws", "net_half_checked"])
-def test_other_random_numbers_are_neither_agreement_nor_a_difference(ports, name):
-    assert (ports.cases[name]["status"], ports.cases[name]["expected"]) == ("skipped", True)
-    assert "random numbers" in ports.cases[name]["message"]
+@pytest.mark.parametrize("name", ["net_other_draws", "net_half_checked"])
+def test_other_random_numbers_agree_by_their_distribution(ports, name):
+    case = ports.cases[name]
+    assert case["status"] == "agree" and case["hidden_fault"]["distribution"] < 0.25
 
 
 def test_a_fault_ahead_of_dropout_shows_in_train_mode_too(ports):

@@ -21,6 +21,7 @@ from parity.core.model.notes import Doubt, Topic
 from parity.core.model.observation import Observation, Outcome
 from parity.core.model.result import Excuse, Result, Waiver
 from parity.engine.tally import Provenance, Tally
+from parity.judge.refusals import is_deliberate
 from parity.judge.verdict import Fault, Grounds, missing_waivers, verdict
 from parity.libtorch.expectations import Expectation
 from parity.report.sentences import SENTENCES
@@ -235,6 +236,38 @@ def test_other_strides_fail_only_if_layouts_are_named(python, port):
     assert checks_of(checked(python, port, x, vary="layout")) == {"layout"}
 
 
+def test_equal_rows_that_no_solver_takes_are_no_fault_of_layout():
+    def port(x):
+        return x * 2 if len(x.unique(dim=0)) == len(x) else x * 3
+
+    result = checked(twice, lambda x: port(x.detach()), x, invariants=lambda y: y[0, 0] != y[1, 0])
+    assert result.status == "agree" and "undefined" in {item.excuse for item in result.excused}
+    expanded = checked(twice, lambda x: x * (2 if all(x.stride()) else 3), x)
+    assert "`x` expanded" in expanded.differences[0].variation
+
+
+@pytest.mark.parametrize(
+    ("error", "raised_in", "runtime", "is_refusal"),
+    [
+        ("x must be square", "/home/me/port.h", "", True),
+        ("only rank 2", "", "", True),
+        ("shape '[3]' is invalid", "/pytorch/aten/src/ATen/InferSize.h", "", False),
+        ("index 3 is out of range", "/venv/torch/include/ATen/core/List.h", "", False),
+        ("vector::_M_range_check: __n (which is 3) >= this->size()", "", "", False),
+        ("a kernel of this call failed: invalid configuration argument", "", "", False),
+        ("CUDA error: invalid configuration argument", "/home/me/kernel.cu", "", False),
+        ("Got invalid dimensions for input: x", "", "ONNX Runtime", True),
+        ("Non-zero status code returned while running Reshape", "", "ONNX Runtime", False),
+    ],
+)
+def test_an_error_of_cpp_is_a_refusal_only_if_the_port_means_it(
+    error, raised_in, runtime, is_refusal
+):
+    assert (
+        is_deliberate(Observation(error=error, raised_in=raised_in, runtime=runtime)) == is_refusal
+    )
+
+
 def asserts(x):
     assert len(x) == 3
     return x.sum(-1)
@@ -405,10 +438,16 @@ def test_an_unproven_case_passes_only_when_that_is_allowed():
     assert passes(result) and not passes(result, xfail="it is wrong")
 
 
-def test_a_module_for_inference_is_proven_without_gradients():
-    assert (
-        judged("module", lambda: Net().requires_grad_(False), Net, inputs=[(x,)]).status == "agree"
-    )
+class ForInference(Net):
+    @torch.no_grad()
+    def forward(self, x):
+        return self.fc(x)
+
+
+@pytest.mark.parametrize(("port", "status"), [(ForInference, "agree"), (Net, "unproven")])
+def test_a_frozen_original_is_proof_enough_for_inference(port, status):
+    result = judged("module", lambda: Net().requires_grad_(False), port, inputs=[(x,)])
+    assert result.status == status
 
 
 @pytest.mark.parametrize("typo", [lambda x: x.tpyo(), lambda x: tpyo(x)])  # noqa: F821

@@ -15,7 +15,7 @@
 namespace parity {
 namespace {
 
-// The results of the last probe, so that no later one gets their memory by chance.
+// The results of the last repeated call, so that no later one gets their memory by chance.
 std::vector<at::Tensor> earlier_results;
 
 // Undoes whatever the code under test did to the grad mode and the dispatcher.
@@ -77,7 +77,7 @@ Value places_of(const std::vector<at::Tensor>& tensors) {
   return places;
 }
 
-void observe_places(const Arguments& arguments, Value& observation) {
+void observe_places(const Value& settings, const Arguments& arguments, Value& observation) {
   std::vector<at::Tensor> results;
   collect_tensors(observation.at("output"), results);
   Value places = Value::list();
@@ -85,7 +85,7 @@ void observe_places(const Arguments& arguments, Value& observation) {
     places.append(places_of(tensors));
   }
   observation.insert("places", std::move(places));
-  earlier_results = std::move(results);
+  if (settings.has("keeps_results")) earlier_results = std::move(results);
 }
 
 void observe_backward(const Value& settings, const Arguments& arguments, Value& observation) {
@@ -140,7 +140,7 @@ Value run_step(Value& request) {
   const auto seed = static_cast<uint64_t>(settings.at("seed").integer);
   const bool is_construction = method == Call::kConstruct, is_port = settings.has("folder");
   const CleanState clean(from_value<at::ScalarType>(settings.at("default_dtype")));
-  if (!step.is_probe) earlier_results.clear();
+  if (!settings.has("keeps_results")) earlier_results.clear();
 
   const auto arguments = materialize(settings, device, request.items[1]);
   if (const Value* command = settings.find("command")) return run_command(command->text, weights);
@@ -172,7 +172,7 @@ Value run_step(Value& request) {
   draws.reset();
   const bool has_result = !is_construction && observation.has("output");
   const bool wants_backward = settings.at("backward").to_bool() && has_result;
-  if (has_result && step.is_probe) observe_places(arguments, observation);
+  if (has_result && step.is_probe) observe_places(settings, arguments, observation);
   if (wants_backward) observe_backward(settings, arguments, observation);
   if (recorder) observation.insert("operators", std::move(recorder->records));
   recorder.reset();

@@ -251,7 +251,7 @@ class TrialRun:
 
     def _finished(self, outcome: Outcome) -> Outcome:
         if self.link:
-            self.link.name_the_mode(outcome)
+            self.link.finish(outcome)
         return outcome
 
     def _up_to_the_first_difference(self) -> list[Outcome]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from parity.core.model.mismatch import Mismatch, OneSided, Raised, Unequal
-from parity.core.model.notes import Hint
+from parity.core.model.notes import Hint, Note, Remark
 from parity.core.model.observation import Observation, Outcome
 from parity.core.model.result import Excuse
 from parity.core.values.snapshot import Array, Snapshot
@@ -17,6 +17,7 @@ from parity.core.values.tensors import is_inexact, leaves_in
 from parity.judge.compare import errors_between, widened
 from parity.judge.refusals import is_deliberate
 
+_BREACHES = Remark.INVARIANT_UNMET, Remark.INVARIANT_RETURNS_NONE, Remark.INVARIANT_RAISES
 _UNDERFLOW = 1e-30
 _KINK_MARGIN = 100  # since the jumps at many kinks may nearly cancel in a weight's gradient
 
@@ -150,7 +151,28 @@ def _excuse_of_error(fact: Raised, outcome: Outcome, given: DerivedInput) -> Exc
     return "unsupported" if given.is_new and is_deliberate(outcome.cpp) else None
 
 
+def _excuse_invariants(outcome: Outcome) -> None:
+    """One that the original itself breaks holds only for the user's own inputs."""
+    breaches = [
+        (mismatch, dict(mismatch.fact.facts))
+        for mismatch in outcome.mismatches
+        if isinstance(mismatch.fact, Note) and mismatch.fact.topic in _BREACHES
+    ]
+    broken = {facts["name"] for _, facts in breaches if facts["side"] == "Python"}
+    outcome.findings.excuse("undefined", [m for m, facts in breaches if facts["name"] in broken])
+
+
+def excuse_other_values(outcome: Outcome) -> None:
+    """A layout has changed the values, and those alone make the sides part.
+
+    They may lie outside the port's domain, as a matrix of equal rows does for a solver.
+    """
+    outcome.findings.excuse("undefined", outcome.mismatches)
+
+
 def excuse_on_derived_input(outcome: Outcome, given: DerivedInput) -> None:
+    if given.is_new:
+        _excuse_invariants(outcome)
     has_tie = any(mismatch.is_tie for mismatch in outcome.mismatches)
     for mismatch in outcome.mismatches:
         if isinstance(mismatch.fact, Raised):

@@ -28,7 +28,8 @@ _DOUBTS: dict[Topic, str] = {
     "no input or parameter require a gradient",
     Doubt.GRADIENT_WITHOUT_LIBTORCH: "an input requires a gradient, but a suite with "
     "libtorch=False compares none. Detach the input, or check the backward pass as a function",
-    Doubt.FROZEN: "frozen in {side} only: {names:some}. Freeze the same parameters on both sides",
+    Doubt.FROZEN: "frozen in {side} only: {names:some}. Freeze the same parameters on both sides, "
+    "or run a port for inference under NoGradGuard",
     Doubt.WIDE_BUDGET: "rounding is so large here that it could hide a gross fault. Use a wider "
     "dtype, or inputs on which the result is better conditioned",
     Doubt.TRACE_CUT_SHORT: "calls[{index}] sets off a device-side assert, so no later call ran. "

@@ -107,7 +107,8 @@ class Probe:
 
     cotangents: str = ""  # their layout
     is_second_order: bool = False  # its gradients are second derivatives
-    repeats_its_seed: bool = False  # in every step, so that equal calls give equal results
+    # Its steps are equal calls. They have one seed, and each result lives until the next is made.
+    has_equal_steps: bool = False
     threads: int = 0  # on which C++ runs it, if not on as many as usual
     is_compared: bool = True  # or its results are only looked at
     sample: int = 0  # its number among the runs that sample a distribution
@@ -153,7 +154,7 @@ class Trial:
 
     def seed_of_step(self, index: int) -> int:
         # Spaced out, because the cotangents of a step take the seeds that follow its own.
-        is_alike = self.probe and self.probe.repeats_its_seed
+        is_alike = self.probe and self.probe.has_equal_steps
         return self.seed + 1000 * (1 if is_alike else index + 1)
 
     def seed_of_draws(self, index: int, reseed: int = 0) -> int:

@@ -184,7 +184,13 @@ class WeightLink:
             for link in weight.links[1:]
         ]
 
-    def name_the_mode(self, outcome: Outcome) -> None:
+    def finish(self, outcome: Outcome) -> None:
+        """Adds to a settled step what the pairing means for it."""
+        if outcome.cpp and outcome.cpp.is_differentiable and outcome.python.is_differentiable:
+            outcome.notes += tuple(self.pairing.doubts_in_training)
+        self._name_the_mode(outcome)
+
+    def _name_the_mode(self, outcome: Outcome) -> None:
         """Says of a settled outcome that its module starts in another mode on each side."""
         step, cpp, mode = outcome.step, outcome.cpp, self._modes_differ
         if not (mode and self._port.kind == "module" and step and step.mode == "as_built" and cpp):

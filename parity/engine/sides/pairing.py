@@ -59,6 +59,8 @@ class Pairing:
     weights: list[Weight] = field(default_factory=list)
     mismatches: list[Mismatch] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    # They count only if both sides take a backward pass, which a port for inference does not.
+    doubts_in_training: list[Note] = field(default_factory=list)
     can_run: bool = True  # both sides can hold the same weights
 
     def differ(self, name: str, fact: Note, *, can_run: bool = False) -> None:
@@ -200,12 +202,11 @@ def _note_frozen(
         for weight in pairing.weights
         if weight.kind == "parameter"
     }
-    # A module that is frozen throughout is for inference only.
-    if not all(map(any, zip(*trained.values(), strict=True))):
-        return
+    is_frozen_throughout = not all(map(any, zip(*trained.values(), strict=True)))
     for side, flags in (("Python", (False, True)), ("C++", (True, False))):
         if names := tuple(name for name in trained if trained[name] == flags):
-            pairing.notes.append(Doubt.FROZEN(side=side, names=names))
+            doubts = pairing.doubts_in_training if is_frozen_throughout else pairing.notes
+            doubts.append(Doubt.FROZEN(side=side, names=names))
 
 
 def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port) -> Pairing:

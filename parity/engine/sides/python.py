@@ -269,7 +269,7 @@ class PythonSide:
             results = list(tensors_in(output))
             groups = results, [tensor for tensor, _ in tensors], self.earlier_results
             seen.places = [list(map(_place_of, group)) for group in groups]
-            self.earlier_results = results
+            self.earlier_results = results if self._trial.probe.has_equal_steps else []
         if before and not all(map(torch.equal, before, now := generator_states(self._device))):
             seen.generators = list(map(Snapshot.of, now))
         try:

@@ -26,7 +26,7 @@ from parity.ports.checks.original_alone import OriginalAlone
 from parity.ports.checks.sampling import FEWEST_SEEDS, compare_distributions
 
 _LONGEST_REFUSAL = 200
-_TWICE = Probe(repeats_its_seed=True)
+_TWICE = Probe(has_equal_steps=True)
 
 
 @dataclass

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from torch import Tensor
+
 from parity.core.model.calls import Call
 from parity.core.model.case import Probe
 from parity.core.model.notes import Aside, Doubt, Note, Omission
@@ -13,7 +15,7 @@ from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
 from parity.engine.sides.threads import SEVERAL, users_threads
 from parity.engine.tally import Provenance
-from parity.judge.leniency import DerivedInput
+from parity.judge.leniency import DerivedInput, excuse_other_values
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, probe, with_findings
 from parity.ports.vary.batches import batches
@@ -21,7 +23,7 @@ from parity.ports.vary.layouts import conjugates, hardest_layout, layouts
 from parity.ports.vary.shrinking import shrunk
 from parity.ports.vary.sizes import sizes
 from parity.ports.vary.values import dtypes, values
-from parity.ports.vary.variation import MOST_TENSORS, Variation, names_of, tensors_of
+from parity.ports.vary.variation import MOST_TENSORS, Variation, changing, names_of, tensors_of
 from parity.report.inputs import pasted
 
 # Gives the variations of a call, or notes on those that it leaves out.
@@ -89,6 +91,12 @@ def other_dtypes(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
     return (replace(variation, has_odd_values=True) for variation in dtypes(prober.call))
 
 
+def _fails_when_dense(prober: Prober, variation: Variation, call: Call) -> bool:
+    dense = replace(variation, make=changing(None, Tensor.contiguous), is_expanded=False)
+    probed = try_variation(prober, dense, call)
+    return bool(probed and probed.failure)
+
+
 def try_variation(
     prober: Prober, variation: Variation, start: Call, compares_places: bool = False
 ) -> Probed | None:
@@ -109,6 +117,9 @@ def try_variation(
         rounded=partial(prober.original.rounded, trial),
     )
     probed = probe(prober.exam, trial, given)
+    if variation.is_expanded and probed.failure and _fails_when_dense(prober, variation, call):
+        for outcome in probed.outcomes:
+            excuse_other_values(outcome)
     if compares_places and not probed.failure:
         for outcome in probed.outcomes:
             places = probed.places(outcome)

@@ -90,7 +90,10 @@ def layouts(call: Call, names: Sequence[str], has_gradients: bool) -> Iterator[V
             numbers = [n for n in numbers if is_inexact(tensors[n].dtype)]
         for number in numbers:
             make = changing(number, change)
-            yield Variation(f"{names[number]} {text}", make, has_kinks=change is _expanded)
+            is_expanded = change is _expanded
+            yield Variation(
+                f"{names[number]} {text}", make, has_kinks=is_expanded, is_expanded=is_expanded
+            )
         if len(numbers) > 1 and change is not _expanded:
             yield Variation(f"every tensor {text}", changing(None, change))
     if has_gradients:

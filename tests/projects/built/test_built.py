@@ -28,12 +28,13 @@ def crashing(x):
 
 
 for name, port, vary in (
-    ("right_operator", torch.ops.built.square, "layout"),
+    ("wrong_fake", torch.ops.built.square, "layout"),
     ("lost_crash", lambda x: ctypes.string_at(0), None),
     ("lost_hang", lambda x: time.sleep(100), None),
     ("lost_varied", crashing, "layout"),
-    ("noted_crash", crashing, None),
+    ("lost_by_default", crashing, None),
 ):
     suite.function(name, python=torch.square, cpp=port, inputs=[(x,)], vary=vary)
+suite.function("waived", python=torch.square, cpp=square, inputs=[(x,)], allow="opcheck")
 large = torch.randn(300, 300)
 suite.function("right_large", python=torch.square, cpp=lambda x: x * x, inputs=[(large,)])

@@ -22,16 +22,26 @@ function("ramp", ramp, "port::ramp")
 function("ramp_on_cpu", ramp, "port::ramp_on_cpu")
 function("both_on_cpu", lambda x: x + torch.arange(3), "port::ramp_on_cpu")
 function("number_and_indices", lambda x: (x + x).flip(0), "port::reversed_twice")
-function("result_on_cpu", lambda x: x.clone(), "[](torch::Tensor x) { return x.cpu(); }")
+function("result_on_cpu", lambda x: x.clone(), "[](torch::Tensor x) { return x.cpu().clone(); }")
 function("first", lambda x: x[0, 0].item(), "port::first")
 function("first_by_pointer", lambda x: x[0, 0].item(), "port::first_by_pointer")
 function(
     "draws", lambda x: F.dropout(x), "[](torch::Tensor x) { return torch::dropout(x, 0.5, true); }"
 )
 function(
+    "drifts",
+    lambda x: x * 2,
+    "[](torch::Tensor x) { static int calls = 0; return x * (calls++ ? 2.015 : 2); }",
+)
+function(
+    "beside_noise",
+    lambda x: x.detach() + torch.normal(0.0, 1.0, x.shape, device=x.device),
+    "[](torch::Tensor x) { return 1.5 * x + torch::normal(0, 1, x.sizes(), {}, x.options()); }",
+)
+function(
     "from_nothing",
-    lambda n: torch.ones(n, device=parity.device()),
-    "[](int n) { return torch::ones(n, parity::device()); }",
+    lambda n: torch.arange(n, device=parity.device()),
+    "[](int n) { return torch::arange(n, parity::device()); }",
     (3,),
 )
 function(
@@ -62,7 +72,7 @@ function("check_dropped", checked_look_up, "port::look_up", *ids)
 function(
     "first_device",
     lambda x: x.clone(),
-    "[](torch::Tensor x) { return x.to(at::Device(x.device().type(), 0)); }",
+    "[](torch::Tensor x) { return x.to(at::Device(x.device().type(), 0)).clone(); }",
 )
 
 

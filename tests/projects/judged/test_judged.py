@@ -68,7 +68,7 @@ function(
     (x,),
 )
 function(
-    "unproven_transposed_draws",
+    "right_transposed_draws",
     lambda x: x + randn(8, 16),
     "[](Tensor x) { return x + torch::randn({16, 8}).t(); }",
     (x,),
@@ -136,7 +136,10 @@ function(
     (randn(16, 768), randn(32, 768)),
 )
 function(
-    "right_mean_loop", lambda x: x.mean().item(), "num::mean", *((randn(256),) for _ in range(40))
+    "right_mean_loop",
+    lambda x: x.mean().item(),
+    "[](Tensor x) { return num::mean(x.contiguous()); }",
+    *((randn(256),) for _ in range(40)),
 )
 function(
     "right_float32_as_double",
@@ -191,7 +194,7 @@ function(
 )
 function(
     "little_mostly_refused",
-    lambda n: torch.ones(n).numel() if n == 0 else torch.onse(n),
+    lambda n: torch.ones(-n).numel(),
     "[](int n) { return torch::ones(-n).numel(); }",
     *((n,) for n in range(100)),
 )

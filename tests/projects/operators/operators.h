@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ATen/Parallel.h>
 #include <torch/torch.h>
 
 namespace ops {
@@ -24,6 +25,55 @@ inline Tensor into_scratch(const Tensor& x) {
   static Tensor scratch = torch::empty({0});
   return scratch.resize_(x.sizes()).copy_(2 * x.detach());
 }
+
+// Splits its work as a thread pool would. The wrong one keeps only the last thread's part.
+inline Tensor total(const Tensor& x, bool keeps_all) {
+  Tensor sum = torch::zeros({});
+  for (const Tensor& part : x.flatten().chunk(at::get_num_threads())) {
+    sum = keeps_all ? sum + part.sum() : part.sum();
+  }
+  return sum;
+}
+
+inline Tensor row_sums(const Tensor& x, int64_t how) {
+  TORCH_CHECK(how != 0 || x.sizes() == at::IntArrayRef({4, 6}), "x must be 4 by 6");
+  if (how == 1 && x.sizes() != at::IntArrayRef({4, 6})) throw std::invalid_argument("not 4 by 6");
+  if (how == 2) std::ignore = std::vector<int>(5).at(x.size(0));
+  return (how == 3 ? x.view({4, 6}) : x).sum(-1);
+}
+
+inline Tensor stored_imaginary_parts(const Tensor& z) {
+  const Tensor parts = torch::from_blob(const_cast<void*>(z.const_data_ptr()), {z.numel(), 2});
+  return parts.select(1, 1).clone();
+}
+
+struct Scale : torch::autograd::Function<Scale> {
+  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& gain, bool clears) {
+    context->save_for_backward({x, gain});
+    context->saved_data["clears"] = clears;
+    return x * gain;
+  }
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    Tensor sum = torch::empty_like(saved[1]);
+    if (context->saved_data["clears"].toBool()) sum.zero_();
+    return {gradients[0] * saved[1], sum.add_((gradients[0] * saved[0]).sum(0)), Tensor()};
+  }
+};
+
+// `left` names what it builds on memory that was never written.
+struct Gain : torch::nn::Module {
+  explicit Gain(std::string left) : left(std::move(left)) {}
+  Tensor forward(const Tensor& x) {
+    Tensor start = torch::empty({6});
+    if (left != "buffer") start.zero_();
+    peak.copy_(torch::fmax(start, x.detach().abs().amax(0)));
+    return Scale::apply(x, gain, left != "gradient");
+  }
+  std::string left;
+  Tensor gain = register_parameter("gain", torch::ones({6}));
+  Tensor peak = register_buffer("peak", torch::zeros({6}));
+};
 
 enum Flaw { kNone, kUndefined, kSecond, kContiguousGradient, kSpoiling };
 

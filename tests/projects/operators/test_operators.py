@@ -25,7 +25,7 @@ def twice(x):
 
 
 CHANNELS_LAST = "[](Tensor x) { return (2 * x).contiguous(at::MemoryFormat::ChannelsLast); }"
-for prefix, vary in (("noted", None), ("wrong", "layout")):
+for prefix, vary in (("default", None), ("wrong", "layout")):
     function(f"{prefix}_data_ptr", twice, "ops::doubled", x, vary=vary)
     function(f"{prefix}_channels_last", twice, CHANNELS_LAST, image, vary=vary)
     function(f"{prefix}_alias", lambda x: x * 1, "[](Tensor x) { return x; }", x, vary=vary)
@@ -48,6 +48,36 @@ for name, cpp in (("right", "z.expm1()"), ("wrong", "z.exp() - 1")):
     cpp = f"[](Tensor z) {{ return {cpp}; }}"
     function(f"{name}_complex", torch.expm1, cpp, torch.complex(x, x.flip(0)), vary=True)
 function("right_half", lambda x, out, n: x / 2, "ops::halve", x.half(), x.half() * 0, 24)
+for name, keeps_all in (("right_threads", True), ("wrong_threads", False)):
+    function(name, lambda x, _: x.sum(), "ops::total", x, keeps_all)
+for how, name in enumerate(("right_check", "right_throw", "wrong_at", "wrong_view")):
+    cpp = f"[](Tensor x) {{ return ops::row_sums(x, {how}); }}"
+    function(name, lambda x: x.sum(-1), cpp, x, vary="size")
+for name, resolved in (("right_conjugate", "z.resolve_conj()"), ("wrong_conjugate", "z")):
+    cpp = f"[](Tensor z) {{ return ops::stored_imaginary_parts({resolved}); }}"
+    function(name, lambda z: z.detach().imag * 1, cpp, torch.complex(x[0], x[1]).conj(), vary=False)
+function(
+    "right_negative",
+    lambda x: x.is_neg(),
+    "[](Tensor x) { return x.is_neg(); }",
+    torch._neg_view(x),
+)
+
+
+class Gain(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(6))
+        self.register_buffer("peak", torch.zeros(6))
+
+    def forward(self, x):
+        self.peak.copy_(x.detach().abs().amax(0))
+        return x * self.gain
+
+
+for name in ("right_cleared", "wrong_gradient", "wrong_buffer"):
+    cpp = f'ops::Gain("{name.partition("_")[2]}")'
+    suite.module(name, python=Gain, cpp=cpp, inputs=[(x,)])
 
 
 def attend(x, mask):
@@ -85,7 +115,7 @@ for name, python, cpp, vary in (
     ("right_scripted_original", scripted, "scripted.pt", None),
     ("right_frozen", net, "frozen.pt", None),
     ("wrong_frozen_branch", net, "traced.pt", "size"),
-    ("noted_frozen_branch", net, "traced.pt", None),
+    ("default_frozen_branch", net, "traced.pt", None),
     ("wrong_frozen_mode", net, "in training.pt", None),
 ):
     suite.module(name, python=python, cpp=cpp, inputs=[(x,)], vary=vary)

@@ -67,7 +67,7 @@ function(
 function("declared", lambda length: Span(0, length), "fn::span", (4,))
 function("undeclared", dict, "[] { return fn::Opaque(); }", ())
 function("enum", lambda colour: Colour(1 - colour.value), "fn::other", (Colour.RED,))
-function("pair_keys", lambda words: Counter(pairwise(words)), "fn::pairs", (list("bébéb"),))
+function("pair_keys", lambda words: Counter(pairwise(words)), "fn::pairs", (list("bébébé"),))
 function("nested", same, "fn::echo", ({"b": [None, True, 2, 2.5, "x"], "a": []},))
 function("set", lambda: {3, 1, 20}, "[] { return std::unordered_set<int>{1, 20, 3}; }", ())
 function(
@@ -96,9 +96,10 @@ function("overloads", lambda *values: sum(values), "fn::overloaded", (1,), (1, 2
 function("template", lambda x: x + x, "fn::twice", (x,))
 function("template_of_int", lambda x: x + x, "fn::twice", (1,))
 function("too_many", lambda a, b: a, "fn::halve", (1, 2))
-function("by_hand", lambda x: 2 * x, "fn::by_hand", (x,))
+# It ignores strides.
+function("by_hand", lambda x: 2 * x, "fn::by_hand", (x,), allow="layout")
 function("by_hand_asked", lambda x: 2 * x, "fn::by_hand", (x.clone().requires_grad_(),))
-function("numpy", lambda x: 2 * x.numpy(), "fn::by_hand", (x,))
+function("numpy", lambda x: 2 * x.numpy(), "fn::by_hand", (x,), allow="layout")
 function("transposed", same, "[](torch::Tensor x) { return x.t(); }", (x[0, :, :3],))
 function(
     "other_draws", torch.randn_like, "[](torch::Tensor x) { return torch::rand_like(x); }", (x,)
@@ -133,6 +134,7 @@ function(
     lambda a: [1, 6],
     "[](torch::Tensor x) { return x.strides().vec(); }",
     (x[0].numpy().T,),
+    vary=False,
 )
 function("never_runs", torch.det, "[](torch::Tensor x) { return x.det(); }", (x,))
 function(
@@ -292,7 +294,7 @@ module("struct", "net::Tied{nullptr, parity::weights()}", language, words["input
 module("struct_file", "net::from_file(parity::weights_file())", language, words["inputs"])
 module("struct_without", "net::Tied()", language, words["inputs"])
 for offset in (2, 3):
-    cpp = f"[](torch::Tensor x) {{ return net::tapped(x, {offset}); }}"
+    cpp = f"[](torch::Tensor x) {{ return net::tapped(x.contiguous(), {offset}); }}"
     suite.function(
         f"tapped_{offset}", python=lambda x: (x.exp() + 2).sqrt(), cpp=cpp, inputs=[(x,)]
     )
