@@ -15,7 +15,7 @@ from typing import BinaryIO
 import psutil
 
 from parity.core.system.processes import kill_family, kill_tree
-from parity.engine.sides.threads import usual_threads
+from parity.engine.sides.threads import thread_variables
 
 _SCRIPT = Path(__file__).with_name("worker_main.py")
 
@@ -34,10 +34,10 @@ class Launcher:
         self._reports = Connection(os.dup(self._orders.fileno()))
         self._server: psutil.Process | None = None
         self._status: int | None = None
-        limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(usual_threads()))
-        limits["MKL_DYNAMIC"] = "FALSE"  # or MKL would cut the threads down to the cores
         # Or importing torch would register kernels written in Python, which no C++ program has.
-        environment = limits | dict(os.environ) | {"TORCH_DISABLE_NATIVE_JIT": "1", **variables}
+        environment = (
+            os.environ | thread_variables() | {"TORCH_DISABLE_NATIVE_JIT": "1", **variables}
+        )
         with theirs:
             numbers = [theirs.fileno(), *(file.fileno() for file in files)]
             self._process = subprocess.Popen(

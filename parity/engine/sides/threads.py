@@ -21,6 +21,16 @@ def usual_threads() -> int:
     return users_threads() or 1
 
 
+def thread_variables() -> dict[str, str]:
+    """What gives a new process the usual number of threads."""
+    count = str(usual_threads())
+    return {
+        "OMP_NUM_THREADS": os.environ["OMP_NUM_THREADS"] if users_threads() else count,
+        "MKL_NUM_THREADS": count,
+        "MKL_DYNAMIC": "FALSE",  # or MKL would cut them down to the cores
+    }
+
+
 @contextmanager
 def on_threads(count: int) -> Iterator[None]:
     """Runs Python on as many threads as C++, since only then do they split their sums alike."""
