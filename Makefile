@@ -15,8 +15,14 @@ $(VENV)/.installed-$(EXTRAS): pyproject.toml setup.py
 	$(BIN)/python -m pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@
 
+# A plain run also regenerates the tracker, and keeps the columns of devices that are not here.
 parity: setup
+ifdef ARGS
 	$(BIN)/pytest parity/ $(ARGS)
+else
+	$(BIN)/pytest parity/ --parity-json=build/results.json
+	$(BIN)/torch-parity tracker --merge build/results.json
+endif
 
 tracker: setup
 	$(BIN)/torch-parity tracker $(ARGS)

@@ -42,6 +42,7 @@ WRONG = {
     "a shared mask": (lambda: F.dropout(x, 0.5), lambda: 2 * x * kept(0.5, (3, 1))),
     "with replacement": (lambda: torch.randperm(3), lambda: torch.randint(3, [3])),
     "an open end": (lambda: torch.randint(6, [24]), lambda: torch.randint(5, [24])),
+    "a rare infinity": (lambda: torch.randn(200), lambda: torch.randn(200) / kept(0.001, [200])),
     "one element": (lambda: torch.randn(200), lambda: torch.randn(200) + (torch.arange(200) == 7)),
 }
 
@@ -54,6 +55,34 @@ def test_equal_distributions_agree_under_any_seed(name):
 @pytest.mark.parametrize("name", WRONG)
 def test_other_distributions_differ(name):
     assert found(*WRONG[name])
+
+
+logits = torch.randn(50, generator=torch.Generator().manual_seed(1))
+
+
+def token():
+    return torch.multinomial(logits.softmax(0), 1)
+
+
+def gumbel_token(logits):
+    return (logits - (-torch.rand(50).log()).log()).argmax()[None]
+
+
+def below(end, count):
+    return (torch.rand(count) * end).long()
+
+
+@pytest.mark.parametrize(
+    ("python", "right", "wrong"),
+    [
+        (token, lambda: gumbel_token(logits), lambda: gumbel_token(-logits)),
+        (lambda: torch.randperm(64), lambda: torch.rand(64).argsort(), lambda: below(64, 64)),
+        (lambda: torch.randint(100, [16]), lambda: below(100, 16), lambda: below(101, 16)),
+    ],
+)
+def test_integers_are_compared_as_categories_and_as_a_whole(python, right, wrong):
+    assert found(python, wrong, eps=0)
+    assert not any(found(python, right, seed, eps=0) for seed in range(3))
 
 
 def test_rounding_in_16_bits_is_no_other_distribution():
@@ -79,6 +108,46 @@ def test_a_right_port_agrees_and_is_told_what_could_hide():
 def test_a_wrong_port_differs_by_its_distribution_alone():
     result = checked(F.dropout, lambda x: x * kept(0.5), x)
     assert (result.status, result.waivable) == ("differ", ("distribution",))
+
+
+def test_the_same_bits_through_another_operator_are_other_numbers():
+    def port(x):
+        return x + 2**0.5 * torch.erfinv(2 * torch.rand_like(x) - 1)
+
+    wide = x.double()
+    assert checked(lambda x: x + torch.randn_like(x), port, wide, vary=False).status == "agree"
+
+
+def test_a_branch_that_one_seed_misses_is_reached_under_another():
+    def flips(dim):
+        return lambda x: x.flip(dim) if torch.rand(1) < 0.05 else x.clone()
+
+    assert checked(flips(1), flips(0), x, vary=False).waivable == ("seeds",)
+    assert checked(flips(1), flips(-1), x, vary=False).status == "agree"
+
+
+@pytest.mark.parametrize(("is_paired", "status"), [(True, "agree"), (False, "differ")])
+def test_two_values_must_be_shuffled_alike(is_paired, status):
+    def python(x, labels):
+        order = torch.randperm(len(x))
+        return x.detach()[order], labels[order]
+
+    def port(x, labels):
+        first, second = torch.rand(2, len(x)).argsort()
+        return x.detach()[first], labels[first if is_paired else second]
+
+    assert checked(python, port, x, torch.arange(3), vary=False).status == status
+
+
+@pytest.mark.parametrize(("share", "status"), [(0.5, "agree"), (0.8, "differ")])
+def test_a_result_may_have_a_random_length(share, status):
+    def python(x):
+        return x.detach()[torch.bernoulli(torch.full_like(x, 0.5)).bool()]
+
+    def port(x):
+        return x.detach()[torch.rand(x.shape) < share]
+
+    assert checked(python, port, x, vary=False).status == status
 
 
 class DrawsTwice(torch.autograd.Function):

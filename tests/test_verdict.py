@@ -22,7 +22,7 @@ from parity.core.model.observation import Observation, Outcome
 from parity.core.model.result import Excuse, Result, Waiver
 from parity.engine.tally import Provenance, Tally
 from parity.judge.refusals import is_deliberate
-from parity.judge.verdict import Fault, Grounds, missing_waivers, verdict
+from parity.judge.verdict import Failure, Grounds, missing_waivers, verdict
 from parity.libtorch.expectations import Expectation
 from parity.report.sentences import SENTENCES
 from parity.report.terminal import describe, summary
@@ -50,12 +50,12 @@ def passes(result, xfail=None):
     ("grounds", "status"),
     [
         (Grounds(), "agree"),
-        (Grounds([Fault("differ"), Fault("crash", "size")]), "crash"),
-        (Grounds([Fault("differ"), Fault("crash", "size")], allow=["size"]), "differ"),
-        (Grounds([Fault("timeout", "size")], allow=["size"]), "agree"),
-        (Grounds([Fault("differ")], allow=get_args(Waiver)), "differ"),
+        (Grounds([Failure("differ"), Failure("crash", "size")]), "crash"),
+        (Grounds([Failure("differ"), Failure("crash", "size")], allow=["size"]), "differ"),
+        (Grounds([Failure("timeout", "size")], allow=["size"]), "agree"),
+        (Grounds([Failure("differ")], allow=get_args(Waiver)), "differ"),
         (Grounds(doubts=[Doubt.ALL_NAN()]), "unproven"),
-        (Grounds([Fault("differ", "layout")], [Doubt.ALL_NAN()], ["unproven"]), "differ"),
+        (Grounds([Failure("differ", "layout")], [Doubt.ALL_NAN()], ["unproven"]), "differ"),
         (Grounds(has_inexpressible_call=True, allow=["unproven"]), "absent"),
         (Grounds(stopped_by=WorkerLost("hangs", timed_out=True)), "timeout"),
         (Grounds(stopped_by=AbsentInCpp()), "absent"),
@@ -226,6 +226,51 @@ def test_a_result_that_the_next_call_overwrites_differs_and_a_cached_table_does_
     assert checked(lambda x: torch.arange(8.0), lambda x: table, x).status == "agree"
 
 
+def test_a_port_that_keeps_a_value_from_its_first_call_differs():
+    class Normalizes(Net):
+        def forward(self, x):
+            return self.fc(x) / x[0, 0].item()
+
+    class Caches(Net):
+        scale = None
+
+        def forward(self, x):
+            self.scale = self.scale or x[0, 0].item()
+            return self.fc(x) / self.scale
+
+    assert checks_of(judged("module", Normalizes, Caches, inputs=[(x,)])) == {"repeat"}
+    assert judged("module", Normalizes, Normalizes, inputs=[(x,)]).status == "agree"
+
+
+def test_a_trace_whose_next_call_overwrites_a_result_differs():
+    class Doubler:
+        def step(self, x):
+            return 2 * x.detach()
+
+    class Reuses:
+        def __init__(self):
+            self.scratch = torch.empty(3, 8)
+
+        def step(self, x):
+            return self.scratch.copy_(2 * x.detach())
+
+    calls = [("step", x), ("step", x + 1)]
+    assert checks_of(judged("trace", Doubler, Reuses, calls=calls)) == {"aliasing"}
+    assert judged("trace", Doubler, Doubler, calls=calls).status == "agree"
+
+
+@pytest.mark.parametrize("pick", [torch.minimum, torch.maximum, torch.fmin, torch.fmax])
+def test_a_running_extreme_that_starts_from_unwritten_memory_differs(pick):
+    def port(start):
+        return lambda x: pick(start(x), x.detach())
+
+    def python(x):
+        return x.detach().clone()
+
+    assert checked(python, port(torch.empty_like), x, vary=False).status == "differ"
+    assert checked(python, port(python), x, vary=False).status == "agree"
+
+
 @pytest.mark.parametrize(
     ("python", "port"),
     [(twice, lambda x: (2 * x).t().contiguous().t()), (lambda x: x.t().contiguous(), torch.t)],
@@ -253,6 +298,7 @@ def test_equal_rows_that_no_solver_takes_are_no_fault_of_layout():
         ("only rank 2", "", "", True),
         ("shape '[3]' is invalid", "/pytorch/aten/src/ATen/InferSize.h", "", False),
         ("index 3 is out of range", "/venv/torch/include/ATen/core/List.h", "", False),
+        ("bad\nException raised from f at /pytorch/aten/src/A.h:9", "/home/me/port.h", "", False),
         ("vector::_M_range_check: __n (which is 3) >= this->size()", "", "", False),
         ("a kernel of this call failed: invalid configuration argument", "", "", False),
         ("CUDA error: invalid configuration argument", "/home/me/kernel.cu", "", False),
@@ -304,6 +350,11 @@ def test_only_the_ports_own_check_is_a_refusal(port, status):
     result = checked(lambda x: x.detach().sum(-1), lambda x: port(x.detach()), x, vary="size")
     assert result.status == status, result.differences
     assert bool(result.unsupported) or status == "differ"
+
+
+def test_opcheck_finds_the_overload_that_a_call_takes():
+    port = torch.ops.aten.add
+    assert checked(torch.add, port, x, x.flip(0), vary=False).status == "agree"
 
 
 def test_a_mismatch_beside_a_strided_input_and_other_draws_counts():
@@ -361,6 +412,12 @@ def test_the_largest_call_runs_on_several_threads(monkeypatch):
     assert result.status == "agree" and "OMP_NUM_THREADS is 1" in result.left_out[0]
 
 
+def test_a_size_that_fails_only_on_several_threads_is_not_waived_as_a_size(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    result = checked(lambda x: x.sum(0), by_threads, x, vary="size", allow="size")
+    assert checks_of(result) == {"threads"}
+
+
 def test_a_trace_runs_on_several_threads(monkeypatch):
     class Sums:
         def __init__(self, add=lambda x: x.sum(0)):
@@ -374,7 +431,7 @@ def test_a_trace_runs_on_several_threads(monkeypatch):
 def test_a_large_call_keeps_its_checks_and_names_what_is_left_out():
     large = torch.rand(1500, 1500)
     right = checked(lambda x: x.detach().sum(0), lambda x: x.detach().sum(0), large)
-    assert right.status == "agree" and "all layouts but one" in right.left_out[0]
+    assert right.status == "agree" and "all layouts but one" in " ".join(right.left_out)
     assert f"case: {right.left_out[0]}" in summary([right])
     calls = itertools.count()
     drifts = checked(lambda x: x.detach()[0] * 1, lambda x: x.detach()[0] + next(calls), large)
@@ -392,9 +449,17 @@ class Scaled(Net):
         return self.fc(x) * self.scale
 
 
-@pytest.mark.parametrize(("built", "checks"), [(0.5, {"constants"}), (0.25, set()), (1, set())])
-def test_a_wrong_constant_that_the_copy_would_hide_differs(built, checks):
-    sides = (lambda v=v: Scaled(torch.full([4], float(v))) for v in (0.25, built))
+@pytest.mark.parametrize(
+    ("ours", "built", "checks"),
+    [
+        ([0.25] * 4, [0.5] * 4, {"constants"}),
+        ([0.25] * 4, [1.0] * 4, {"constants"}),
+        ([0.25] * 4, [0.25] * 4, set()),
+        ([0.1, 0.2, 0.3, 0.4], [1.0] * 4, set()),
+    ],
+)
+def test_a_wrong_constant_that_the_copy_would_hide_differs(ours, built, checks):
+    sides = (lambda values=values: Scaled(torch.tensor(values)) for values in (ours, built))
     assert checks_of(judged("module", *sides, inputs=[(x,)])) == checks
 
 
@@ -421,6 +486,7 @@ UNPROVEN = {
         x[0].clone().requires_grad_(),
         normalize=lambda y: y.sort()[0],
     ),
+    "an output of zeros would pass": lambda: checked(torch.sigmoid, torch.tanh, x, atol=10),
     "frozen in Python only: fc.bias": lambda: judged("module", frozen_bias, Net, inputs=[(x,)]),
 }
 
@@ -450,13 +516,21 @@ def test_a_frozen_original_is_proof_enough_for_inference(port, status):
     assert result.status == status
 
 
-@pytest.mark.parametrize("typo", [lambda x: x.tpyo(), lambda x: tpyo(x)])  # noqa: F821
+def test_a_normalize_that_returns_nothing_is_an_error():
+    with pytest.raises(CaseError, match="`normalize` returns None"):
+        checked(torch.sigmoid, torch.tanh, x, normalize=lambda y: y.tolist().sort())
+
+
+@pytest.mark.parametrize(
+    "typo",
+    [lambda x: x.tpyo(), lambda x: tpyo(x), lambda x: x.softmax(dmi=0)],  # noqa: F821
+)
 def test_a_typo_in_the_original_is_no_refusal(typo):
     def port(x, k):
         return F.relu(x) * [1, 2][k]
 
     inputs = [(x, 0), (x, 1), (x, 2)]
-    with pytest.raises(CaseError, match=r"The original raises (Attribute|Name)Error"):
+    with pytest.raises(CaseError, match=r"The original raises (Attribute|Name|Type)Error"):
         judged("function", lambda x, k: port(x, k) if k < 2 else typo(x), port, inputs=inputs)
 
 

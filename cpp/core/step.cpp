@@ -19,10 +19,9 @@ namespace {
 
 // A sweep answers no more points once their tensors are this large.
 constexpr size_t kSweepBytes = 1 << 24;
-// Its low byte fills freed memory. The complement fills new memory: NaN, which survives `0 * x`.
-constexpr int kPoison = 0x100;
-// For a probe. Its new memory holds large numbers, which a maximum does not pass over as it may NaN.
-constexpr int kOtherPoison = 0xb4;
+// Makes the poison count as set even if its byte is 0. That byte fills freed memory, and its
+// complement new memory, which by default is NaN and so survives `0 * x`.
+constexpr int kPoisonIsOn = 0x100;
 
 std::string given_file;
 
@@ -105,7 +104,9 @@ Ongoing::Ongoing(const Value& settings) {
     undo_.push_back(use_threads(static_cast<int>(threads->integer)));
     use_openmp_threads(static_cast<int>(threads->integer), undo_);
   }
-  if (step.is_poisoned) mallopt(M_PERTURB, step.is_probe ? kOtherPoison : kPoison);
+  const Value* poison = settings.find("poison");
+  const int byte = poison ? static_cast<int>(poison->integer) : 0;
+  if (step.is_poisoned) mallopt(M_PERTURB, kPoisonIsOn | byte);
 }
 
 Ongoing::~Ongoing() {

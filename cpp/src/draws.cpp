@@ -29,7 +29,8 @@ std::unique_ptr<at::ObserverContext> before_operator(const at::RecordFunction& f
 void after_operator(const at::RecordFunction& function, at::ObserverContext* drawing) {
   if (!drawing) return;
   const auto& outputs = function.outputs();
-  draws->leave(!outputs.empty() && outputs[0].isTensor() ? outputs[0].toTensor() : at::Tensor());
+  const bool has_tensor = !outputs.empty() && outputs[0].isTensor();
+  draws->leave(function.name(), has_tensor ? outputs[0].toTensor() : at::Tensor());
 }
 
 }  // namespace
@@ -54,12 +55,12 @@ void Draws::enter() {
   if (depth_++ == 0) before_ = states();
 }
 
-void Draws::leave(const at::Tensor& filled) {
+void Draws::leave(const char* name, const at::Tensor& filled) {
   const at::DisableRecordFunctionGuard unseen;
   if (--depth_ || !filled.defined() || filled.layout() != at::kStrided) return;
   const auto now = states();
   if (now.front().equal(before_.front()) && now.back().equal(before_.back())) return;
-  layouts_.append(to_value(std::tuple(filled.sizes(), filled.strides())));
+  layouts_.append(to_value(std::tuple(std::string(name), filled.sizes(), filled.strides())));
 }
 
 void Draws::report(Value& observation) {

@@ -15,7 +15,7 @@ class Draws {
   void report(Value& observation);
 
   void enter();
-  void leave(const at::Tensor& filled);
+  void leave(const char* name, const at::Tensor& filled);
 
  private:
   std::vector<at::Tensor> states() const;

@@ -85,7 +85,7 @@ void observe_places(const Value& settings, const Arguments& arguments, Value& ob
     places.append(places_of(tensors));
   }
   observation.insert("places", std::move(places));
-  if (settings.has("keeps_results")) earlier_results = std::move(results);
+  if (settings.has("keeps_results") && !results.empty()) earlier_results = std::move(results);
 }
 
 void observe_backward(const Value& settings, const Arguments& arguments, Value& observation) {

@@ -28,7 +28,7 @@ def _accelerator() -> list[str]:
     if (found := torch.accelerator.current_accelerator()) is None:
         return []
     count = ask_driver(_count)
-    return [found.type] * bool(count) + [f"{found.type}:{index}" for index in range(count)]
+    return [found.type, *(f"{found.type}:{index}" for index in range(count))] if count else []
 
 
 def chosen_devices(setting: str | None) -> list[str]:

@@ -20,7 +20,7 @@ from parity.core.values.tensors import tensors_in
 from parity.engine.coverage import OptionCoverage
 from parity.judge.evidence import Evidence
 from parity.judge.excuses import excuse_consequences, excuse_ill_typed, excuse_inherited
-from parity.judge.verdict import Fault, Grounds, harm_of, missing_waivers, verdict, waiver_of
+from parity.judge.verdict import Failure, Grounds, harm_of, missing_waivers, verdict, waiver_of
 from parity.report.differences import Explain, difference_of, differences_in, place_of
 from parity.report.sentences import sentence
 from parity.report.wording import show
@@ -79,9 +79,9 @@ class Tally:
         self._case, self._explain = case, explain
         # It is a matter of the samples, and a default in the place of an option might assert.
         self._coverage = OptionCoverage(case) if device == "cpu" else None
-        self.evidence = Evidence()
+        self.evidence = Evidence(case.checks)
         self.samples = self.differing = self.crashes = self._distinct = 0
-        self._faults: Counter[Fault] = Counter()
+        self._faults: Counter[Failure] = Counter()
         self._notes: dict[Note, None] = {}
         self.differences: list[Difference] = []
         self._excused: dict[tuple[Waiver | None, str], Difference] = {}
@@ -212,7 +212,7 @@ class Tally:
         return found
 
     def _add_fault(self, trial: Trial, outcome: Outcome, origin: Provenance) -> None:
-        case, fault = self._case, Fault(harm_of(outcome.lost), origin.check)
+        case, fault = self._case, Failure(harm_of(outcome.lost), origin.check)
         self.crashes += outcome.lost is not None
         has_enough = case.policy.may_be_large and self.differing >= _KEPT_WITHOUT
         if has_enough and not outcome.lost and fault in self._faults:
@@ -265,7 +265,7 @@ class Tally:
 
     def _asides(self, is_survey: bool) -> Iterator[Note]:
         yield from self._notes_of(Aside)
-        yield from self.evidence.asides(self._case.checks, lists_refusals=not is_survey)
+        yield from self.evidence.asides(lists_refusals=not is_survey)
         port = self._case.port
         if port and port.vary and (self.variations or not self.harms):
             yield Aside.VARIATIONS(counts=tuple(sorted(self.variations.items())))

@@ -224,7 +224,7 @@ class TrialRun:
                 if not self._goes_on(outcome):
                     break
                 del outcome  # the next step may check that this one's tensors are gone
-        if self.link:
+        if self.link and not trial.probe:  # whose steps need not reach a backward pass
             self._held[0].findings.add(*self.link.untied())
 
     def _hold(self, outcome: Outcome) -> None:

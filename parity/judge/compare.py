@@ -114,6 +114,13 @@ def values_in(parts: Iterable[tuple[Array, Array, Array]], shape: tuple[int, ...
     return found and replace(found, count=count)
 
 
+def _exactly(python: Array, cpp: Array) -> tuple[Array, Array, Array]:
+    """A bool that was never written holds neither 0 nor 1, though it would read as true."""
+    if cpp.dtype == np.bool_ and cpp.view(np.uint8).max(initial=0) > 1:
+        python, cpp = python.view(np.uint8), cpp.view(np.uint8)
+    return python, cpp, python != cpp
+
+
 def _compare_tensors(
     blank: Mismatch, python: Snapshot, cpp: Snapshot, checks: Checks
 ) -> Iterator[Mismatch]:
@@ -125,7 +132,7 @@ def _compare_tensors(
         tolerances = tolerances_of(python, cpp, checks)
         if found := values_in(((*p, _beyond(*p, tolerances)) for p in pairs), python.shape):
             yield replace(blank, fact=found, tolerances=tolerances)
-    elif found := values_in(((ours, its, ours != its) for ours, its in pairs), python.shape):
+    elif found := values_in((_exactly(*pair) for pair in pairs), python.shape):
         yield replace(blank, fact=found, hints=_hints_on_integers(checks))
 
 

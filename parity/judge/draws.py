@@ -13,16 +13,25 @@ from typing import Any
 
 import torch
 
-from parity.core.model.observation import CONSTRUCTION
+from parity.core.model.mismatch import Mismatch, Unequal
+from parity.core.model.observation import CONSTRUCTION, Observation
 from parity.core.values.seeding import generator_states
-from parity.core.values.tensors import tensors_in
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import leaves_in, tensors_in
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.operators import Watcher, operator
 
-# The shape and strides of each tensor that a step filled. None if the generators ended elsewhere.
+# The operator, shape and strides of each draw of a step. None if the generators ended elsewhere.
 Layouts = Sequence[Any] | None
 
 _OTHER_SEEDS = 32  # enough to change a value that depends on one rare event
+# Operators that make the same numbers from the same bits.
+_SAME_AS = {
+    **dict.fromkeys(("rand", "rand_like"), "uniform"),
+    **dict.fromkeys(("randn", "randn_like"), "normal"),
+    **dict.fromkeys(("randint", "randint_like"), "random"),
+    "native_dropout": "bernoulli",
+}
 
 
 class Draws(Watcher):
@@ -38,14 +47,21 @@ class Draws(Watcher):
         result = func(*args, **(kwargs or {}))
         if before and not all(map(torch.equal, before, generator_states(self._device))):
             filled = next(tensors_in(result))
-            self.layouts.append((filled.shape, filled.stride()))
+            self.layouts.append((operator(func).name, filled.shape, filled.stride()))
         return result
 
 
+def _kind(name: str) -> str:
+    plain = name.removeprefix("aten::").strip("_")
+    return _SAME_AS.get(plain, plain)
+
+
 def _fill_alike(python: Any, cpp: Any) -> bool:
-    """Whether each number lands in the same place: in equal tensors, or in one and its view."""
+    """Whether equal numbers land in equal places: in equal tensors, or in one and its view."""
+    if _kind(python[0]) != _kind(cpp[0]):
+        return False
     ours, theirs = (
-        [(size, step) for size, step in zip(*layout, strict=True) if size != 1]
+        [(size, step) for size, step in zip(*layout[1:], strict=True) if size != 1]
         for layout in (python, cpp)
     )
     if ours == theirs:
@@ -70,12 +86,34 @@ def _drawn_otherwise(drawn: Mapping[int, Layouts], replay: Replay, device: str) 
     return drawn.keys() - same
 
 
+def _is_of_length(mismatch: Mismatch) -> bool:
+    """Whether the outputs differ only in how long they are."""
+    fact = mismatch.fact
+    if not (mismatch.aspect == "output" and isinstance(fact, Unequal)):
+        return False
+    python, cpp = fact.python, fact.cpp
+    if isinstance(python, Snapshot) and isinstance(cpp, Snapshot):
+        return (python.dtype, len(python.shape)) == (cpp.dtype, len(cpp.shape))
+    return isinstance(python, list) and isinstance(cpp, list)
+
+
+def _lengths(output: Any) -> list[object]:
+    numbers = len(list(leaves_in(output, int | float)))  # type: ignore[arg-type]
+    return [numbers, *(tensor.shape for tensor in leaves_in(output, Snapshot))]
+
+
+def _has_moved(mismatch: Mismatch, python: Observation, reseeded: Observation) -> bool:
+    if mismatch.path:
+        return bool(reseeded.at(mismatch.path) != python.at(mismatch.path))
+    return reseeded.error is None and _lengths(reseeded.output) != _lengths(python.output)
+
+
 def excuse_draws(
     doubts: Doubts, replay: Replay, drawn: Mapping[int, Layouts], device: str, has_state: bool
 ) -> None:
     """`drawn` holds the steps in which both sides drew. An object keeps what it drew earlier."""
     suspects = {
-        index: [m for m in outcome.mismatches if m.path and not (m.blame and m.blame.is_certain)]
+        index: [m for m in outcome.mismatches if m.path or _is_of_length(m)]
         for index, outcome in doubts.items()
         if index != CONSTRUCTION
     }
@@ -93,8 +131,7 @@ def excuse_draws(
         if not suspects:
             return
         for index, seen in replay(list(suspects), reseed=reseed):
-            python = doubts[index].python
-            moved = [m for m in suspects[index] if seen.at(m.path) != python.at(m.path)]
+            moved = [m for m in suspects[index] if _has_moved(m, doubts[index].python, seen)]
             doubts[index].findings.excuse("random_draws", moved)
             suspects[index] = [m for m in suspects[index] if m not in moved]
         suspects = {index: own for index, own in suspects.items() if own}

@@ -59,8 +59,21 @@ def _extremes(leaf: Any) -> Iterator[Any]:
             yield from (numbers.min().item(), numbers.max().item())
 
 
+def _is_far_from_zero(result: Any, checks: Checks) -> bool:
+    """Whether the user's tolerances would tell it from zeros. They do not apply to integers."""
+    for leaf in _leaves(result):
+        if not (is_inexact(leaf.dtype) if isinstance(leaf, Snapshot) else isinstance(leaf, float)):
+            return True
+        sizes = map(abs, leaf.parts()) if isinstance(leaf, Snapshot) else [np.array(abs(leaf))]
+        if any((part * (1 - (checks.rtol or 0)) > (checks.atol or 0)).any() for part in sizes):
+            return True
+    return False
+
+
 class Evidence:
-    def __init__(self) -> None:
+    def __init__(self, checks: Checks) -> None:
+        self._checks = checks
+        self._rules_out_zeros = not checks.has_tolerances
         self.returned = self.proving = self.refused = 0
         self._drawn = 0  # the calls of which only a distribution can prove something
         self.excuses: Counter[Excuse] = Counter()
@@ -90,6 +103,9 @@ class Evidence:
                 self._drawn += 1
             else:
                 self.proving += 1
+                self._rules_out_zeros = self._rules_out_zeros or _is_far_from_zero(
+                    result, self._checks
+                )
                 # The same input in another mode is no second output.
                 if trial.is_trace or outcome.step.args is not self._first_input or not self._count:
                     self._look_at(result, bool(python.parameters or python.buffers))
@@ -128,8 +144,10 @@ class Evidence:
             yield Doubt.BACKWARD_REFUSED(error=self._no_backward)
         if self.hidden.get("value", 0) > WIDEST_BUDGET:
             yield Doubt.WIDE_BUDGET()
+        if self.proving and not self._rules_out_zeros and len(self._values) > 1:
+            yield Doubt.WIDE_TOLERANCE()
 
-    def asides(self, checks: Checks, lists_refusals: bool) -> Iterator[Note]:
+    def asides(self, lists_refusals: bool) -> Iterator[Note]:
         if lists_refusals and 0 < self.refused <= self.returned:
             yield Aside.REFUSED_CALL(error=self.first_refusal)
         shares = [(kind, self.hidden.get(kind)) for kind in ("value", "gradient")]
@@ -140,5 +158,5 @@ class Evidence:
             yield Aside.OTHER_DRAWS()
         if self.excuses["uninitialised_memory"]:
             yield Aside.UNINITIALISED()
-        if lists_refusals and checks.has_tolerances and self.proving and not self._has_floats:
+        if lists_refusals and self._checks.has_tolerances and self.proving and not self._has_floats:
             yield Aside.UNUSED_TOLERANCES()

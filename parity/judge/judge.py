@@ -149,10 +149,9 @@ class Judge:
                 self._precedents.remember(outcome)
         if "uninitialised_memory" in trial.excuses:
             excuse_uninitialised(doubts, replay)
-        # A fault that is found ahead of the first draw cannot be laid on the draws.
-        locate(doubts)
         if "random_draws" in trial.excuses:
             excuse_draws(doubts, replay, self._drawn, self._device, trial.construction is not None)
+        locate(doubts)
         if case.policy.is_hand_written:
             hint_at_ties(doubts, replay)
 

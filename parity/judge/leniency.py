@@ -163,7 +163,7 @@ def _excuse_invariants(outcome: Outcome) -> None:
 
 
 def excuse_other_values(outcome: Outcome) -> None:
-    """A layout has changed the values, and those alone make the sides part.
+    """A check has changed the values on the way, and those alone make the sides part.
 
     They may lie outside the port's domain, as a matrix of equal rows does for a solver.
     """

@@ -13,6 +13,7 @@ _TYPED_ACCESS = re.compile(r"^expected scalar type \w+ but found \w+$|^TensorAcc
 # It says likewise that it works on the stored numbers, by `view_as_real`.
 _STORED_NUMBERS = re.compile("view_as_real doesn't work on unresolved conjugated")
 _FILES_OF_ACCESSORS = re.compile(r"/(TensorMethods\.cpp|TensorBase\.h|TensorBody\.h)$")
+_RETHROWN = re.compile(r"Exception raised from .* at (\S+):\d+")  # with its backtrace
 _FAILED_LAUNCH = re.compile(
     "a kernel of this call failed|CUDA error|invalid configuration argument"
     "|too many resources requested|illegal memory access|misaligned address"
@@ -32,6 +33,8 @@ def is_deliberate(cpp: Observation) -> bool:
     """Whether the port itself has said that it does not support the call."""
     message = cpp.error if cpp.error is not None else cpp.backward_error or ""
     if _FAILED_LAUNCH.search(message):
+        return False
+    if (rethrown := _RETHROWN.search(message)) and _FILES_OF_TORCH.search(rethrown[1]):
         return False
     if cpp.runtime and _DECLARED_BY_EXPORT.search(message):
         return True

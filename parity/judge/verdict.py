@@ -15,7 +15,7 @@ _WORST_FIRST: tuple[Harm, ...] = ("timeout", "crash", "differ")
 
 
 @dataclass(frozen=True)
-class Fault:
+class Failure:
     """A call with a finding that no excuse has marked."""
 
     harm: Harm
@@ -26,7 +26,7 @@ class Fault:
 class Grounds:
     """All that a status rests on."""
 
-    faults: Collection[Fault] = ()
+    faults: Collection[Failure] = ()
     doubts: Collection[Note] = ()
     allow: Collection[Waiver] = ()
     has_inexpressible_call: bool = False

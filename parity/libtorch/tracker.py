@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 from parity.core.model.errors import CannotJudge
 from parity.core.model.result import FAILURES, Cause, Result, Run, latest_results
-from parity.libtorch.tracker_file import Column, Note, Row, Tracker, escape
+from parity.libtorch.tracker_file import Column, Row, Tracker, TrackerNote, escape
 
 _MAKES_NO = {"silent", "unexplained", "crash", "refusal", "by_design", "absent", "unchecked"}
-_UNPROVEN = Note("unchecked", "No sample proved anything.")
-_PARTIAL = Note("partial", "Not all cases ran, so a whole run may yet find a difference.")
+_UNPROVEN = TrackerNote("unchecked", "No sample proved anything.")
+_PARTIAL = TrackerNote("partial", "Not all cases ran, so a whole run may yet find a difference.")
 _BUNDLED = ("dicts", "derived")
 _NO_CAUSE_YET = "See "
 
@@ -40,28 +40,30 @@ def _sentence(text: str) -> str:
     return escape(text[:1].upper() + text[1:].rstrip(".") + ".")
 
 
-def _note_of(kind: str, cause: Cause) -> Note:
+def _note_of(kind: str, cause: Cause) -> TrackerNote:
     """Gives the id only of a cause with a severity, which is one that `explain` can show."""
     if not cause.severity:
-        return Note(kind, escape(cause.text))
-    return Note(kind, f"**{escape(cause.id)}**: {escape(cause.text)}", cause.severity)
+        return TrackerNote(kind, escape(cause.text))
+    return TrackerNote(kind, f"**{escape(cause.id)}**: {escape(cause.text)}", cause.severity)
 
 
-def _notes(results: Sequence[Result]) -> set[Note]:
+def _notes(results: Sequence[Result]) -> set[TrackerNote]:
     """Lists what the results of one API on one device have against it."""
     notes = set()
     for result in results:
         see_the_case = f"{_NO_CAUSE_YET}{escape(result.id)}."
         if result.status == "absent" and result.source == "derived":
-            notes.add(Note("absent", "C++ has no such API."))
+            notes.add(TrackerNote("absent", "C++ has no such API."))
         elif result.status in ("unproven", "skipped"):
-            notes.add(Note("unchecked", _sentence(result.message)))
+            notes.add(TrackerNote("unchecked", _sentence(result.message)))
         elif result.status in FAILURES and not result.differences:
-            notes.add(Note("unexplained", see_the_case))
+            notes.add(TrackerNote("unexplained", see_the_case))
         for item in result.differences:
             if item.cause is None:
                 is_lenient = item.python_raises and not item.is_fatal
-                notes.add(Note("missing_check" if is_lenient else "unexplained", see_the_case))
+                notes.add(
+                    TrackerNote("missing_check" if is_lenient else "unexplained", see_the_case)
+                )
             elif item.cause.kind == "crash" and item.python_raises:
                 notes.add(_note_of("crash_on_bad_input", item.cause))
             elif item.cause.kind != "faulty_case":
@@ -77,7 +79,7 @@ def _is_faulty_case(result: Result) -> bool:
     return any(item.cause and item.cause.kind == "faulty_case" for item in result.differences)
 
 
-def _says_yes(notes: set[Note]) -> bool:
+def _says_yes(notes: set[TrackerNote]) -> bool:
     return not any(note.kind in _MAKES_NO for note in notes)
 
 
@@ -85,7 +87,9 @@ def _is_survey(results: Iterable[Result]) -> bool:
     return any(result.source == "derived" for result in results)
 
 
-def _is_complete(results: Sequence[Result], devices: Sequence[str], old_notes: set[Note]) -> bool:
+def _is_complete(
+    results: Sequence[Result], devices: Sequence[str], old_notes: set[TrackerNote]
+) -> bool:
     """Says whether every case that could make this row No has run."""
     counts = Counter(result.device for result in results)
     if any(counts[result.device] < result.api_cases for result in results):

@@ -56,7 +56,7 @@ class Row:
 
 
 @dataclass(frozen=True, order=True)
-class Note:
+class TrackerNote:
     kind: str
     text: str  # as Markdown
     severity: str = ""
@@ -68,7 +68,7 @@ class Column:
 
     torch: str = ""
     answers: dict[str, bool] = field(default_factory=dict)  # by API
-    notes: dict[str, set[Note]] = field(default_factory=dict)
+    notes: dict[str, set[TrackerNote]] = field(default_factory=dict)
 
     def forget(self, api: str) -> None:
         self.answers.pop(api, None)
@@ -88,7 +88,7 @@ class Tracker:
             devices[column.torch].append(device)
         return " and ".join(f"torch {v} on {', '.join(own)}" for v, own in devices.items())
 
-    def notes_of(self, api: str) -> set[Note]:
+    def notes_of(self, api: str) -> set[TrackerNote]:
         return {note for column in self.columns.values() for note in column.notes.get(api, ())}
 
 
@@ -118,7 +118,7 @@ class _SummaryReader:
         self._tracker = tracker
         self._severity = self._kind = ""  # of the notes that follow
         self._devices: list[str] = []  # at the head of their table
-        self._notes: list[tuple[str, Note, list[str]]] = []
+        self._notes: list[tuple[str, TrackerNote, list[str]]] = []
 
     def read(self, line: str) -> None:
         columns, (api, *cells) = self._tracker.columns, _cells(line)
@@ -129,7 +129,7 @@ class _SummaryReader:
             only = note[3].split(", ") if note[3] else []
             named = re.findall(r"`([^`]+)`", note[1])
             self._notes += [
-                (name, Note(self._kind, note[2], self._severity), only) for name in named
+                (name, TrackerNote(self._kind, note[2], self._severity), only) for name in named
             ]
         elif cells and api.lower() == "api" and {cell.lower() for cell in cells} <= columns.keys():
             self._devices = [cell.lower() for cell in cells]
@@ -210,7 +210,7 @@ def _totals(tracker: Tracker) -> str:
     )
 
 
-def _apis_by_note(tracker: Tracker) -> dict[Note, list[str]]:
+def _apis_by_note(tracker: Tracker) -> dict[TrackerNote, list[str]]:
     """Groups the APIs. A note that does not hold on every device that ran says where it does."""
     apis_of = defaultdict(list)
     for api in sorted(tracker.rows):

@@ -11,7 +11,7 @@ from parity.core.model.errors import CaseError, WorkerLost
 from parity.core.model.notes import Aside
 from parity.engine.examination import Examination, Plan
 from parity.engine.tally import Tally
-from parity.ports.checks.layers import Layers
+from parity.ports.checks.layers import LayerCheck
 from parity.ports.checks.prober import Prober, are_same
 from parity.ports.locate.changes import Changed
 from parity.ports.suspects import suspects
@@ -37,7 +37,7 @@ def _shrink(exam: Examination) -> None:
 def _agreeing_calls(exam: Examination, trials: Iterable[Trial], altered: Changed) -> int:
     """Their number if all of them agree once Python is changed, and otherwise 0."""
     again = exam.of_other_trials([replace(trial, altered=altered) for trial in trials])
-    layers = Layers(again.case)
+    layers = LayerCheck(again.case)
     with suppress(CaseError, WorkerLost):
         again.run(Plan([layers], [layers.watch]))
         evidence = again.tally.evidence

@@ -9,10 +9,10 @@ from parity.core.model.policy import Policy
 from parity.engine.examination import Check, Plan
 from parity.ports.checks import varying
 from parity.ports.checks.constants import Constants
-from parity.ports.checks.layers import Layers
+from parity.ports.checks.layers import LayerCheck
 from parity.ports.checks.own_calls import OwnCalls
+from parity.ports.checks.randomness import Distribution, RandomCalls, Seeds
 from parity.ports.checks.repeating import Aliasing, Opcheck, Repeat, SecondDerivatives, Threads
-from parity.ports.checks.sampling import Distribution
 from parity.ports.checks.varying import Varying
 from parity.ports.explaining import explain
 from parity.ports.locate.locator import Locator
@@ -34,8 +34,10 @@ def _variations(port: Port, calls: OwnCalls) -> Iterator[Check]:
         yield Varying(calls, "dtype", varying.other_dtypes)
 
 
-def _checks(port: Port, calls: OwnCalls) -> Iterator[Check]:
+def _checks(port: Port, calls: OwnCalls, random: RandomCalls) -> Iterator[Check]:
+    yield Distribution(random)
     yield Repeat(calls)
+    yield Seeds(random, calls)
     yield Aliasing(calls)
     yield Threads(calls)
     if port.kind == "function":
@@ -47,9 +49,9 @@ def _checks(port: Port, calls: OwnCalls) -> Iterator[Check]:
 
 def _plan(case: Case) -> Plan:
     assert case.port
-    calls, watching = OwnCalls(), (Constants(), Layers(case), Distribution())
-    watchers = [calls.watch, *(check.watch for check in watching)]
-    return Plan([*watching, *_checks(case.port, calls)], watchers)
+    calls, random, constants, layers = OwnCalls(), RandomCalls(), Constants(), LayerCheck(case)
+    watchers = calls.watch, random.watch, constants.watch, layers.watch
+    return Plan([constants, layers, *_checks(case.port, calls, random)], watchers)
 
 
 PORTS = Policy(

@@ -149,7 +149,7 @@ class Suite(Declarations):
             is_name = (
                 isinstance(name, str)
                 and "/" not in name
-                and not {".so", ".a"} & {*Path(name).suffixes}
+                and not {".so", ".a", ".o"} & {*Path(name).suffixes}
             )
             return str(name) if is_name else located(name)
 

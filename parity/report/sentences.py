@@ -32,6 +32,8 @@ _DOUBTS: dict[Topic, str] = {
     "or run a port for inference under NoGradGuard",
     Doubt.WIDE_BUDGET: "rounding is so large here that it could hide a gross fault. Use a wider "
     "dtype, or inputs on which the result is better conditioned",
+    Doubt.WIDE_TOLERANCE: "`rtol` and `atol` are so wide that an output of zeros would pass. Give "
+    "smaller ones, or none",
     Doubt.TRACE_CUT_SHORT: "calls[{index}] sets off a device-side assert, so no later call ran. "
     "Make it the last call",
     Doubt.SQUARE_BUFFER: "two dimensions of a buffer have one size, and changed only together, so "
@@ -69,8 +71,11 @@ _OMISSIONS: dict[Topic, str] = {
     Omission.LAYERS_UNREPEATABLE: "the check of each layer, as a second run gives other results",
     Omission.LAYERS_UNTRACEABLE: "the check of each layer, as the case has a `normalize`, or the "
     "original turns tensors into plain numbers on the way",
-    Omission.LATER_DISTRIBUTIONS: "the distributions of calls beyond the first {count} that draw "
-    "other random numbers",
+    Omission.LATER_DISTRIBUTIONS: "other seeds for calls beyond the first {count} that draw "
+    "random numbers",
+    Omission.FEW_SEEDS: "all but {count:#seed} for a large call that draws random numbers",
+    Omission.OTHER_VALUES: "a second call on other values, as the call is large or draws other "
+    "random numbers",
     Omission.SOME_ELEMENTS: "the distributions of some elements of a large random value",
     Omission.NOT_SANITIZED: "--parity-sanitize, which does not reach what is built already",
     Omission.SHARED_CRASH: "a sample that crashes a kernel which both sides share",
@@ -149,8 +154,9 @@ _REMARKS: dict[Topic, str] = {
     "deviation {cpp_deviation:.3g}, from {cpp_least:.3g} to {cpp_most:.3g}",
     Remark.OTHER_DEPENDENCE: "its distribution differs over {seeds:#seed}: one side shares a "
     "random draw between elements, or with another value, where the other does not",
-    Remark.OTHER_COURSE: "Python gives a value of this form under {python} of {seeds:#seed}, and "
+    Remark.OTHER_COURSE: "Python gives this value under {python} of {seeds:#seed}, and "
     "C++ under {cpp}",
+    Remark.OTHER_SUMMARY: "its distribution differs over {seeds:#seed}, in its {summary:summary}",
     Remark.OPCHECK: "opcheck, {tests:and}: {error}",
 }
 _HINTS: dict[Topic, str] = {
@@ -168,6 +174,15 @@ _HINTS: dict[Topic, str] = {
     Hint.NO_OWN_CHECK: "this error does not come from a check of the port's own; to refuse such an "
     "input on purpose, use TORCH_CHECK or throw",
     Hint.LOCATED: "{text}",
+}
+_SUMMARIES = {
+    "sorted": "sorted values",
+    "nonfinite": "number of infinities and NaNs",
+    "ends": "number of least and greatest values",
+    "distinct": "number of distinct values",
+    "fixed": "number of indices that stay in their place",
+    "length": "length or its mean",
+    "pairing": "pairing with the rows of another value",
 }
 SENTENCES = _DOUBTS | _OMISSIONS | _ASIDES | _REMARKS | _HINTS
 
@@ -194,6 +209,8 @@ class _Formatter(Formatter):
                 return _first_few(value, _SHOWN_NAMES)
             case "first":
                 return _first_few(value, 1)
+            case "summary":
+                return _SUMMARIES[value]
             case "part":
                 return f"its {value}" if value else "it"
             case "shares":

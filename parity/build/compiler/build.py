@@ -7,10 +7,10 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from parity.build.codegen.unit import Unit
 from parity.build.compiler.cache import NEVER_FRESH, Artifact, Cache, key_of
-from parity.build.compiler.diagnostics import Blame, blame_compile, ends_inside
+from parity.build.compiler.diagnostics import Attribution, blame_compile, ends_inside
 from parity.build.compiler.linker import Linker
 from parity.build.compiler.objects import CompileFailed, Job, ObjectCompiler, raise_if_disk_full
-from parity.build.compiler.plan import Extension, Plan
+from parity.build.compiler.plan import BuildPlan, Extension
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Entry, Project
 from parity.core.model.errors import ToolchainError
@@ -31,7 +31,7 @@ def build(
     if problems := toolchain.problems():
         raise ToolchainError(" ".join(problems))
     cache.prepare()
-    plans = [Plan(project, entries, toolchain, cache) for project, entries in wanted.items()]
+    plans = [BuildPlan(project, entries, toolchain, cache) for project, entries in wanted.items()]
     try:
         if _unsettled(plans):
             with cache.locked(functools.partial(progress.say, "waiting for another run's build")):
@@ -43,7 +43,7 @@ def build(
     return {project: plan.extension for project, plan in zip(wanted, plans, strict=True)}
 
 
-def _unsettled(plans: list[Plan]) -> list[Plan]:
+def _unsettled(plans: list[BuildPlan]) -> list[BuildPlan]:
     for plan in plans:
         plan.reuse_extension()
     return [plan for plan in plans if not plan.is_settled]
@@ -64,7 +64,7 @@ class _Build:
         self._compiler = ObjectCompiler(toolchain, cache, self._processes)
         self._outcomes: dict[Job, Artifact | CompileFailed] = {}
 
-    def run(self, plans: list[Plan]) -> None:
+    def run(self, plans: list[BuildPlan]) -> None:
         try:
             linker = Linker(self._toolchain, self._processes)
             is_first_round = True
@@ -75,7 +75,7 @@ class _Build:
             self._processes.stop()
             self._pool.shutdown(cancel_futures=True)
 
-    def _round(self, plans: list[Plan], linker: Linker, is_first: bool) -> None:
+    def _round(self, plans: list[BuildPlan], linker: Linker, is_first: bool) -> None:
         shared = [plan.runtime for plan in plans]
         sources = {plan: plan.source_jobs() for plan in plans}
         for job in [*shared, *(job for jobs in sources.values() for job in jobs)]:
@@ -96,7 +96,7 @@ class _Build:
         for plan in plans:
             self._finish(plan, [plan.runtime, *sources[plan]], linker)
 
-    def _finish(self, plan: Plan, support: list[Job], linker: Linker) -> None:
+    def _finish(self, plan: BuildPlan, support: list[Job], linker: Linker) -> None:
         objects: list[Artifact] = []
         complete = True
         for job in [*support, *plan.units]:
@@ -109,7 +109,7 @@ class _Build:
         if complete:
             self._link(plan, objects + plan.objects, linker)
 
-    def _blame(self, plan: Plan, job: Job, output: str) -> Blame:
+    def _blame(self, plan: BuildPlan, job: Job, output: str) -> Attribution:
         """Finds the entries at fault, by halving where the compiler cannot say which they are."""
         blame = blame_compile(output, plan.units.get(job, Unit("", {})))
         suspects = [plan.wanted[symbol] for symbol in job.symbols]
@@ -120,23 +120,23 @@ class _Build:
             suspects = half if self._failure_of(plan, half) else suspects[len(half) :]
         if not (failure := self._failure_of(plan, suspects)):
             return blame
-        return Blame({suspects[0].symbol: _first_errors(failure)})
+        return Attribution({suspects[0].symbol: _first_errors(failure)})
 
-    def _failure_of(self, plan: Plan, entries: list[Entry]) -> CompileFailed | None:
+    def _failure_of(self, plan: BuildPlan, entries: list[Entry]) -> CompileFailed | None:
         job, _ = plan.unit_of(entries)
         if job not in self._outcomes:
             self._compile([job], may_invest=True)
         outcome = self._outcomes[job]
         return outcome if isinstance(outcome, CompileFailed) else None
 
-    def _link(self, plan: Plan, objects: list[Artifact], linker: Linker) -> None:
+    def _link(self, plan: BuildPlan, objects: list[Artifact], linker: Linker) -> None:
         product, started = self._cache.scratch_folder() / "product", time.time_ns()
         paths = [artifact.product for artifact in objects]
         with self._progress.task("linking"):
             blame, read = linker.link(plan.project, paths, list(plan.wanted), product)
         raise_if_disk_full(self._cache, blame.shared)
         plan.record(blame)
-        if blame == Blame():
+        if blame == Attribution():
             inputs = self._cache.fingerprints(read, started)
             for artifact in objects:
                 for path, fingerprint in artifact.inputs().items():

@@ -14,7 +14,7 @@ from pathlib import Path
 import filelock
 
 from parity.build.compiler.cmake_inputs import Reply, TargetInputs
-from parity.build.compiler.cmake_ledger import Ledger
+from parity.build.compiler.cmake_ledger import TargetLedger
 from parity.build.compiler.cmake_rules import Rules, make_rules, ninja_rules
 from parity.build.compiler.diagnostics import last_lines
 from parity.build.compiler.objects import CCACHE_SETTINGS
@@ -156,7 +156,7 @@ class CMakeBuild:
         inside = {product: rules[product] for product in rules if product.startswith(f"{top}/")}
         return TargetInputs(self.source_folder, top, targets).of_products(inside)
 
-    def _configure_if_stale(self, probe: str, ledger: Ledger) -> None:
+    def _configure_if_stale(self, probe: str, ledger: TargetLedger) -> None:
         started, rule = time.time_ns(), self._configuration_rule(probe)
         if ledger.stale(rule):
             self._configure()
@@ -164,7 +164,7 @@ class CMakeBuild:
         if not ledger.knows(rule):
             ledger.record(rule, started)
 
-    def _build_probe(self, probe: str, target: str, ledger: Ledger) -> None:
+    def _build_probe(self, probe: str, target: str, ledger: TargetLedger) -> None:
         """Builds it, after deleting the stale products that the build tool would take as built."""
         started, rules = time.time_ns(), self._product_rules(probe)
         stale = ledger.stale(rules)
@@ -202,7 +202,7 @@ class CMakeBuild:
             self._ours.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(self._ours / "lock"), progress.task(f"building {target}"):
                 self._add_probe(probe, target)
-                ledger = Ledger(self._ours / f"{probe}.json", self._top)
+                ledger = TargetLedger(self._ours / f"{probe}.json", self._top)
                 if self.target(probe):
                     self._configure_if_stale(probe, ledger)
                 if self.target(probe):

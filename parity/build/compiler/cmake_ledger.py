@@ -25,7 +25,7 @@ def _signatures(rules: Rules) -> dict[str, str]:
     }
 
 
-class Ledger:
+class TargetLedger:
     def __init__(self, file: Path, build_folder: Path) -> None:
         self._file = file
         self._build_folder = build_folder

@@ -29,7 +29,7 @@ class _Error:
 
 
 @dataclass
-class Blame:
+class Attribution:
     by_symbol: dict[str, str] = field(default_factory=dict)
     shared: str = ""  # what no single entry is to blame for
 
@@ -77,7 +77,7 @@ def _summary(errors: list[_Error], source: list[str]) -> str:
     return "\n".join(lines)
 
 
-def blame_compile(output: str, unit: Unit) -> Blame:
+def blame_compile(output: str, unit: Unit) -> Attribution:
     first_line = min((lines.start for lines in unit.lines.values()), default=0)
     last_line = max((lines.stop for lines in unit.lines.values()), default=0)
     errors = _errors(output, range(first_line, last_line))
@@ -88,8 +88,8 @@ def blame_compile(output: str, unit: Unit) -> Blame:
         text = _summary(shared, source) or last_lines(output)
         if _MISSING_HEADER.search(text):
             text += _NO_HEADER
-        return Blame(shared=text)
-    blame = Blame()
+        return Attribution(shared=text)
+    blame = Attribution()
     for symbol, lines in unit.lines.items():
         if own := [error for error in errors if error.unit_line in lines]:
             blame.by_symbol[symbol] = _summary(own, source)
@@ -116,7 +116,9 @@ def undefined_symbols(output: str) -> dict[str, str]:
     return {name: line for name, line in found.items() if not re.match(r"_?Py[A-Z_]", name)}
 
 
-def blame_link(dumps: Iterable[str], symbols: Iterable[str], undefined: Mapping[str, str]) -> Blame:
+def blame_link(
+    dumps: Iterable[str], symbols: Iterable[str], undefined: Mapping[str, str]
+) -> Attribution:
     """Follows references back from each undefined symbol, through `objdump -t -r` of objects."""
     users: dict[str, set[str]] = defaultdict(set)
     for number, dump in enumerate(dumps):
@@ -140,5 +142,5 @@ def blame_link(dumps: Iterable[str], symbols: Iterable[str], undefined: Mapping[
         for symbol in reached.intersection(symbols):
             lines[symbol].append(line)
     if not lines:
-        return Blame(shared="\n".join(undefined.values()))
-    return Blame({symbol: "\n".join(found) for symbol, found in lines.items()})
+        return Attribution(shared="\n".join(undefined.values()))
+    return Attribution({symbol: "\n".join(found) for symbol, found in lines.items()})

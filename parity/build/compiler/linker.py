@@ -7,7 +7,7 @@ from pathlib import Path
 
 from parity.build.codegen.unit import render_table
 from parity.build.compiler.dependencies import is_thin_archive, library_shadows, read_by_linker
-from parity.build.compiler.diagnostics import Blame, blame_link, last_lines, undefined_symbols
+from parity.build.compiler.diagnostics import Attribution, blame_link, last_lines, undefined_symbols
 from parity.build.compiler.extension import link_extension
 from parity.core.model.case import Project
 from parity.core.system.libraries import file_of, link_arguments
@@ -47,7 +47,7 @@ class Linker:
 
     def link(
         self, project: Project, objects: Sequence[Path], symbols: Sequence[str], product: Path
-    ) -> tuple[Blame, set[str]]:
+    ) -> tuple[Attribution, set[str]]:
         """Links `product`. Returns what went wrong, and the other files that decide it."""
         folder = product.parent
         torch_lib = str(self._toolchain.torch_lib)
@@ -73,8 +73,8 @@ class Linker:
         if not product.exists():
             complaints = "\n".join(filter(_COMPLAINT.search, output.splitlines()))
             shown = last_lines(self._demangled(complaints or output))
-            return Blame(shared=shown + _advice(output, project)), set()
-        return Blame(), self._inputs(folder / "product.d", project) - set(map(str, objects))
+            return Attribution(shared=shown + _advice(output, project)), set()
+        return Attribution(), self._inputs(folder / "product.d", project) - set(map(str, objects))
 
     def _link_plainly(self, table: str, product: Path) -> str:
         (product.parent / "table.cpp").write_text(table)

@@ -12,7 +12,7 @@ import torch
 from parity.build.codegen.sources import text_of
 from parity.build.codegen.unit import Unit, included_files, is_c, render_unit, separate_sources
 from parity.build.compiler.cache import Artifact, Cache, key_of
-from parity.build.compiler.diagnostics import Blame
+from parity.build.compiler.diagnostics import Attribution
 from parity.build.compiler.objects import Job
 from parity.core.model.case import Entry, Project
 from parity.core.model.errors import ToolchainError
@@ -59,7 +59,7 @@ def _with_cuda(project: Project, cuda: Cuda) -> Project:
     return replace(project, cflags=flags, libraries=(*project.libraries, *cuda.libraries))
 
 
-class Plan:
+class BuildPlan:
     def __init__(
         self, project: Project, entries: Iterable[Entry], toolchain: Toolchain, cache: Cache
     ) -> None:
@@ -101,7 +101,7 @@ class Plan:
         self.extension.library = linked.product.open("rb")
         self.extension.inputs = tuple(linked.recorded["inputs"])
 
-    def record(self, blame: Blame) -> None:
+    def record(self, blame: Attribution) -> None:
         self.extension.shared_error = self.extension.shared_error or blame.shared
         self.extension.errors.update(blame.by_symbol)
         for symbol in blame.by_symbol:

@@ -45,7 +45,7 @@ def _import_lines(path: str) -> set[str]:
     return set(re.findall(r"^\s*((?:import|from)\s.*)", text_of(path), re.MULTILINE))
 
 
-class Watcher:
+class WatchLoop:
     def __init__(self, arguments: Sequence[str]) -> None:
         self._arguments = tuple(arguments)
         self.process, self._watched, self._verdicts = WarmProcess(), Watched(), Verdicts()
@@ -139,7 +139,7 @@ class Watcher:
 
 
 def watch(arguments: Sequence[str]) -> int:
-    watcher = Watcher(arguments)
+    watcher = WatchLoop(arguments)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:

@@ -24,6 +24,7 @@ Source = Literal["dicts", "derived", "workaround", "self_check", "user"]
 Vary = Literal["layout", "size", "values", "dtype"]
 
 _SEEDS_APART = 1_000_003
+_POISONS_OF_A_PROBE = 0xB4, 0x34
 _SAMPLES_APART = 1 << 20
 
 
@@ -107,8 +108,8 @@ class Probe:
 
     cotangents: str = ""  # their layout
     is_second_order: bool = False  # its gradients are second derivatives
-    # Its steps are equal calls. They have one seed, and each result lives until the next is made.
-    has_equal_steps: bool = False
+    has_one_seed: bool = False  # for all its steps, so that equal calls give equal results
+    keeps_results: bool = False  # alive until the next are made, to see if they share memory
     threads: int = 0  # on which C++ runs it, if not on as many as usual
     is_compared: bool = True  # or its results are only looked at
     sample: int = 0  # its number among the runs that sample a distribution
@@ -154,7 +155,7 @@ class Trial:
 
     def seed_of_step(self, index: int) -> int:
         # Spaced out, because the cotangents of a step take the seeds that follow its own.
-        is_alike = self.probe and self.probe.has_equal_steps
+        is_alike = self.probe and self.probe.has_one_seed
         return self.seed + 1000 * (1 if is_alike else index + 1)
 
     def seed_of_draws(self, index: int, reseed: int = 0) -> int:
@@ -162,9 +163,17 @@ class Trial:
         sample = self.probe.sample if self.probe else 0
         return self.seed_of_step(index) + (reseed + sample) * _SEEDS_APART
 
+    def poison_of_step(self, index: int) -> int:
+        """The byte that fills freed memory. Its complement fills new memory.
+
+        New memory reads as NaN in a case's own calls. A maximum or a minimum may pass over that,
+        so in a probe it holds large numbers, with the sign changing from step to step.
+        """
+        return _POISONS_OF_A_PROBE[index % 2] if self.probe else 0
+
     def for_the_other_side(self) -> Trial:
         """The two sides' samples of a distribution have to be independent of each other."""
-        if not (self.probe and self.probe.sample):
+        if not (self.probe and self.probe.sample) or self.probe.is_compared:
             return self
         return replace(self, probe=replace(self.probe, sample=self.probe.sample + _SAMPLES_APART))
 

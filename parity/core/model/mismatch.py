@@ -69,7 +69,6 @@ class Blame:
     change: Any = (
         None  # to Python, after which this place agrees: a parity.ports.locate.changes.Change
     )
-    is_certain: bool = False  # random draws have no part in it
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ class Doubt(Topic):
     GRADIENT_WITHOUT_LIBTORCH = auto()
     FROZEN = auto()
     WIDE_BUDGET = auto()
+    WIDE_TOLERANCE = auto()
     TRACE_CUT_SHORT = auto()
     SQUARE_BUFFER = auto()
     STATEFUL_ORIGINAL = auto()
@@ -59,6 +60,8 @@ class Omission(Topic):
     LAYERS_UNREPEATABLE = auto()
     LAYERS_UNTRACEABLE = auto()
     LATER_DISTRIBUTIONS = auto()
+    FEW_SEEDS = auto()
+    OTHER_VALUES = auto()
     SOME_ELEMENTS = auto()
     NOT_SANITIZED = auto()
     SHARED_CRASH = auto()
@@ -123,6 +126,7 @@ class Remark(Topic):
     OTHER_DISTRIBUTION = auto()
     OTHER_DEPENDENCE = auto()
     OTHER_COURSE = auto()
+    OTHER_SUMMARY = auto()
     OPCHECK = auto()
 
 

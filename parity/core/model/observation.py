@@ -40,7 +40,7 @@ class Observation:
     parameters: Mapping[str, Snapshot] = field(default_factory=dict)
     buffers: Mapping[str, Snapshot] = field(default_factory=dict)
     generators: Sequence[Snapshot] = ()  # their states after the call, if it drew from them
-    # Only from C++: the shape and strides of each tensor that it filled with random numbers.
+    # Only from C++: the operator, shape and strides of each draw of random numbers.
     draws: Sequence[Any] = field(default=(), compare=False)
     # Only from C++: it has no way to say the call, or the harness failed.
     absent: str | None = None

@@ -45,6 +45,7 @@ Waiver = Literal[
     "layers",
     "constants",
     "distribution",
+    "seeds",
     "second_derivative",
     "opcheck",
     "layout",

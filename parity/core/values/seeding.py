@@ -49,7 +49,7 @@ def isolated(seed: int, default_dtype: torch.dtype) -> Iterator[None]:
     np.random.seed(seed)
     torch.set_default_dtype(default_dtype)
     try:
-        with torch.enable_grad(), warnings.catch_warnings():
+        with torch.inference_mode(False), torch.enable_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
     finally:

@@ -176,4 +176,5 @@ class Snapshot:
         return _flat_tensor(self.contents(), self.dtype).view(self.shape)
 
     def __str__(self) -> str:
-        return f"{'sparse ' * self.is_sparse}{dtype_name(self.dtype)}{list(self.shape)}"
+        form = f"{dtype_name(self.dtype)}{list(self.shape)}"
+        return f"sparse {form}" if self.is_sparse else form

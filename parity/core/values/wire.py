@@ -241,7 +241,7 @@ def _settings_of(probe: Probe) -> dict[str, Any]:
     settings: dict[str, Any] = {"is_probe": True, "cotangents": probe.cotangents}
     if probe.is_second_order:
         settings["twice"] = True
-    if probe.has_equal_steps:
+    if probe.keeps_results:
         settings["keeps_results"] = True
     if probe.threads:
         settings["threads"] = probe.threads

@@ -34,7 +34,7 @@ from parity.judge.doubt import Around, plainly
 from parity.judge.draws import Draws
 from parity.judge.operators import Watcher, operator
 
-_M_PERTURB, _POISON, _OTHER_POISON = -6, 0x100, 0xB4  # as in cpp/core/step.cpp
+_M_PERTURB, _POISON_IS_ON = -6, 0x100  # as in cpp/core/step.cpp
 _OF_AN_EXTENSION = "RuntimeError", "NotImplementedError", "ValueError", "TypeError"
 
 
@@ -62,7 +62,7 @@ class _Recorder(Watcher):
 @contextmanager
 def _poisoned(poison: int) -> Iterator[None]:
     mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_PERTURB, poison)
+    mallopt(_M_PERTURB, _POISON_IS_ON | poison)
     try:
         yield
     finally:
@@ -76,9 +76,10 @@ class Host:
         # A fork has its parent's objects at the same addresses.
         self._cases = {id(case.port): case for case in cases}
         self._earlier_results: list[torch.Tensor] = []
+        self._poison = 0  # of the request in hand
 
     def __call__(self, request: bytes) -> bytes:
-        method, key, trial, device, *rest = pickle.loads(request)
+        method, key, trial, device, self._poison, *rest = pickle.loads(request)
         case = self._cases[key]
         assert case.port and case.port.built
         trial = replace(trial, python=case.port.built)
@@ -106,9 +107,11 @@ class Host:
             or (torch.is_tensor(value) and arguments.index(value) >= len(arguments.labels))
         )
         like = Observation(written=dict.fromkeys(changing), generators=[Snapshot(b"")])
-        with _poisoned(_OTHER_POISON if trial.probe else _POISON):
+        with _poisoned(self._poison):
             seen = side.step(0, arguments, like, backward)
-        self._earlier_results = side.earlier_results if trial.probe else []
+        self._earlier_results = (
+            side.earlier_results if trial.probe and trial.probe.keeps_results else []
+        )
         return seen
 
     def step(self, case: Case, trial: Trial, device: str) -> Answer:
@@ -121,7 +124,7 @@ class Host:
             and self._is_own_check(case, trial, device, seen)
         ):
             seen.raised_in = "<extension>"
-        if seen.drew and not (trial.probe and trial.probe.sample):
+        if seen.drew and not (trial.probe and not trial.probe.is_compared):
             draws = Draws(device)
             self._run(case, trial, device, lambda _: draws, False)
             seen.draws = draws.layouts
@@ -161,9 +164,8 @@ class BuiltSide:
     def request(self, method: str, index: int, *rest: Any) -> Any:
         # The host has the callable, and the original need not be pickled.
         alone = replace(self._trial.from_step(index), python=print, altered=None)
-        answer = self._ask(
-            cloudpickle.dumps((method, id(self._case.port), alone, self._device, *rest))
-        )
+        head = method, id(self._case.port), alone, self._device, self._trial.poison_of_step(index)
+        answer = self._ask(cloudpickle.dumps((*head, *rest)))
         if isinstance(answer, Death):
             how = "did not finish a call in time (--parity-timeout)"
             return WorkerLost(

@@ -65,9 +65,14 @@ class CppSide:
     def _ask(self, arguments: Arguments, seed: int = 0, **settings: Any) -> Answer:
         return _decoded(self.worker.ask(self._request(arguments, seed, **settings)))
 
-    def _seeds(self, index: int) -> dict[str, Any]:
+    def _of_step(self, index: int) -> dict[str, Any]:
         seed, of_draws = self._trial.seed_of_step(index), self._trial.seed_of_draws(index)
-        return {"seed": seed} if seed == of_draws else {"seed": seed, "draws_seed": of_draws}
+        settings = {"seed": seed}
+        if of_draws != seed:
+            settings["draws_seed"] = of_draws
+        if poison := self._trial.poison_of_step(index):
+            settings["poison"] = poison
+        return settings
 
     def _construction(self) -> Arguments:
         assert self._trial.construction
@@ -88,7 +93,7 @@ class CppSide:
         built = trial.construction and self._request(
             self._construction(), trial.seed, weights=weights
         )
-        calls = (self._request(step, **self._seeds(n)) for n, step in enumerate(steps))
+        calls = (self._request(step, **self._of_step(n)) for n, step in enumerate(steps))
         return [built, *calls] if built else list(calls)
 
     def receive(self, responses: Iterable[bytes | WorkerLost], start: int = 0) -> None:
@@ -121,7 +126,7 @@ class CppSide:
             self.receive([self.worker.ask(self._sweep_request(index))], index)
         if self._answers:
             return self._next()
-        return self._ask(arguments, **self._seeds(index))
+        return self._ask(arguments, **self._of_step(index))
 
     def step(self, index: int, arguments: Arguments) -> Answer:
         seen = self._next_answer(index, arguments)

@@ -44,11 +44,16 @@ def _mode_difference(module: nn.Module, cpp_training: Mapping[str, bool]) -> Not
     return None
 
 
-def _is_placeholder(buffer: Snapshot) -> bool:
-    """Whether it holds only zeros, only ones, or memory that was never written."""
-    values = buffer.tensor()
-    # The poison in new memory reads as NaN or as -1.
-    return bool(values.isnan().any()) or any((values == number).all() for number in (0, 1, -1))
+def _is_unwritten(buffer: Snapshot) -> bool:
+    """The poison in new memory sets every bit."""
+    return bool(buffer.nbytes) and not bytes(buffer.contents()).strip(b"\xff")
+
+
+def _is_placeholder(cpp: Snapshot, python: Snapshot) -> bool:
+    """Whether C++'s buffer only holds the place of values that a checkpoint brings."""
+    ours, theirs = python.tensor().flatten(), cpp.tensor()
+    is_data = bool((ours != ours[:1]).any())
+    return bool((theirs == 0).all() or (is_data and (_is_unwritten(cpp) or (theirs == 1).all())))
 
 
 class WeightLink:
@@ -97,14 +102,20 @@ class WeightLink:
         """Copying would hide a wrong constant, which a port without a loader ships."""
         built, names = self.read(buffers_only=True), []
         for weight, tensor in self._python.paired():
-            if weight.name in built and weight.is_saved and not weight.name.endswith(STATISTICS):
-                pair = self._python.snapshot_as_cpp(weight, tensor), built[weight.name]
-                found = compare_values("init", "", (), *pair, self._case.checks)
-                if any(exceeds_rounding(*pair, m) for m in found) and not _is_placeholder(pair[1]):
-                    names.append(weight.name)
+            if not (weight.name in built and weight.is_saved):
+                continue
+            ours, theirs = self._python.snapshot_as_cpp(weight, tensor), built[weight.name]
+            if weight.name.endswith(STATISTICS):  # Python's have been given random offsets
+                is_other = weight.needs_noise and _is_unwritten(theirs)
+            else:
+                found = compare_values("init", "", (), ours, theirs, self._case.checks)
+                is_other = any(exceeds_rounding(ours, theirs, mismatch) for mismatch in found)
+                is_other = is_other and not _is_placeholder(theirs, ours)
+            if is_other:
+                names.append(weight.name)
         if not names:
             return []
-        # Initial values that are drawn, or were never written, are no constants.
+        # Initial values that are drawn are no constants.
         again = self._constructed_again()
         self._constructed_again()  # under its first seed, as the steps expect it
         return [Mismatch("init", n, Remark.OTHER_CONSTANT()) for n in names if again[n] == built[n]]

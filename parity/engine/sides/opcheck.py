@@ -30,6 +30,11 @@ def opcheck_findings(operator: Any, step: Step, device: str) -> list[Note]:
     watchdog.slowdown = 5
     try:
         with watchdog:
+            if isinstance(operator, torch._ops.OpOverloadPacket):  # it takes one overload only
+                overload = torch._C._jit_resolve_packet(
+                    operator._qualified_op_name, *args, **kwargs
+                )
+                operator = getattr(operator, overload)
             outcomes: dict[str, Any] = torch.library.opcheck(
                 operator, args, kwargs, raise_exception=False
             )

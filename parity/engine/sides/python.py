@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -31,6 +32,7 @@ from parity.engine.sides.raising import raised_in
 from parity.judge.doubt import Around, plainly
 
 _WEIGHT_NOISE = 0.1
+_MISCALLED = re.compile("keyword argument|positional argument|invalid combination of arguments")
 _OUT_OF_MEMORY = ("DefaultCPUAllocator:", "out of memory", "std::bad_alloc")
 # Of a step that runs under a watcher of the judge's, for the watchdog.
 SLOWDOWN = 20
@@ -45,6 +47,11 @@ def weight_noise(like: torch.Tensor, generator: torch.Generator) -> torch.Tensor
     return drawn.to(like.device) * _WEIGHT_NOISE
 
 
+def _is_typo(error: Exception) -> bool:
+    is_miscalled = type(error) is TypeError and _MISCALLED.search(str(error))
+    return bool(is_miscalled) or isinstance(error, NameError | AttributeError | ImportError)
+
+
 def _refusal(error: Exception) -> Answer:
     """Running out of memory depends on the machine, and must not agree with a refusal of C++."""
     message = f"{type(error).__name__}: {error}"
@@ -57,7 +64,7 @@ def _refusal(error: Exception) -> Answer:
         error=message,
         raised_in=raised_in(error),
         is_ill_typed=type(error) is TypeError,
-        has_typo=isinstance(error, NameError | AttributeError | ImportError),
+        has_typo=_is_typo(error),
     )
 
 
@@ -245,10 +252,8 @@ class PythonSide:
             self.module.train(step.mode == "train")
         try:
             tensors, own = self._start(arguments, self._trial.seed_of_draws(index, self._reseed))
-            # Whether Python drew matters only if the other side did, or for a module's mode.
-            is_watched = like and (
-                like.drew or (self._case.policy.is_hand_written and self.module is not None)
-            )
+            # In libtorch, whether Python drew matters only if the other side did.
+            is_watched = like and (like.drew or self._case.policy.is_hand_written)
             before = generator_states(self._device) if is_watched else []
             with watchdog, self._around(index), (self._trial.altered or plainly)(self.subject):
                 original = self._run(own)
@@ -269,7 +274,8 @@ class PythonSide:
             results = list(tensors_in(output))
             groups = results, [tensor for tensor, _ in tensors], self.earlier_results
             seen.places = [list(map(_place_of, group)) for group in groups]
-            self.earlier_results = results if self._trial.probe.has_equal_steps else []
+            if self._trial.probe.keeps_results:
+                self.earlier_results = results or self.earlier_results
         if before and not all(map(torch.equal, before, now := generator_states(self._device))):
             seen.generators = list(map(Snapshot.of, now))
         try:
@@ -292,6 +298,8 @@ class PythonSide:
             except Exception as error:
                 problem = f"{type(error).__name__}: {error}"
                 raise CaseError(f"On Python's result, `normalize` raises {problem}") from error
+            if seen.output is None and self._case.policy.is_hand_written:
+                raise CaseError("`normalize` returns None. It has to return what is compared.")
         if tensors or (like and like.written):
             self._observe_arguments(seen, step, own, tensors, like)
         if self.module is not None:

@@ -8,7 +8,7 @@ import torch
 
 from parity.core.system.forks import end_openmp_threads
 
-SEVERAL = 4
+SEVERAL = 7  # which divides few sizes, so that a lost remainder shows
 
 
 def users_threads() -> int | None:

@@ -20,8 +20,10 @@ def read_training(subject: Any) -> dict[str, dict[str, Any]]:
     """By the name of each parameter: its gradient, its group's options and its state."""
     model, attributes = model_of(subject), getattr(subject, "__dict__", {}).values()
     optimizers = [each for each in attributes if isinstance(each, torch.optim.Optimizer)]
+    if model is None:
+        return {}
     found = {}
-    for name, parameter in model.named_parameters() if model is not None else ():
+    for name, parameter in model.named_parameters():
         facts: dict[str, Any] = {"gradient": parameter.grad}
         for optimizer in optimizers:
             for group in optimizer.param_groups:

@@ -26,7 +26,7 @@ _LONGEST_ERROR = 200
 
 
 @dataclass
-class Layers:
+class LayerCheck:
     """Takes the calls that have agreed in 16 bits, or within an `rtol` that is as wide."""
 
     case: Case

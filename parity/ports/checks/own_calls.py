@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from parity.core.model.case import Trial
+from collections import deque
+
+from parity.core.model.case import Step, Trial
 from parity.core.model.notes import Omission
 from parity.core.model.observation import Outcome
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import leaves_in
 from parity.engine.examination import Examination
 from parity.ports.checks.prober import Prober
+from parity.ports.vary.fresh import with_fresh_inputs
 
 _MOST_FORMS = 3
 # Past any of these, a call is large: bytes of inputs or of weights, and elements computed.
@@ -33,6 +36,7 @@ class OwnCalls:
         self._weight_bytes = 0
         self._probers: dict[int, Prober] = {}
         self.trace: Trial | None = None
+        self._last_steps: deque[Step] = deque(maxlen=2)
 
     def watch(self, trial: Trial, outcomes: list[Outcome]) -> None:
         if trial.is_trace:
@@ -54,6 +58,7 @@ class OwnCalls:
             self._has_more_forms = True
         elif kept is None or _is_better((trial, outcome), kept):
             self._forms[form] = trial, outcome
+        self._last_steps.append(outcome.step)
         if not self._largest or size > self._largest[0]:
             self._largest = size, (trial, outcome)
 
@@ -85,6 +90,12 @@ class OwnCalls:
         if all(size <= _bytes_of(outcome) for _, outcome in self._forms.values()):
             return probers
         return [*probers, *self._with_effect(exam, [largest])]
+
+    def other_call(self, prober: Prober) -> Step | None:
+        """The same call on other values, or another of the user's if it has no tensors."""
+        if fresh := with_fresh_inputs(prober.trial):
+            return fresh.steps[0]
+        return next((step for step in self._last_steps if step.args is not prober.step.args), None)
 
     def is_costly(self, prober: Prober) -> bool:
         """Whether the call is large, or has to run under many seeds."""

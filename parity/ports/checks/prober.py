@@ -26,7 +26,7 @@ from parity.ports.checks.original_alone import OriginalAlone
 from parity.ports.checks.sampling import FEWEST_SEEDS, compare_distributions
 
 _LONGEST_REFUSAL = 200
-_TWICE = Probe(has_equal_steps=True)
+_TWICE = Probe(has_one_seed=True, keeps_results=True)
 
 
 @dataclass
@@ -82,6 +82,8 @@ def probe(exam: Examination, trial: Trial, given: DerivedInput | None = None) ->
             for ran, outcomes in exam.judge([trial]):
                 # Its construction has been judged with the case's own calls.
                 steps = [o for o in outcomes if (o.step or o.has_fault) and not o.is_retried]
+                for outcome in steps:  # the original's own tensors must not outlive their call
+                    outcome.python.original = None
                 probed.outcomes += steps
                 probed.trial = ran if steps else probed.trial
     except WorkerLost as lost:
@@ -149,6 +151,12 @@ class Prober:
     def repeated(self) -> Probed:
         """The user's own call, made twice more."""
         return self.again(_TWICE, times=2)
+
+    @property
+    def is_unsteady(self) -> bool:
+        """Whether the port has failed in a way that would show in every further trial too."""
+        failure = self.repeated.failure
+        return bool(failure and (failure.index <= 0 or not self.trial.construction))
 
     @cached_property
     def is_original_steady(self) -> bool:

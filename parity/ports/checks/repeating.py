@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from parity.core.model.case import Probe, Trial
+from parity.core.model.case import Probe, Step, Trial
 from parity.core.model.errors import WorkerLost
 from parity.core.model.mismatch import Mismatch
 from parity.core.model.notes import Aside, Doubt, Omission
@@ -14,45 +16,87 @@ from parity.engine.examination import Examination
 from parity.engine.sides.threads import SEVERAL, users_threads
 from parity.engine.tally import Provenance
 from parity.judge.excuses import excuse_stateful_original
-from parity.judge.leniency import DerivedInput
+from parity.judge.leniency import DerivedInput, excuse_other_values
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, are_same, probe, with_findings
 from parity.ports.vary.fresh import with_fresh_inputs
 
 _SAME_INPUT = DerivedInput(is_new=False)
+_AGAIN = Provenance("repeat", "the same call again")
+_RUNS_ON_THREADS = 4  # of a small call, since a race does not show each time
+_STEPS_THAT_KEEP_RESULTS = 16  # of a trace
+
+
+def _trace_again(exam: Examination, trace: Trial, marks: Probe) -> Probed:
+    """Runs a trace on new objects, and excuses an original that cannot do the same again."""
+    probed = probe(exam, replace(trace, probe=marks), _SAME_INPUT)
+    if probed.failure and not probed.failure.lost:
+        again = probe(exam, probed.trial, _SAME_INPUT)
+        pairs = (pair for pair in zip(probed.outcomes, again.outcomes, strict=False) if pair[1].cpp)
+        if not all(are_same(a.python, b.python, exam.backend.device) for a, b in pairs):
+            for outcome in probed.outcomes:
+                excuse_stateful_original(outcome)
+            exam.tally.note(Omission.STATEFUL_ORIGINAL())
+    return probed
 
 
 @dataclass(frozen=True)
 class Repeat:
-    """Makes a call twice more, with another poison in new and freed memory."""
+    """Makes a call twice more, with other poisons in its memory, and then once on other values."""
 
     calls: OwnCalls
     name: Waiver = "repeat"
 
     def run(self, exam: Examination) -> None:
-        assert exam.case.port
+        if self.calls.trace and users_threads():  # otherwise its run on threads repeats it
+            _trace_again(exam, self.calls.trace, Probe()).report(exam, _AGAIN)
         for prober in self.calls.of_each_form(exam):
-            if not prober.is_original_steady:
-                for outcome in prober.repeated.outcomes:
-                    excuse_stateful_original(outcome)
-                kind = Doubt if exam.case.port.vary else Omission
-                exam.tally.note(kind.STATEFUL_ORIGINAL())
-            prober.repeated.report(exam, Provenance(self.name, "the same call again"))
-            if prober.repeated.failure:
+            if self._fails_on_equal_values(prober) or self._fails_on_other_values(prober):
                 if self.name not in exam.case.checks.allow:
                     exam.tally.note(Aside.UNSTEADY())
                 return
 
+    def _fails_on_equal_values(self, prober: Prober) -> bool:
+        exam = prober.exam
+        assert exam.case.port
+        if not prober.is_original_steady:
+            for outcome in prober.repeated.outcomes:
+                excuse_stateful_original(outcome)
+            kind = Doubt if exam.case.port.vary else Omission
+            exam.tally.note(kind.STATEFUL_ORIGINAL())
+        prober.repeated.report(exam, _AGAIN)
+        return bool(prober.repeated.failure)
 
-def _is_overwritten(prober: Prober) -> bool:
-    """Whether a result in the last one's memory changes it, which a cached table does not."""
-    fresh = with_fresh_inputs(prober.trial)
-    if not fresh:
-        return True
-    trial = replace(prober.trial, steps=(prober.step, *fresh.steps), probe=Probe(is_compared=False))
-    outcomes = probe(prober.exam, trial).outcomes
-    results = [each.cpp.output for each in outcomes if each.cpp and each.cpp.error is None]
-    return len(results) < 2 or results[0] != results[1]
+    def _fails_on_other_values(self, prober: Prober) -> bool:
+        """Finds what a port has kept from its first call, such as a scale or a mask."""
+        exam, fresh = prober.exam, with_fresh_inputs(prober.trial)
+        if not (fresh and prober.is_original_steady):
+            return False
+        if self.calls.is_costly(prober):
+            exam.tally.note(Omission.OTHER_VALUES())
+            return False
+        alone = replace(fresh, probe=Probe())
+        after = replace(alone, steps=(prober.step, *alone.steps)) if alone.construction else alone
+        probed = probe(exam, after, DerivedInput())
+        # A failure has ended the port's process, so this is its very first call.
+        if probed.failure and probe(exam, alone, DerivedInput()).failure:
+            for outcome in probed.outcomes:
+                excuse_other_values(outcome)
+        probed.report(exam, Provenance(self.name, "a second call, on other values"))
+        return bool(probed.failure)
+
+
+def _overwritten(probed: Probed) -> Iterator[tuple[Outcome, list[Mismatch]]]:
+    """The results that lie where the last one did, and have other values than it had."""
+    results = [each for each in probed.outcomes if each.cpp and each.cpp.output is not None]
+    for earlier, outcome in pairwise(results):
+        assert earlier.cpp and earlier.step and outcome.cpp and outcome.step
+        # Reading an attribute gives the object's own state, which later calls may change.
+        may_be_read = not (outcome.step.args and earlier.step.args)
+        if may_be_read and outcome.index > earlier.index + 1:
+            continue
+        if outcome.cpp.output != earlier.cpp.output and (found := probed.places(outcome).reused):
+            yield outcome, found
 
 
 @dataclass(frozen=True)
@@ -63,26 +107,34 @@ class Aliasing:
     name: Waiver = "aliasing"
 
     def run(self, exam: Examination) -> None:
+        if first := next(self._findings(exam), None):
+            trial, outcome, found = first
+            exam.tally.add_checked(trial, with_findings(outcome, found), Provenance(self.name))
+
+    def _findings(self, exam: Examination) -> Iterator[tuple[Trial, Outcome, list[Mismatch]]]:
+        if self.calls.trace:
+            yield from self._in_turn(exam, self.calls.trace, self.calls.trace.steps)
         for prober in self.calls.of_each_form(exam):
-            repeated = prober.repeated
+            repeated, other = prober.repeated, self.calls.other_call(prober)
             for outcome in repeated.outcomes:
                 places = repeated.places(outcome)
-                found = places.shared
-                if places.reused and _is_overwritten(prober):
-                    found += places.reused
-                if found:
-                    exam.tally.add_checked(
-                        repeated.trial, with_findings(outcome, found), Provenance(self.name)
-                    )
-                    return
+                if places.shared:
+                    yield repeated.trial, outcome, places.shared
+                # A cached table lies in the same memory too, but no other call changes it.
+                if places.reused and other:
+                    yield from self._in_turn(exam, prober.trial, (prober.step, other))
+                elif places.reused:
+                    yield repeated.trial, outcome, places.reused
 
-
-def _is_trace_steady(exam: Examination, first: Probed) -> bool:
-    again = probe(exam, first.trial, _SAME_INPUT)
-    pairs = zip(first.outcomes, again.outcomes, strict=False)
-    return all(
-        are_same(a.python, b.python, exam.backend.device) for a, b in pairs if a.cpp and b.cpp
-    )
+    def _in_turn(
+        self, exam: Examination, trial: Trial, steps: tuple[Step, ...]
+    ) -> Iterator[tuple[Trial, Outcome, list[Mismatch]]]:
+        marks = Probe(keeps_results=True, is_compared=False)
+        probed = probe(exam, replace(trial, steps=steps[:_STEPS_THAT_KEEP_RESULTS], probe=marks))
+        if probed.failure:
+            yield probed.trial, probed.failure, list(probed.failure.mismatches)
+        for outcome, found in _overwritten(probed):
+            yield probed.trial, outcome, found
 
 
 @dataclass(frozen=True)
@@ -99,22 +151,18 @@ class Threads:
             return
         marks, origin = Probe(threads=SEVERAL), Provenance(self.name, f"on {SEVERAL} threads")
         if self.calls.trace:
-            self._run_trace(exam, replace(self.calls.trace, probe=marks), origin)
-        for prober in self.calls.steady_and_largest(exam):
-            if prober.repeated.failure:  # so a difference would not be due to the threads
-                continue
-            probed = prober.again(marks, _SAME_INPUT)
+            probed = _trace_again(exam, self.calls.trace, marks)
+            if probed.failure and (alone := _trace_again(exam, self.calls.trace, Probe())).failure:
+                probed, origin = alone, _AGAIN
             probed.report(exam, origin)
-            if probed.failure:
-                return
-
-    def _run_trace(self, exam: Examination, trial: Trial, origin: Provenance) -> None:
-        probed = probe(exam, trial, _SAME_INPUT)
-        if probed.failure and not probed.failure.lost and not _is_trace_steady(exam, probed):
-            for outcome in probed.outcomes:
-                excuse_stateful_original(outcome)
-            exam.tally.note(Omission.STATEFUL_ORIGINAL())
-        probed.report(exam, origin)
+        for prober in self.calls.steady_and_largest(exam):
+            if prober.is_unsteady:  # so a difference would not be due to the threads
+                continue
+            for _ in range(1 if self.calls.is_costly(prober) else _RUNS_ON_THREADS):
+                probed = prober.again(marks, _SAME_INPUT)
+                probed.report(exam, origin)
+                if probed.failure:
+                    return
 
 
 @dataclass(frozen=True)
@@ -128,7 +176,7 @@ class SecondDerivatives:
         for prober in self.calls.steady(exam):
             is_wide = all(tensor.dtype.itemsize > 2 for tensor in prober.step.differentiate)
             has_first = any(prober.python.input_grad) and any(prober.cpp.input_grad)
-            if not (is_wide and has_first) or prober.repeated.failure:
+            if not (is_wide and has_first) or prober.is_unsteady:
                 continue
             probed = prober.again(Probe(is_second_order=True), _SAME_INPUT)
             for outcome in probed.outcomes:

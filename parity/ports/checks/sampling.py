@@ -11,31 +11,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from parity.core.model.case import Probe, Trial
+from parity.core.model.case import Checks, Probe, Trial
 from parity.core.model.mismatch import Mismatch, Path, Raised
-from parity.core.model.notes import Aside, Doubt, Note, Omission, Remark
+from parity.core.model.notes import Doubt, Note, Omission, Remark
 from parity.core.model.observation import Observation, Outcome
-from parity.core.model.result import Aspect, Waiver
+from parity.core.model.result import Aspect
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import is_inexact
 from parity.core.values.wire import Arguments
 from parity.engine.examination import Examination
 from parity.engine.replay import Replayer
-from parity.engine.tally import Provenance
 from parity.judge.distributions import (
     Samples,
+    has_rare_values,
     other_distributions,
     smallest_factor,
-    smallest_probability,
 )
 from parity.ports.vary.work import Work
 
-FEWEST_SEEDS, _USUAL_SEEDS, _MOST_SEEDS = 128, 512, 8192
+FEWEST_SEEDS, _USUAL_SEEDS, MOST_SEEDS = 128, 512, 8192
 # In elements that the original computes: all runs together, and those of the fewest seeds.
 _USUAL_WORK, _MOST_WORK = 1 << 25, 1 << 31
 _WORK_OF_A_CONSTRUCTION = 100_000
 _MOST_ELEMENTS, _LEAST_OF_A_VALUE = 1 << 16, 64  # that are kept of one run
-_MOST_TRIALS = 8
 _ASPECTS: dict[str, Aspect] = {
     "output": "output",
     "arguments": "state",
@@ -68,7 +66,7 @@ def _values_in(value: Any, path: Path) -> Iterator[tuple[Path, Tensor]]:
 
 def _values_of(seen: Observation) -> dict[Path, Tensor]:
     found = (pair for name in _ASPECTS for pair in _values_in(getattr(seen, name), (name,)))
-    return {path: value for path, value in found if value.numel()}
+    return dict(found)
 
 
 def _cropped(value: Tensor, most: int) -> Tensor:
@@ -89,12 +87,13 @@ class _Runs:
     values: dict[_Key, tuple[list[Tensor], list[Tensor]]] = field(
         default_factory=lambda: defaultdict(lambda: ([], []))
     )
+    reshaped: set[_Key] = field(default_factory=set)  # whose shapes vary
     has_python_raised: bool = False
     raised_in_cpp: tuple[int, str] | None = None
 
     @property
     def most_of_a_value(self) -> int:
-        return max(_LEAST_OF_A_VALUE, _MOST_ELEMENTS // len(self.forms))
+        return max(_LEAST_OF_A_VALUE, _MOST_ELEMENTS // max(1, len(self.forms)))
 
     def add(self, outcome: Outcome) -> None:
         assert outcome.cpp
@@ -103,36 +102,47 @@ class _Runs:
             self.raised_in_cpp = self.raised_in_cpp or (outcome.index, outcome.cpp.error)
         for side, seen in enumerate((outcome.python, outcome.cpp)):
             for path, value in _values_of(seen).items():
-                form = self.forms.get((outcome.index, path))
-                if form is not None and form.shape == value.shape:
-                    self.values[outcome.index, path][side].append(
-                        _cropped(value, self.most_of_a_value)
-                    )
+                if (key := (outcome.index, path)) in self.forms:
+                    self.values[key][side].append(_cropped(value, self.most_of_a_value))
+                    if value.shape != self.forms[key].shape:
+                        self.reshaped.add(key)
+
+    def _samples(self, key: _Key) -> Samples:
+        sides, dtype = self.values[key], self.forms[key].dtype
+        count, eps = min(map(len, sides)), torch.finfo(dtype).eps if is_inexact(dtype) else 0
+        if key not in self.reshaped:
+            python, cpp = (torch.stack(runs[:count]).double() for runs in sides)
+            return Samples(python, cpp, eps)
+        python, cpp = (
+            torch.tensor(
+                [[run.numel(), float(run.double().mean())] for run in runs[:count]]
+            ).double()
+            for runs in sides
+        )
+        return Samples(python, cpp, max(eps, torch.finfo(torch.float32).eps), is_of_lengths=True)
 
     def random_values(self) -> dict[_Key, Samples]:
         """The others have been compared exactly, in the call itself."""
-        found = {}
-        for key, sides in self.values.items():
-            if count := min(map(len, sides)):
-                python, cpp = (torch.stack(runs[:count]).double() for runs in sides)
-                if any((runs.nan_to_num() != runs[0].nan_to_num()).any() for runs in (python, cpp)):
-                    dtype = self.forms[key].dtype
-                    found[key] = Samples(
-                        python, cpp, torch.finfo(dtype).eps if is_inexact(dtype) else 0
-                    )
+        found = {key: self._samples(key) for key, sides in self.values.items() if all(sides)}
+        found = {key: samples for key, samples in found.items() if _varies(samples)}
         # Some gradients are zero but for rounding, so all those of a call count as one value.
         of_gradients = [key for key in found if key[1][0].endswith("_grad")]
         floor = max((found[key].size for key in of_gradients), default=0)
         return found | {key: replace(found[key], floor=floor) for key in of_gradients}
 
     def other_courses(self) -> Iterator[tuple[_Key, Note]]:
-        """The values that one side gives in this form far more often than the other."""
+        """The values that one side gives far more often than the other."""
         for key, (python, cpp) in self.values.items():
             if abs(len(python) - len(cpp)) > 5 * math.sqrt(self.count):
                 yield key, Remark.OTHER_COURSE(python=len(python), cpp=len(cpp), seeds=self.count)
 
 
-def _work_of(exam: Examination, trial: Trial, outcomes: Sequence[Outcome]) -> int:
+def _varies(samples: Samples) -> bool:
+    sides = samples.python.nan_to_num(), samples.cpp.nan_to_num()
+    return any(bool((runs != runs[0]).any()) for runs in sides)
+
+
+def work_of(exam: Examination, trial: Trial, outcomes: Sequence[Outcome]) -> int:
     work, steps = Work(), range(len(trial.steps))
     list(Replayer(exam.case, trial, exam.backend.device)(steps, lambda _: work, backward=False))
     moved = sum(value.numel() for each in outcomes for value in _values_of(each.python).values())
@@ -184,6 +194,10 @@ def _judge(
     return list(values.values())
 
 
+def _needs_more_seeds(compared: list[Samples], checks: Checks) -> bool:
+    return any(map(has_rare_values, compared)) or math.isinf(smallest_factor(compared, checks))
+
+
 def compare_distributions(
     exam: Examination, trial: Trial, outcomes: Sequence[Outcome], most_seeds: int
 ) -> list[Samples]:
@@ -193,7 +207,7 @@ def compare_distributions(
     if not steps or exam.tally.has_fault_of("distribution"):
         return []
     trial = replace(trial, steps=trial.steps[: max(steps) + 1], is_sweep=False)
-    work = _work_of(exam, trial, list(steps.values()))
+    work = work_of(exam, trial, list(steps.values()))
     if work * FEWEST_SEEDS > _MOST_WORK:
         steps[min(steps)].notes += (Doubt.TOO_LARGE_TO_SAMPLE(),)
         return []
@@ -212,58 +226,8 @@ def compare_distributions(
             return []
         seeds *= 4
         may_go_on = seeds <= most_seeds and seeds * work <= _MOST_WORK
-        if not (may_go_on and compared and math.isinf(smallest_factor(compared, exam.case.checks))):
+        if not (may_go_on and compared and _needs_more_seeds(compared, exam.case.checks)):
             break
     if any(runs.forms[key].numel() > runs.most_of_a_value for key in runs.random_values()):
         steps[min(steps)].notes += (Omission.SOME_ELEMENTS(),)
     return compared
-
-
-@dataclass
-class Distribution:
-    """Compares the distributions of a port's own calls, where their values cannot be."""
-
-    name: Waiver = "distribution"
-    _drawn: dict[int, tuple[Trial, list[Outcome]]] = field(default_factory=dict)
-    _has_more: bool = False
-
-    def watch(self, trial: Trial, outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            if outcome.is_conclusive:
-                continue
-            # The calls of a function stand alone, and those of an object build on each other.
-            key = id(trial) if trial.construction else id(outcome)
-            if key not in self._drawn and len(self._drawn) == _MOST_TRIALS:
-                self._has_more = True
-            elif trial.construction:
-                self._drawn.setdefault(key, (trial, []))[1].append(outcome)
-            else:
-                self._drawn[key] = trial.from_step(outcome.index), [replace(outcome, index=0)]
-
-    def run(self, exam: Examination) -> None:
-        exam.tally.evidence.are_distributions_compared = True
-        if self._has_more:
-            exam.tally.note(Omission.LATER_DISTRIBUTIONS(count=_MOST_TRIALS))
-        weakest: tuple[float, float, int] | None = None
-        for trial, outcomes in self._drawn.values():
-            compared = compare_distributions(exam, trial, outcomes, _MOST_SEEDS)
-            for outcome in sorted(outcomes, key=lambda outcome: outcome.index):
-                if outcome.has_fault:
-                    exam.tally.add_checked(trial, outcome, Provenance(self.name))
-                    return
-                exam.tally.note(*outcome.notes)
-            if compared:
-                factor = smallest_factor(compared, exam.case.checks)
-                power = factor, smallest_probability(compared), len(compared[0].python)
-                weakest = max(weakest or power, power)
-        if weakest:
-            self._state_the_power(exam, *weakest)
-
-    def _state_the_power(
-        self, exam: Examination, factor: float, probability: float, seeds: int
-    ) -> None:
-        if math.isinf(factor):
-            exam.tally.note(Doubt.TOO_NOISY(seeds=seeds))
-        else:
-            exam.tally.evidence.could_hide("distribution", factor)
-            exam.tally.note(Aside.DISTRIBUTION(seeds=seeds, factor=factor, probability=probability))

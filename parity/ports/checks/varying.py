@@ -105,7 +105,8 @@ def try_variation(
     if not prober.original.is_valid(call, variation):
         return None
     # At another size, the port may split its work.
-    threads = SEVERAL if variation.start and not users_threads() else 0
+    may_split = variation.start and not (users_threads() or variation.is_on_usual_threads)
+    threads = SEVERAL if may_split and "threads" not in prober.exam.case.checks.allow else 0
     trial = prober.trial_of(call, Probe(variation.cotangents, threads=threads))
     given = DerivedInput(
         has_kinks=variation.has_kinks,
@@ -161,9 +162,7 @@ class Varying:
 
     def run(self, exam: Examination) -> None:
         for prober in self.calls.steady(exam):
-            # What fails on any second call would fail on each variation too.
-            is_unsteady = prober.repeated.failure and prober.repeated.failure.index == 0
-            if is_unsteady or (prober.repeated.failure and not prober.trial.construction):
+            if prober.is_unsteady:
                 continue
             if self.name == "layout" and self._judge_own_layout(prober):
                 return
@@ -218,4 +217,11 @@ class Varying:
             start, found = smallest(prober, variation, found, compares_places)
         before, after = ([tensor.shape for tensor in tensors_of(call)] for call in (first, start))
         text = variation.text if before == after else f"{variation.text}, and then shrunk"
-        found.report(prober.exam, Provenance(self.name, text, pasted(variation.make(start))))
+        name = self.name
+        if found.trial.probe and found.trial.probe.threads:
+            usual = try_variation(
+                prober, replace(variation, is_on_usual_threads=True, is_batch=False), start
+            )
+            if usual and not usual.failure:
+                name, text = "threads", f"{text}, on {SEVERAL} threads"
+        found.report(prober.exam, Provenance(name, text, pasted(variation.make(start))))

@@ -19,7 +19,7 @@ from parity.core.values.tensors import tensors_in
 from parity.judge.doubt import Doubts
 from parity.judge.operators import Watcher
 from parity.ports.locate.candidates import MODE_REMEDY
-from parity.ports.locate.causes import Explanation, RecordedSteps, values_around
+from parity.ports.locate.causes import FaultGroup, RecordedSteps, values_around
 from parity.ports.locate.changes import Change
 from parity.ports.locate.follow import Fault, Follower
 from parity.ports.locate.relations import relation
@@ -63,7 +63,7 @@ class _Intermediates(Watcher):
         return result
 
 
-def _explained_by(change: Change, fault: Fault, cause: Explanation) -> set[Seen]:
+def _explained_by(change: Change, fault: Fault, cause: FaultGroup) -> set[Seen]:
     """The values of C++ that the stretch has with this change, inside its fused operators too."""
     with suppress(Exception), sdpa_kernel(SDPBackend.MATH), _Intermediates() as inner:
         replayed(fault, cause.earlier, change)
@@ -77,7 +77,7 @@ def _explained_by(change: Change, fault: Fault, cause: Explanation) -> set[Seen]
     }
 
 
-def _changed_place(fault: Fault, cause: Explanation, around: Sequence[Seen]) -> _Place | None:
+def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _Place | None:
     """C++'s line is that of its first value which only the changed Python has."""
     change = cause.change
     assert change
@@ -94,7 +94,7 @@ def _changed_place(fault: Fault, cause: Explanation, around: Sequence[Seen]) -> 
     return _Place(own[0], _around(own[:1]), seen)
 
 
-def _place(fault: Fault, cause: Explanation) -> _Place:
+def _place(fault: Fault, cause: FaultGroup) -> _Place:
     follower = cause.follower
     if not fault.node.operation and fault.reader in follower.matches:
         fault = follower.as_seen_by(fault)
@@ -131,7 +131,7 @@ def _line(node: Node | None) -> str:
 
 def _reason(
     place: _Place,
-    cause: Explanation,
+    cause: FaultGroup,
     calls: Sequence[LayerCall],
     others: int,
     is_first: bool,
@@ -188,7 +188,7 @@ def _spoiled(outcome: Outcome, fault: Fault, recording: RecordedSteps) -> list[i
 
 def _blame_outcome(
     outcome: Outcome,
-    causes: Sequence[Explanation],
+    causes: Sequence[FaultGroup],
     recording: RecordedSteps,
     lines_of: Callable[[Any], Iterator[str]],
     is_trace: bool,
@@ -213,7 +213,6 @@ def _blame_outcome(
             _line(place.node),
             cpp_line,
             cause.change,
-            bool(fault.found) and not cause.follower.is_random(fault.node),
         )
         hints = [relation(fault.own, fault.found.value)] if fault.found and not cause.change else []
         if outcome.cpp and outcome.cpp.drew and not outcome.python.drew and not cause.change:
@@ -237,7 +236,7 @@ def blame(
     doubts: Doubts,
     recording: RecordedSteps,
     follower: Follower,
-    causes: Sequence[Explanation],
+    causes: Sequence[FaultGroup],
     lines_of: Callable[[Any], Iterator[str]],
     is_trace: bool,
 ) -> None:

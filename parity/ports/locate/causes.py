@@ -76,7 +76,7 @@ class RecordedSteps:
 
 
 @dataclass
-class Explanation:
+class FaultGroup:
     faults: list[Fault]
     follower: Follower  # that found them
     earlier: Changed  # the changes that it ran with
@@ -117,7 +117,7 @@ def _at_the_reader(fault: Fault, follower: Follower) -> Fault:
 
 
 def _explained(
-    recording: RecordedSteps, cause: Explanation, others: Sequence[Fault], deadline: float
+    recording: RecordedSteps, cause: FaultGroup, others: Sequence[Fault], deadline: float
 ) -> Iterator[tuple[Change, Follower]]:
     """Yields the change that fits the first fault: in all layers, then in the faulty ones alone."""
     searched = [_at_the_reader(fault, cause.follower) for fault in cause.faults]
@@ -141,15 +141,15 @@ def _explained(
 
 def causes_in(
     recording: RecordedSteps, changed: Changed, seconds: float
-) -> tuple[Follower, list[Explanation]]:
+) -> tuple[Follower, list[FaultGroup]]:
     """Groups the faults by their cause.
 
     With no `seconds` to search in, it goes by their sites alone.
     """
     first = follower = recording.follow(changed)
-    deadline, causes, settled = time.monotonic() + seconds, list[Explanation](), set[Node]()
+    deadline, causes, settled = time.monotonic() + seconds, list[FaultGroup](), set[Node]()
     while faults := [fault for fault in follower.faults if fault.node not in settled]:
-        cause = Explanation(
+        cause = FaultGroup(
             [f for f in faults if _site(f) == _site(faults[0])], follower, changed, None
         )
         tries = []

@@ -304,10 +304,6 @@ class Follower:
                             return True
         return False
 
-    def is_random(self, node: Node) -> bool:
-        earlier = self._back_from(node, lambda _: False)
-        return any(each.operation and each.operation.drew for each in earlier)
-
     def as_seen_by(self, fault: Fault) -> Fault:
         """Returns the same fault, at the value that showed it."""
         reader = fault.reader

@@ -13,7 +13,14 @@ from pathlib import Path
 from parity.core.model.errors import ParityError
 from parity.ports.record.cmake_project import Place, Recorded, program_of, project_files
 from parity.ports.record.folder import Staging, listed_files
-from parity.ports.record.index import INDEX, Listed, Program, Suite, index_text, read_index
+from parity.ports.record.index import (
+    INDEX,
+    Listed,
+    RecordedProgram,
+    RecordedSuite,
+    index_text,
+    read_index,
+)
 from parity.ports.record.merging import Built, Merge, Scope, merge
 from parity.ports.record.migration import read_without_index
 from parity.ports.record.naming import file_name_of as file_name_of
@@ -85,7 +92,7 @@ def _publish(
     staging: Staging, runtime: Path, fresh: Sequence[Built], kept: Sequence[Built]
 ) -> None:
     (staging.new / "cases").mkdir()
-    by_program: dict[Program, list[Listed]] = {}
+    by_program: dict[RecordedProgram, list[Listed]] = {}
     fresh_cases = {case for case, _ in fresh}
     for case, program in sorted([*fresh, *kept], key=lambda b: (b[0].module or "", b[0].name)):
         file = file_name_of(f"{case.module}::{case.name}") if case.module else case.file
@@ -97,7 +104,7 @@ def _publish(
         else:
             share(staging.folder / "cases" / case.file, path)
         by_program.setdefault(program, []).append(replace(case, file=file))
-    suites = [Suite(program, tuple(cases)) for program, cases in by_program.items()]
+    suites = [RecordedSuite(program, tuple(cases)) for program, cases in by_program.items()]
     files = {**project_files(suites, runtime), Path(INDEX): index_text(suites)}
     for path, text in files.items():
         (staging.new / path).parent.mkdir(parents=True, exist_ok=True)

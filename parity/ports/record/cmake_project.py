@@ -22,7 +22,7 @@ from parity.build.codegen.unit import (
 )
 from parity.core.model.case import Entry, Project
 from parity.core.system.libraries import file_of, link_arguments
-from parity.ports.record.index import Kind, Program, Suffix, Suite
+from parity.ports.record.index import Kind, RecordedProgram, RecordedSuite, Suffix
 
 _TEMPLATE = Path(__file__).with_name("templates") / "CMakeLists.txt"
 _HERE = "${CMAKE_CURRENT_SOURCE_DIR}"
@@ -85,7 +85,7 @@ def _commands(project: Project, place: Place) -> Iterator[tuple[str, str]]:
             yield command, " ".join(items)
 
 
-def program_of(whole: Project, place: Place) -> Program:
+def program_of(whole: Project, place: Place) -> RecordedProgram:
     """Spells out how a project is built, in terms that hold on another machine."""
     target = whole.target
     project = target.declared if target else whole
@@ -112,10 +112,10 @@ def program_of(whole: Project, place: Place) -> Program:
         folder = _path(place(target.source_folder))
         commands.append((_LINK_TARGET, f"{_quoted(target.name)} {folder}"))
     kind: Kind = "libtorch" if project.libtorch else "plain"
-    return Program(kind, preamble, sources, flags, tuple(commands))
+    return RecordedProgram(kind, preamble, sources, flags, tuple(commands))
 
 
-def _sources(name: str, suite: Suite) -> dict[Path, str]:
+def _sources(name: str, suite: RecordedSuite) -> dict[Path, str]:
     folder = Path("suites", name)
     entries = {entry.symbol: entry for case in suite.cases for entry in case.entries}
     headers = sorted({header for entry in entries.values() for header in entry.includes})
@@ -135,7 +135,9 @@ def _sources(name: str, suite: Suite) -> dict[Path, str]:
     return files
 
 
-def _lines(name: str, suite: Suite, files: Collection[Path], names: Counter[str]) -> Iterator[str]:
+def _lines(
+    name: str, suite: RecordedSuite, files: Collection[Path], names: Counter[str]
+) -> Iterator[str]:
     """Yields a suite's part of CMakeLists.txt. `names` counts the cases of each name."""
     yield ""
     yield f"parity_suite({name} {suite.program.kind} {' '.join(map(str, files))})"
@@ -162,7 +164,7 @@ def _runtime(root: Path, kinds: Iterable[str]) -> Iterator[tuple[Path, str]]:
         yield "runtime" / file.relative_to(root), file.read_text("utf-8")
 
 
-def project_files(suites: Sequence[Suite], runtime: Path) -> dict[Path, str]:
+def project_files(suites: Sequence[RecordedSuite], runtime: Path) -> dict[Path, str]:
     """Returns the text of each file that builds the suites, by its path in the recording."""
     names = Counter(case.name for suite in suites for case in suite.cases)
     files: dict[Path, str] = {}

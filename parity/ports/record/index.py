@@ -21,7 +21,7 @@ Suffix = Literal[".c", ".cpp", ".cu"]
 
 
 @dataclass(frozen=True)
-class Program:
+class RecordedProgram:
     """How a suite is built, with every path as the recording spells it."""
 
     kind: Kind
@@ -43,8 +43,8 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Suite:
-    program: Program
+class RecordedSuite:
+    program: RecordedProgram
     cases: tuple[Listed, ...]
 
 
@@ -55,16 +55,16 @@ def unreadable(path: Path, reason: object) -> FileFormatError:
     )
 
 
-def index_text(suites: Sequence[Suite]) -> str:
+def index_text(suites: Sequence[RecordedSuite]) -> str:
     return json.dumps({"format": _FORMAT, "suites": list(map(asdict, suites))}, indent=1) + "\n"
 
 
-def read_index(path: Path) -> list[Suite]:
+def read_index(path: Path) -> list[RecordedSuite]:
     try:
         stored = msgspec.convert(json.loads(read_text(path)), dict[str, object])
         if stored.get("format") != _FORMAT:
             reason = f"it is in format {stored.get('format')!r}, and this release reads {_FORMAT}"
             raise unreadable(path, reason)
-        return msgspec.convert(stored.get("suites"), list[Suite])
+        return msgspec.convert(stored.get("suites"), list[RecordedSuite])
     except (ValueError, msgspec.ValidationError) as error:
         raise unreadable(path, error) from error

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from parity.ports.record.index import Listed, Program
+from parity.ports.record.index import Listed, RecordedProgram
 from parity.ports.record.naming import file_name_of, module_name
 
-Built = tuple[Listed, Program]
+Built = tuple[Listed, RecordedProgram]
 
 
 @dataclass
@@ -89,7 +89,7 @@ class _Merger:
             return "it can no longer be recorded"
         return None
 
-    def successors(self, earlier: Sequence[Built]) -> dict[tuple[str, str], Program]:
+    def successors(self, earlier: Sequence[Built]) -> dict[tuple[str, str], RecordedProgram]:
         """Finds today's program for the cases of each suite of which the run has recorded a part.
 
         With its old one, a case would go on testing the files or the source that its suite had.

@@ -10,7 +10,7 @@ import msgspec
 
 from parity.core.model.case import Entry
 from parity.ports.record.folder import listed_files
-from parity.ports.record.index import Listed, Program, Suite, unreadable
+from parity.ports.record.index import Listed, RecordedProgram, RecordedSuite, unreadable
 
 _QUOTED = r'"((?:\\.|[^"\\])*)"'
 _SUITE = re.compile(r"^parity_suite\((suite_\d+) (libtorch|plain) (.*)\)", re.MULTILINE)
@@ -54,7 +54,7 @@ def _entries_of(file: Path, entries: list[Entry]) -> tuple[Entry, ...]:
     return tuple([entry for entry in entries if entry.symbol.encode() in header] or entries)
 
 
-def _suite(folder: Path, project: str, name: str, kind: str, files: list[str]) -> Suite:
+def _suite(folder: Path, project: str, name: str, kind: str, files: list[str]) -> RecordedSuite:
     def lines(pattern: str) -> list[Any]:
         return re.findall(rf"^{pattern}\)[ \t]*$", project, re.MULTILINE)
 
@@ -82,10 +82,10 @@ def _suite(folder: Path, project: str, name: str, kind: str, files: list[str]) -
         )
         for case, file, place in lines(rf"parity_case\({name} {_QUOTED} cases/([\w.-]+) {_QUOTED}")
     ]
-    return Suite(msgspec.convert(program, Program), tuple(cases))
+    return RecordedSuite(msgspec.convert(program, RecordedProgram), tuple(cases))
 
 
-def read_without_index(folder: Path) -> list[Suite]:
+def read_without_index(folder: Path) -> list[RecordedSuite]:
     """Raises unless every case is found, since one that was overlooked would be deleted."""
     path = folder / "CMakeLists.txt"
     project = _text(path)

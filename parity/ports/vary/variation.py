@@ -31,6 +31,7 @@ class Variation:
     has_infinity: bool = False
     is_coarse: bool = False  # so that rounding may well change an integer
     is_batch: bool = False  # of two, with the user's own call first
+    is_on_usual_threads: bool = False  # though it has another size
     is_expanded: bool = False  # so it has other values as well as another layout
     has_odd_values: bool = False  # which the original may not have been written for
 
