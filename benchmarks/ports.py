@@ -22,15 +22,15 @@ def main() -> None:
     startup = measure([*PYTEST, "--collect-only", "examples/vocabulary"])
     sweep = measure([*PYTEST, "examples/vocabulary"])
     model = measure([*PYTEST, "examples/distilgpt2"], every=0.02)
-    print("| Scenario | Measured | Target |\n|---|---|---|")
+    print("| Scenario | Measured |\n|---|---|")
     print(
         f"| A sweep of 26,480 points | {sweep.seconds - startup.seconds:.1f} s, after "
-        f"{startup.seconds:.1f} s to start pytest and import torch | 2 s |"
+        f"{startup.seconds:.1f} s to start pytest and import torch |"
     )
-    print(f"| distilgpt2, whole process | {model.seconds:.1f} s | 30 s |")
+    print(f"| distilgpt2, whole process | {model.seconds:.1f} s |")
     print(
         f"| Its peak memory, in multiples of the {weights >> 20} MB of weights "
-        f"| {model.own_memory / weights:.1f} | 6 |"
+        f"| {model.own_memory / weights:.1f} |"
     )
 
 

@@ -100,19 +100,17 @@ class Benchmark:
         command += ["-p", "benchmarks.change_dicts"] if changes else []
         return measure(command, PARITY_CACHE_DIR=str(self._folder / cache), CXX=compiler, **changes)
 
-    def edits(self, compiler: str, cache: str, target: float) -> None:
+    def edits(self, compiler: str, cache: str) -> None:
         baseline = self.baseline(compiler, "--edit")
         for count in (1, 2, 3):
             ours = self.ours(cache, "-m", "dicts", compiler=compiler, EDITS=str(count))
-            report(
-                f"Dicts, edit {count}, {compiler}", ours, baseline, target if count == 3 else None
-            )
+            report(f"Dicts, edit {count}, {compiler}", ours, baseline)
 
     def dicts(self) -> None:
         cold = self.cold_baseline("g++")
-        report("Dicts, empty cache, g++", self.ours("dicts", "-m", "dicts"), cold, 0.4)
+        report("Dicts, empty cache, g++", self.ours("dicts", "-m", "dicts"), cold)
         report("Dicts, one input changed", self.ours("dicts", "-m", "dicts", ROWS="7"))
-        self.edits("g++", "dicts", 0.33)
+        self.edits("g++", "dicts")
 
     def unchanged(self) -> None:
         """Times warm runs of the dicts, from the bundled suite and from a user's own."""
@@ -127,8 +125,8 @@ class Benchmark:
             sorted(side, key=lambda run: run.seconds)[ROUNDS // 2]
             for side in zip(*rounds, strict=True)
         )
-        report(f"Dicts, nothing changed (median of {ROUNDS})", bundled, baseline, 1.0)
-        report("The same, added to a user's suite", own, baseline, 1.0)
+        report(f"Dicts, nothing changed (median of {ROUNDS})", bundled, baseline)
+        report("The same, added to a user's suite", own, baseline)
 
     def clang(self, compiler: str) -> None:
         cold = self.cold_baseline(compiler)
@@ -137,27 +135,24 @@ class Benchmark:
             self.ours("clang", "-m", "dicts", compiler=compiler),
             cold,
         )
-        self.edits(compiler, "clang", 0.2)
+        self.edits(compiler, "clang")
 
     def whole(self) -> None:
         cold = self.cold_baseline("g++")
-        report("Whole suite, empty cache, g++", self.ours("whole"), cold, 0.7)
-        report("Whole suite, warm, against the cold baseline", self.ours("whole"), cold, 0.35)
+        report("Whole suite, empty cache, g++", self.ours("whole"), cold)
+        report("Whole suite, warm, against the cold baseline", self.ours("whole"), cold)
 
     def scale(self) -> None:
         for state in ("empty cache", "warm"):
             report(f"Ten times the dicts, {state}", self.ours("scale", "-m", "dicts", TIMES="10"))
 
 
-def report(
-    scenario: str, ours: Measured, baseline: Measured | None = None, target: float | None = None
-) -> None:
+def report(scenario: str, ours: Measured, baseline: Measured | None = None) -> None:
     cells = [
         scenario,
         f"{ours.seconds:.1f} s",
         f"{baseline.seconds:.1f} s" if baseline else "",
         f"{ours.seconds / baseline.seconds:.2f}" if baseline else "",
-        f"{target:.2f}" if target else "",
         f"{ours.own_memory / GIGABYTE:.1f} GB",
         f"{ours.compiler_memory / GIGABYTE:.1f} GB" if ours.compiled else "none starts",
     ]
@@ -173,8 +168,8 @@ def main() -> None:
     options = parser.parse_args()
     # With this set, pytest rewrites every plugin's modules again on each run.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    print("| Scenario | Ours | Baseline | Ratio | Target | Memory | Largest compile |")
-    print("|---|---|---|---|---|---|---|", flush=True)
+    print("| Scenario | Ours | Baseline | Ratio | Memory | Largest compile |")
+    print("|---|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         benchmark = Benchmark(Path(folder))
         for name in options.only:
