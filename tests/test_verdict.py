@@ -352,6 +352,30 @@ def test_only_the_ports_own_check_is_a_refusal(port, status):
     assert bool(result.unsupported) or status == "differ"
 
 
+def test_a_variation_has_nan_in_its_new_memory():
+    def port(start):
+        return lambda x, beta: beta * (x if beta else start(x)).detach() + x.detach()
+
+    def python(x, beta):
+        return (beta * x + x).detach()
+
+    wrong = checked(python, port(torch.empty_like), x, 0.5, vary="values")
+    right = checked(python, port(torch.zeros_like), x, 0.5, vary="values")
+    assert (wrong.differences[0].variation[:11], right.status) == ("0.0 for 0.5", "agree")
+
+
+def test_a_backward_pass_may_not_refuse_the_layout_that_autograd_gives_it():
+    class Picky(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: 2 * x)
+
+        @staticmethod
+        def backward(_, gradient):
+            assert gradient.is_contiguous()
+            return 2 * gradient
+
+    assert "the incoming gradient" in checked(twice, Picky, x).differences[0].variation
+
+
 def test_opcheck_finds_the_overload_that_a_call_takes():
     port = torch.ops.aten.add
     assert checked(torch.add, port, x, x.flip(0), vary=False).status == "agree"

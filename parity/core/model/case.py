@@ -103,10 +103,11 @@ class Nested:
 class Probe:
     """Marks a trial that we have derived from the user's own.
 
-    C++ runs it with another poison in its memory, and both sides tell where their results lie.
+    Both sides tell where its results lie.
     """
 
     cotangents: str = ""  # their layout
+    is_variation: bool = False
     is_second_order: bool = False  # its gradients are second derivatives
     has_one_seed: bool = False  # for all its steps, so that equal calls give equal results
     keeps_results: bool = False  # alive until the next are made, to see if they share memory
@@ -166,10 +167,12 @@ class Trial:
     def poison_of_step(self, index: int) -> int:
         """The byte that fills freed memory. Its complement fills new memory.
 
-        New memory reads as NaN in a case's own calls. A maximum or a minimum may pass over that,
-        so in a probe it holds large numbers, with the sign changing from step to step.
+        New memory reads as NaN on an input's first call, since NaN survives a product with zero. A
+        maximum or a minimum may pass over it, so when the call is made again it holds large
+        numbers, with the sign changing from step to step.
         """
-        return _POISONS_OF_A_PROBE[index % 2] if self.probe else 0
+        is_made_again = self.probe and not self.probe.is_variation
+        return _POISONS_OF_A_PROBE[index % 2] if is_made_again else 0
 
     def for_the_other_side(self) -> Trial:
         """The two sides' samples of a distribution have to be independent of each other."""

@@ -107,8 +107,10 @@ def try_variation(
     # At another size, the port may split its work.
     may_split = variation.start and not (users_threads() or variation.is_on_usual_threads)
     threads = SEVERAL if may_split and "threads" not in prober.exam.case.checks.allow else 0
-    trial = prober.trial_of(call, Probe(variation.cotangents, threads=threads))
+    trial = prober.trial_of(call, Probe(variation.cotangents, is_variation=True, threads=threads))
     given = DerivedInput(
+        # Autograd chooses the layout of an incoming gradient, so a port may refuse none.
+        is_new=call is not start or not variation.cotangents,
         has_kinks=variation.has_kinks,
         is_nonfinite=variation.is_nonfinite,
         has_odd_values=variation.has_odd_values,
