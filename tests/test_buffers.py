@@ -36,7 +36,7 @@ def test_a_wrong_kernel_differs(buffers, name, detail):
 
 def test_a_size_reaches_the_kernel_through_its_integer(buffers):
     [found] = buffers.cases["wrong_tail"]["differences"]
-    assert found["case"] == "(torch.tensor([0.0]), torch.tensor([-1.1]), 1)"
+    assert found["case"] == "(torch.zeros([1]), torch.tensor([-1.1]), 1)"
 
 
 def test_a_tap_is_located_without_libtorch(buffers):
