@@ -12,6 +12,8 @@ from mimic import function, judged
 from torch import nn
 
 from parity.core.model.errors import CaseError
+from parity.core.values.snapshot import Snapshot
+from parity.ports.locate.stream import Stream
 from parity.report.terminal import describe
 
 x = torch.randn(8, 16, generator=torch.Generator().manual_seed(0))
@@ -249,3 +251,12 @@ def test_a_quantized_model_that_passes_shows_each_error_and_its_outliers(steps, 
     assert [text[:32] for text in result.caveats if "local" in text] == [
         f"the local error stands out in {name} " for name in outliers
     ]
+
+
+def test_two_normalized_tensors_are_not_taken_for_one_value():
+    first, second = torch.tensor([3.0, 4, 0, 0]), torch.tensor([0.0, 0, 0, 5])
+    stream = Stream(
+        ("", Snapshot.of(tensor), [], None) for tensor in (first, second, first.flip(0))
+    )
+    stream.take(stream.values[0])
+    assert stream.nearest(first, is_new=True).seen is stream.values[1]

@@ -98,23 +98,31 @@ def found_as(ours: Tensor, theirs: Tensor, seen: Seen | None, is_permuted: bool 
     return Found(torch.empty_like(ours).copy_(theirs), distance(ours, theirs), seen, is_permuted)
 
 
+def _fingerprint(tensor: Tensor) -> str:
+    """What a tensor shares with its views, copies and permutations, which are all one value.
+
+    The Euclidean norm alone is the same for all that an RMS norm returns.
+    """
+    values = _comparable(tensor)
+    norms = (torch.linalg.vector_norm(values, order, dtype=torch.float64) for order in (1, 2))
+    return " ".join(f"{norm:.11g}" for norm in norms)
+
+
 class _Pool:
     """Indexes C++'s tensors of one size."""
 
     def __init__(self, members: Sequence[Seen]) -> None:
         self._rows: list[tuple[Seen, _Order]] = []
-        samples, norms = [], []
+        samples, fingerprints = [], []
         for seen in members:
             orders, own = _samples(tensor := seen.snapshot.tensor())
             self._rows += [(seen, order) for order in orders]
             samples.append(own)
-            norms.append(
-                f"{torch.linalg.vector_norm(_comparable(tensor), dtype=torch.float64):.11g}"
-            )
-        # A tensor and its views, copies and permutations are one value, and have one norm.
+            fingerprints.append(_fingerprint(tensor))
         numbers: dict[str, int] = {}
         self._value_of = {
-            s: numbers.setdefault(n, len(numbers)) for s, n in zip(members, norms, strict=True)
+            s: numbers.setdefault(n, len(numbers))
+            for s, n in zip(members, fingerprints, strict=True)
         }
         self._values = torch.tensor([self._value_of[seen] for seen, _ in self._rows])
         self._stored_values = torch.tensor(list(self._value_of.values()))
