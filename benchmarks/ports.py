@@ -18,7 +18,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "--parity-device=cpu"]
 def main() -> None:
     saved = load_file(hf_hub_download("distilbert/distilgpt2", "model.safetensors"))
     weights = sum(t.nbytes for name, t in saved.items() if not name.endswith(".attn.bias"))
-    measure([*PYTEST, "examples"])
+    measure([*PYTEST, "examples/vocabulary", "examples/distilgpt2"])
     startup = measure([*PYTEST, "--collect-only", "examples/vocabulary"])
     sweep = measure([*PYTEST, "examples/vocabulary"])
     model = measure([*PYTEST, "examples/distilgpt2"], every=0.02)
