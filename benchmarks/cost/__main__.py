@@ -16,7 +16,7 @@ import torch
 
 from benchmarks.cost.model import IDS, llama
 from benchmarks.speed import measure
-from parity.engine.sides.worker import threads_per_side
+from parity.engine.sides.threads import usual_threads
 
 SIZES = ["1024x4", "1024x8", "1024x16", "2048x20"]
 CASES = {
@@ -29,7 +29,7 @@ CASES = {
 def float64_run(width: int, depth: int) -> tuple[float, int]:
     """Its seconds, on as many threads as a side has, and the number of parameters."""
     model, seconds = llama(width, depth, torch.float64), []
-    torch.set_num_threads(threads_per_side())
+    torch.set_num_threads(usual_threads())
     for _ in range(2):
         started = time.perf_counter()
         model(IDS)
