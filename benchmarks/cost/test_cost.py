@@ -16,5 +16,7 @@ suite.module(
     python=model,
     cpp="port::Llama(parity::weights())",
     inputs=[(IDS,)],
+    # The port keeps its keys and values for the next call, and this original has no cache.
+    allow="repeat",
     xfail="C++ has another epsilon" if float(epsilon) != 1e-6 else None,
 )
