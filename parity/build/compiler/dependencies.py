@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from parity.core.system.libraries import library_folders
+
 
 def _unescaped(name: str) -> str:
     return re.sub(r"\\([ #])", r"\1", name).replace("$$", "$")
@@ -54,7 +56,7 @@ def files_of_flags(flags: Iterable[str]) -> set[str]:
 
 def library_shadows(libraries: Iterable[str], flags: Sequence[str]) -> set[str]:
     """Returns the empty places in the user's folders where `-lname` would find a new library."""
-    folders = re.findall(r"^(?:-Wl,)?-L[\n,]?(/.*)", "\n".join(flags), re.MULTILINE)
+    folders = library_folders(flags)
     folders += filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep))
     stems = {path.stem for path in map(Path, libraries) if path.suffix in (".so", ".a")}
     places = (Path(f, stem + suffix) for f in folders for stem in stems for suffix in (".so", ".a"))

@@ -12,11 +12,16 @@ _STANDARD_LIBRARY = "libstdc++.so.6"
 _REGISTRARS = (b"_ZN5torch7LibraryC", b"aoti_torch_library_init")
 
 
+def library_folders(flags: Sequence[str]) -> list[str]:
+    """The absolute folders that the `flags` name with `-L`, in any of its spellings."""
+    return re.findall(r"^(?:-Wl,)?-L[\n,]?(/.*)", "\n".join(flags), re.MULTILINE)
+
+
 def file_of(library: str | Path, flags: Sequence[str]) -> Path | None:
     """None for a name that is not in a folder of the `flags`, as one of the system is not."""
     if isinstance(library, Path):
         return library
-    folders = re.findall(r"^(?:-Wl,)?-L[\n,]?(/.*)", "\n".join(flags), re.MULTILINE)
+    folders = library_folders(flags)
     files = (
         Path(folder, f"lib{library}{suffix}") for folder in folders for suffix in (".so", ".a")
     )
