@@ -107,6 +107,17 @@ def _validate(project: Project, checks: Checks) -> None:
             raise CaseError(f"`{name}` must be a finite number of at least 0, not {tolerance!r}.")
 
 
+def _checks_of(
+    rtol: float | None,
+    atol: float | None,
+    invariants: Invariant | Sequence[Invariant],
+    normalize: Normalize | None,
+    allow: Names,
+) -> Checks:
+    """Turns the keywords that functions, modules, traces and scripts share into their `Checks`."""
+    return Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
+
+
 class Suite(Declarations):
     """Cases that pytest collects from the top level of a test module, one test for each device.
 
@@ -234,7 +245,7 @@ class Suite(Declarations):
         `cpp` names a C++ function or an operator, or is a lambda, or a callable that is built.
         Without `cpp`, `python` is a function of torch.nn.functional, or a `partial` of one.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
+        checks = _checks_of(rtol, atol, invariants, normalize, allow)
         if cpp is None:
             if vary:
                 raise TypeError("`vary` is for a port. Give `cpp` as well.")
@@ -265,7 +276,7 @@ class Suite(Declarations):
 
         Without `cpp`, `python` is a module class of torch.nn, or a `partial` of one.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
+        checks = _checks_of(rtol, atol, invariants, normalize, allow)
         default: list[Mode] = ["eval", "train"] if cpp is None else ["eval"]
         chosen = default if modes is None else _several(modes)
         if cpp is None:
@@ -298,10 +309,8 @@ class Suite(Declarations):
 
         Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
         """
-        checks, port = (
-            Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow)),
-            Port("trace", self._folder),
-        )
+        checks = _checks_of(rtol, atol, invariants, normalize, allow)
+        port = Port("trace", self._folder)
         self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
 
     def script(
@@ -322,7 +331,7 @@ class Suite(Declarations):
 
         `api` is spelled as in the tracker, and `make` holds the constructor's arguments.
         """
-        checks = Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
+        checks = _checks_of(rtol, atol, invariants, normalize, allow)
 
         def load() -> Case:
             checkable = find_checkable(api)
