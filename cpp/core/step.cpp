@@ -165,6 +165,7 @@ Value call_once(EntryFunction entry, std::string_view method, const Value& value
   Call call(subject, method, values);
   Value output;
   step.written = Value::map();
+  step.writable.clear();
   Value error = refusal_of([&] { output = entry(call); }), later = refusal_of(after);
   if (error.is(Value::Kind::None)) error = std::move(later);
   if (subject.is_flat && output.items.size() == 1) output = Value(output.items[0]);
@@ -172,6 +173,7 @@ Value call_once(EntryFunction entry, std::string_view method, const Value& value
                                                   : single("error", std::move(error));
   if (!step.raised_in.empty()) observation.insert("raised_in", Value::of_string(step.raised_in));
   if (!step.written.items.empty()) observation.insert("written", std::move(step.written));
+  if (!step.writable.empty()) observation.insert("writable", to_value(step.writable));
   if (!subject.runtime.empty()) observation.insert("runtime", Value::of_string(subject.runtime));
   if (subject.is_flat) observation.insert("is_flat", Value::of_bool(true));
   end_loans(observation);
@@ -212,6 +214,8 @@ void note_written(size_t position, Value now) {
   step.written.append(Value::of_int(position));
   step.written.append(std::move(now));
 }
+
+void note_writable(size_t position) { step.writable.insert(position); }
 
 void hold_for_step(std::shared_ptr<void> storage) { step.storage.push_back(std::move(storage)); }
 

@@ -4,6 +4,7 @@
 #include <parity/invoke.h>
 
 #include <map>
+#include <set>
 
 namespace parity {
 
@@ -18,6 +19,7 @@ struct Step {
   std::vector<std::shared_ptr<void>> storage;
   std::map<const void*, Tensor> assigned;  // by the identity of the tensor that was given
   Value written = Value::map();            // by the position of each argument
+  std::set<size_t> writable;               // the positions of the arguments that C++ may fill
   std::vector<Loan> loans;
   Value argument_names;
   std::string argument;  // that is being converted

@@ -26,7 +26,8 @@ class Check(Protocol):
     """Runs trials of its own, and adds what they show to the tally under its name."""
 
     @property
-    def name(self) -> Waiver: ...
+    def name(self) -> Waiver | None:
+        """None if what it finds counts against the case's own calls."""
 
     def run(self, exam: Examination) -> None: ...
 
@@ -85,6 +86,8 @@ class Examination:
         if not self.tally.harms:
             for each in plan.checks:
                 each.run(self)
+                if self.tally.has_fault_of(None):
+                    break
 
 
 def check(

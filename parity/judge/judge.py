@@ -115,8 +115,12 @@ class Judge:
         self._magnitudes.add(step, python.output)
         if python.drew and cpp.drew:
             self._drawn[outcome.index] = cpp.draws if python.generators == cpp.generators else None
+        outcome.notes += cpp.roles.notes
         if python != cpp:
             outcome.findings.add(*compare_step(python, cpp, labels, checks, step.cpp_names))
+            for mismatch in outcome.mismatches:
+                if hint := cpp.roles.hints.get(mismatch.path):
+                    outcome.findings.describe(mismatch, hint)
             if self._trial.probe and self._trial.probe.is_second_order:
                 excuse_no_second_derivative(outcome)
             elif "no_gradients" in self._trial.excuses:

@@ -10,6 +10,7 @@ from parity.engine.examination import Check, Plan
 from parity.ports.checks import varying
 from parity.ports.checks.constants import Constants
 from parity.ports.checks.layers import LayerCheck
+from parity.ports.checks.outputs import PoisonedOutputs
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.randomness import Distribution, RandomCalls, Seeds
 from parity.ports.checks.repeating import Aliasing, Opcheck, Repeat, SecondDerivatives, Threads
@@ -34,9 +35,12 @@ def _variations(port: Port, calls: OwnCalls) -> Iterator[Check]:
         yield Varying(calls, "dtype", varying.other_dtypes)
 
 
-def _checks(port: Port, calls: OwnCalls, random: RandomCalls) -> Iterator[Check]:
+def _checks(
+    port: Port, calls: OwnCalls, random: RandomCalls, outputs: PoisonedOutputs
+) -> Iterator[Check]:
     yield Distribution(random)
     yield Repeat(calls)
+    yield outputs
     yield Seeds(random, calls)
     yield Aliasing(calls)
     yield Threads(calls)
@@ -50,8 +54,9 @@ def _checks(port: Port, calls: OwnCalls, random: RandomCalls) -> Iterator[Check]
 def _plan(case: Case) -> Plan:
     assert case.port
     calls, random, constants, layers = OwnCalls(), RandomCalls(), Constants(), LayerCheck(case)
-    watchers = calls.watch, random.watch, constants.watch, layers.watch
-    return Plan([constants, layers, *_checks(case.port, calls, random)], watchers)
+    outputs = PoisonedOutputs()
+    watchers = calls.watch, random.watch, constants.watch, layers.watch, outputs.watch
+    return Plan([constants, layers, *_checks(case.port, calls, random, outputs)], watchers)
 
 
 PORTS = Policy(

@@ -114,6 +114,8 @@ _ASIDES: dict[Topic, str] = {
     "or reads memory that is freed or was never written: run with --parity-sanitize",
     Aside.VARIATIONS: "variations: {counts:counts}",
     Aside.UNSUPPORTED: "unsupported: {variations:first}: {error}",
+    Aside.SCRATCH: "not compared: what C++ writes to {names:and}, which the original neither reads "
+    "nor has a result for",
 }
 _REMARKS: dict[Topic, str] = {
     Remark.OTHER_DEVICE: "Python has it on device {python}, and C++ on {cpp}",
@@ -173,6 +175,16 @@ _HINTS: dict[Topic, str] = {
     Hint.RENAME: "if the likely matches are right, add rename={rename}",
     Hint.NO_OWN_CHECK: "this error does not come from a check of the port's own; to refuse such an "
     "input on purpose, use TORCH_CHECK or throw",
+    Hint.ADDS_TO_OUTPUT: "C++ adds to `{name}`, which the original does not read. If it is meant "
+    "to, say so in the original: return `{name} + ...`",
+    Hint.READS_OUTPUT: "C++ relies on what `{name}` holds before the call, and the original does "
+    "not: it adds to it, or leaves some of it unwritten. If it is meant to, say so in the "
+    "original: return `{name} + ...`",
+    Hint.UNTOUCHED_OUTPUT: "C++ leaves `{name}` as it was. It stands for this result, as the "
+    "original does not read it",
+    Hint.OTHER_BUFFER: "C++ has this result in `{other}`, and not in `{name}`, which stands for it "
+    "as the original does not read it. If `{other}` is meant, say so in the original: "
+    "`{other}[:] = ...`",
     Hint.LOCATED: "{text}",
 }
 _SUMMARIES = {

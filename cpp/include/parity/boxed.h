@@ -104,7 +104,12 @@ inline Value call_operator(const Call& call, const char* name, const char* overl
   std::vector<c10::IValue> stack = stack_for(call, handle->schema().arguments());
   handle->callBoxed(stack);
   if (stack.size() > 1) return unboxed(c10::ivalue::Tuple::create(std::move(stack)));
-  return stack.empty() ? Value() : unboxed(stack[0]);
+  if (!stack.empty()) return unboxed(stack[0]);
+  const std::vector<Value>& values = call.value("arguments").items;
+  for (size_t position = 0; position < values.size(); ++position) {
+    if (values[position].is(Value::Kind::Tensor)) note_writable(position);
+  }
+  return Value();
 }
 
 }  // namespace parity

@@ -79,6 +79,7 @@ struct Converter<std::string> {
 
 template <class T>
 struct Converter<std::optional<T>> {
+  static constexpr bool is_writable = requires { requires Converter<T>::is_writable; };
   static std::optional<T> from(const Value& value) {
     if (value.is(Value::Kind::None)) return std::nullopt;
     return from_value<T>(value);
@@ -139,6 +140,7 @@ std::vector<T>& held_vector(const Value& value) {
 template <class T>
   requires(Element<std::remove_const_t<T>> || std::is_void_v<T>) && (!std::same_as<T, const char>)
 struct Converter<T*> {
+  static constexpr bool is_writable = !std::is_const_v<T>;
   static T* from(const Value& value) {
     if (value.is(Value::Kind::None)) return nullptr;
     return static_cast<T*>(lend_pointer(value, dtype_of<std::remove_const_t<T>>()));
@@ -152,6 +154,7 @@ struct Converter<T*> {
 template <class T>
 struct Converter<std::span<T>> {
   using Item = std::remove_const_t<T>;
+  static constexpr bool is_writable = !std::is_const_v<T>;
   static std::span<T> from(const Value& value) {
     if constexpr (std::is_const_v<T> && !std::same_as<Item, bool>) {
       if (!is_buffer(value)) return held_vector<Item>(value);

@@ -71,6 +71,25 @@ std::string start_argument(size_t position);
 void note_assignment(const Tensor& given, const Tensor& now);
 // And so is what any other reference holds.
 void note_written(size_t position, Value now);
+// C++ may fill this argument. The original tells whether it is an input, an output or scratch.
+void note_writable(size_t position);
+
+// A type that gives C++ memory to write to, though it is passed by value.
+template <class T>
+concept Lends = Converter<T>::is_writable;
+
+// Beside a result, only raw buffers count. Whatever else C++ changes is compared as it is.
+template <class P>
+bool is_writable(const Value& given, bool has_result) {
+  using Type = std::remove_cvref_t<P>;
+  if constexpr (std::same_as<Type, Tensor> || std::same_as<Type, std::optional<Tensor>>) {
+    return !has_result;
+  } else if constexpr (std::same_as<P, Type&>) {
+    return !has_result || is_buffer(given);
+  } else {
+    return Lends<Type>;
+  }
+}
 
 template <class P>
 concept Fillable = std::is_lvalue_reference_v<P> && !std::is_const_v<std::remove_reference_t<P>> &&
@@ -142,6 +161,8 @@ class Overloads {
     }
     if (values.size() < sizeof...(P)) result = Value::list();
     (note_reference<P>(I, values, std::get<I>(arguments), result), ...);
+    [[maybe_unused]] const bool has_result = !result.is(Value::Kind::None);
+    ((I < values.size() && is_writable<P>(values[I], has_result) ? note_writable(I) : void()), ...);
     if (values.size() + 1 == sizeof...(P)) return result.items.at(0);
     return result;
   }

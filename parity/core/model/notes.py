@@ -94,6 +94,7 @@ class Aside(Topic):
     UNSTEADY = auto()
     VARIATIONS = auto()
     UNSUPPORTED = auto()
+    SCRATCH = auto()
 
 
 class Remark(Topic):
@@ -141,4 +142,8 @@ class Hint(Topic):
     TIE = auto()
     RENAME = auto()
     NO_OWN_CHECK = auto()
+    ADDS_TO_OUTPUT = auto()
+    READS_OUTPUT = auto()
+    UNTOUCHED_OUTPUT = auto()
+    OTHER_BUFFER = auto()
     LOCATED = auto()

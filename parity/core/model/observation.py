@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from parity.core.model.buffers import Roles, Uses
 from parity.core.model.case import Step
 from parity.core.model.errors import WorkerLost
 from parity.core.model.findings import Findings
@@ -60,8 +61,11 @@ class Observation:
     is_flat: bool = field(default=False, compare=False)
     # The output as the call returned it, alone in a tuple, if `output` has been adapted since.
     returned: tuple[Any] | None = field(default=None, compare=False)
-    # Only from C++: the arguments whose contents have been taken for its output.
-    output_parameters: Sequence[Path] = field(default=(), compare=False)
+    # The positions of the arguments that a port may fill, what its original does with them, and
+    # how the port's are therefore judged.
+    writable: Sequence[int] = field(default=(), compare=False)
+    uses: Uses = field(default=Uses(), compare=False)
+    roles: Roles = field(default=Roles(), compare=False)
     # Only from Python: whether it raised a TypeError; for the user, the output in its own types.
     is_ill_typed: bool = field(default=False, compare=False)
     has_typo: bool = field(default=False, compare=False)  # it uses a name that does not exist

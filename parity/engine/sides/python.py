@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -29,6 +31,7 @@ from parity.engine.sides.asserts import contained, fingerprint
 from parity.engine.sides.backward import run_backward
 from parity.engine.sides.moving import move
 from parity.engine.sides.raising import raised_in
+from parity.engine.sides.uses import UseWatcher
 from parity.judge.doubt import Around, plainly
 
 _WEIGHT_NOISE = 0.1
@@ -217,6 +220,12 @@ class PythonSide:
             )
         seen.written = written
 
+    def _target(self, own: Step) -> Any:
+        """The function that a step calls. It is looked up so that no property runs."""
+        return (
+            inspect.getattr_static(self.subject, own.method, None) if own.method else self.subject
+        )
+
     def _run(self, own: Step) -> Any:
         if not own.method:
             return self.subject(*own.args, **own.kwargs)
@@ -255,7 +264,13 @@ class PythonSide:
             # In libtorch, whether Python drew matters only if the other side did.
             is_watched = like and (like.drew or self._case.policy.is_hand_written)
             before = generator_states(self._device) if is_watched else []
-            with watchdog, self._around(index), (self._trial.altered or plainly)(self.subject):
+            watcher = UseWatcher(step, own, self._target(own)) if like and like.writable else None
+            with (
+                watchdog,
+                watcher.watching() if watcher else nullcontext(),
+                self._around(index),
+                (self._trial.altered or plainly)(self.subject),
+            ):
                 original = self._run(own)
                 if isinstance(original, Iterator):  # which runs only now
                     original = list(islice(original, MAX_ITEMS + 1))
@@ -270,6 +285,10 @@ class PythonSide:
             output = plain_result(given, like and like.raw_output)
 
         seen = Observation(original=original if checks.invariants or checks.normalize else None)
+        if watcher:
+            seen.uses = watcher.uses(original)
+        if output is None:  # in case this side plays the port, which has no `const`
+            seen.writable = range(len(step.cpp_names))
         if self._trial.probe:
             results = list(tensors_in(output))
             groups = results, [tensor for tensor, _ in tensors], self.earlier_results

@@ -21,17 +21,17 @@ from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, are_same, probe, with_findings
 from parity.ports.vary.fresh import with_fresh_inputs
 
-_SAME_INPUT = DerivedInput(is_new=False)
-_AGAIN = Provenance("repeat", "the same call again")
+SAME_INPUT = DerivedInput(is_new=False)
+AGAIN = Provenance("repeat", "the same call again")
 _RUNS_ON_THREADS = 4  # of a small call, since a race does not show each time
 _STEPS_THAT_KEEP_RESULTS = 16  # of a trace
 
 
 def _trace_again(exam: Examination, trace: Trial, marks: Probe) -> Probed:
     """Runs a trace on new objects, and excuses an original that cannot do the same again."""
-    probed = probe(exam, replace(trace, probe=marks), _SAME_INPUT)
+    probed = probe(exam, replace(trace, probe=marks), SAME_INPUT)
     if probed.failure and not probed.failure.lost:
-        again = probe(exam, probed.trial, _SAME_INPUT)
+        again = probe(exam, probed.trial, SAME_INPUT)
         pairs = (pair for pair in zip(probed.outcomes, again.outcomes, strict=False) if pair[1].cpp)
         if not all(are_same(a.python, b.python, exam.backend.device) for a, b in pairs):
             for outcome in probed.outcomes:
@@ -49,7 +49,7 @@ class Repeat:
 
     def run(self, exam: Examination) -> None:
         if self.calls.trace and users_threads():  # otherwise its run on threads repeats it
-            _trace_again(exam, self.calls.trace, Probe()).report(exam, _AGAIN)
+            _trace_again(exam, self.calls.trace, Probe()).report(exam, AGAIN)
         for prober in self.calls.of_each_form(exam):
             if self._fails_on_equal_values(prober) or self._fails_on_other_values(prober):
                 if self.name not in exam.case.checks.allow:
@@ -64,7 +64,7 @@ class Repeat:
                 excuse_stateful_original(outcome)
             kind = Doubt if exam.case.port.vary else Omission
             exam.tally.note(kind.STATEFUL_ORIGINAL())
-        prober.repeated.report(exam, _AGAIN)
+        prober.repeated.report(exam, AGAIN)
         return bool(prober.repeated.failure)
 
     def _fails_on_other_values(self, prober: Prober) -> bool:
@@ -153,13 +153,13 @@ class Threads:
         if self.calls.trace:
             probed = _trace_again(exam, self.calls.trace, marks)
             if probed.failure and (alone := _trace_again(exam, self.calls.trace, Probe())).failure:
-                probed, origin = alone, _AGAIN
+                probed, origin = alone, AGAIN
             probed.report(exam, origin)
         for prober in self.calls.steady_and_largest(exam):
             if prober.is_unsteady:  # so a difference would not be due to the threads
                 continue
             for _ in range(1 if self.calls.is_costly(prober) else _RUNS_ON_THREADS):
-                probed = prober.again(marks, _SAME_INPUT)
+                probed = prober.again(marks, SAME_INPUT)
                 probed.report(exam, origin)
                 if probed.failure:
                     return
@@ -178,7 +178,7 @@ class SecondDerivatives:
             has_first = any(prober.python.input_grad) and any(prober.cpp.input_grad)
             if not (is_wide and has_first) or prober.is_unsteady:
                 continue
-            probed = prober.again(Probe(is_second_order=True), _SAME_INPUT)
+            probed = prober.again(Probe(is_second_order=True), SAME_INPUT)
             for outcome in probed.outcomes:
                 for mismatch in outcome.mismatches:
                     outcome.findings.describe(

@@ -20,6 +20,7 @@ from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, probe, with_findings
 from parity.ports.vary.batches import batches
 from parity.ports.vary.layouts import conjugates, hardest_layout, layouts
+from parity.ports.vary.poison import with_poison
 from parity.ports.vary.shrinking import shrunk
 from parity.ports.vary.sizes import sizes
 from parity.ports.vary.values import dtypes, values
@@ -107,7 +108,8 @@ def try_variation(
     # At another size, the port may split its work.
     may_split = variation.start and not (users_threads() or variation.is_on_usual_threads)
     threads = SEVERAL if may_split and "threads" not in prober.exam.case.checks.allow else 0
-    trial = prober.trial_of(call, Probe(variation.cotangents, is_variation=True, threads=threads))
+    marks = Probe(variation.cotangents, is_variation=True, threads=threads)
+    trial = prober.trial_of(with_poison(call, prober.cpp.roles.outputs, "NaN"), marks)
     given = DerivedInput(
         # Autograd chooses the layout of an incoming gradient, so a port may refuse none.
         is_new=call is not start or not variation.cotangents,

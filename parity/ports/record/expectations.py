@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from parity.core.model.buffers import Roles
 from parity.core.model.mismatch import Path
 from parity.core.model.observation import Observation, Outcome
 from parity.core.values.snapshot import Snapshot
@@ -62,17 +63,17 @@ class Expectations:
     def _results(self, labels: Sequence[str]) -> Iterator[Expectation]:
         python, cpp, step = self._outcome.python, self._outcome.cpp, self._outcome.step
         assert step
-        outputs = cpp.output_parameters if cpp else ()
-        for number, at in enumerate(outputs):
-            path = ("output",) if len(outputs) == 1 else ("output", number)
-            name = "output" if len(outputs) == 1 else f"output[{number}]"
+        roles = cpp.roles if cpp else Roles()
+        for path, at in roles.results.items():
+            name = "output" + "".join(f"[{key!r}]" for key in path[1:])
             yield self._expect(name, path, self._source_of(at), is_buffer=True)
-        if not outputs:
+        if not roles.results:
             yield self._expect("output", ("output",))
         named: dict[Path, str] = {("arguments", index): text for index, text in enumerate(labels)}
         named |= {("written", position): step.cpp_names[position] for position in python.written}
+        skipped = {*roles.results.values(), *roles.scratch}
         for path, name in named.items():
-            if path not in outputs and (at := self._source_of(path)):
+            if path not in skipped and (at := self._source_of(path)):
                 yield self._expect(f"{name} after the call", path, at)
 
     def _source_of(self, path: Path) -> Path:
