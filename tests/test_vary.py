@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from mimic import checked
+from mimic import checked, judged
 from torch.autograd.function import once_differentiable
 
 from parity.core.model.errors import CaseError
@@ -340,3 +340,53 @@ def test_a_quantizer_may_multiply_by_the_inverse_of_its_scale(limit):
     port = quantizer(limit, 1, scaled=lambda x, top, limit: x * (limit / top))
     result = checked(quantizer(limit, 1), port, blocks, vary=["values", "size"])
     assert result.status == "agree", result.differences
+
+
+def test_a_failing_variation_gets_its_lines_and_a_proven_cause():
+    def port(x):
+        return x.clamp_max(50).sin()
+
+    result = judged("function", lambda x: x.clamp_max(60).sin(), port, inputs=[(x,)], vary="values")
+    [found, *_] = result.differences
+    assert "times 100" in found.variation and found.python_line
+    assert found.cpp_line == f"{__file__}:{port.__code__.co_firstlineno + 1}"
+
+
+def test_each_kind_of_variation_reports_its_own_and_shrinking_keeps_the_failure():
+    def port(x):
+        return x.where(x > 0, 0).squeeze(0)
+
+    result = checked(torch.relu, port, x, vary=["values", "size"])
+    found = {item.check: item for item in result.differences[::-1]}
+    assert result.waivable == ("nonfinite", "size")
+    assert (found["nonfinite"].fact, found["size"].fact) == ("values", "unequal")
+    assert len(eval(found["nonfinite"].case)[0]) == 2
+
+
+def test_values_are_combined_with_a_size_that_leaves_a_remainder():
+    def port(x, filler):
+        return F.pad(x, (0, -x.shape[-1] % 8 * (x.shape[-1] > 16)), value=filler).amax(-1)
+
+    def result(filler):
+        sides = torch.no_grad()(lambda x: x.amax(-1)), torch.no_grad()(lambda x: port(x, filler))
+        return checked(*sides, x, vary=["size", "values"], allow="nonfinite")
+
+    assert "changed to 17, and `x` all negative" in result(0.0).differences[0].variation
+    assert result(-math.inf).status == "agree"
+
+
+def test_a_flag_is_flipped_only_if_the_original_reads_it():
+    def python(x, is_exact):
+        return F.gelu(x, approximate="none" if is_exact else "tanh")
+
+    [found, *_] = checked(python, lambda x, _: F.gelu(x), x, True, vary="values").differences
+    assert found.variation.startswith("False for True")
+    sides = lambda x, is_last: x * 2, lambda x, is_last: x * (1 + is_last)
+    assert checked(*sides, x, True, vary="values").status == "agree"
+
+
+def test_results_of_other_lengths_say_what_each_side_lacks():
+    boxes = torch.tensor([[0.0, 1], [2, 3], [4, 5], [6, 7]])
+    [found, *_] = checked(lambda b: b[[0, 1, 2]], lambda b: b[[0, 3]], boxes).differences
+    assert "C++ lacks 2 items of Python's: [1] = (2, 3), [2] = (4, 5)" in found.detail
+    assert "Python lacks 1 item of C++'s: [1] = (6, 7)" in found.detail

@@ -267,7 +267,8 @@ class Tally:
         yield from self._notes_of(Aside)
         yield from self.evidence.asides(lists_refusals=not is_survey)
         port = self._case.port
-        if port and port.vary and (self.variations or not self.harms):
+        is_varied = port and (port.vary or (port.sized and self.variations))
+        if is_varied and (self.variations or not self.harms):
             yield Aside.VARIATIONS(counts=tuple(sorted(self.variations.items())))
         yield from self._refusals()[:_SHOWN_REFUSALS]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from parity.core.model.case import Trial
 from parity.core.model.mismatch import Mismatch, OneSided, Raised, Unequal
 from parity.core.model.notes import Hint, Note, Remark
 from parity.core.model.observation import Observation, Outcome
@@ -15,7 +16,7 @@ from parity.core.model.result import Excuse
 from parity.core.values.snapshot import Array, Snapshot
 from parity.core.values.tensors import is_inexact, leaves_in
 from parity.judge.compare import errors_between, widened
-from parity.judge.refusals import is_deliberate
+from parity.judge.refusals import has_written, is_deliberate, is_error_code
 
 _BREACHES = Remark.INVARIANT_UNMET, Remark.INVARIANT_RETURNS_NONE, Remark.INVARIANT_RAISES
 _UNDERFLOW = 1e-30
@@ -33,6 +34,9 @@ class DerivedInput:
     is_coarse: bool = False  # so that rounding may well change an integer
     # The sides return the user's own results in other orders. Equal values would only hide that.
     has_other_order: bool = False
+    # A second derivative at a zero may not exist, as that of a norm, though Python gives one.
+    may_be_singular: bool = False
+    success: int | None = None  # what the port returned when it filled the user's own buffers
     # More of Python's observations, which are made only when they are asked for.
     nearby: Callable[[], Sequence[Observation]] = list  # on each side of every kink
     rounded: Callable[[], Iterable[Observation]] = list  # under random rounding
@@ -116,7 +120,7 @@ def _excuse_of_gradient(
     if given.is_nonfinite or not is_finite(python):
         return "undefined"
     if not is_finite(cpp):
-        return None
+        return "undefined" if given.may_be_singular else None
     if has_tie:
         return "tie"
     if given.is_coarse:
@@ -170,7 +174,26 @@ def excuse_other_values(outcome: Outcome) -> None:
     outcome.findings.excuse("undefined", outcome.mismatches)
 
 
-def excuse_on_derived_input(outcome: Outcome, given: DerivedInput) -> None:
+def _refusal_as_in_c(trial: Trial, outcome: Outcome, given: DerivedInput) -> str:
+    """C has no exceptions. It ends the process, or returns an error code and writes nothing."""
+    cpp, lost = outcome.cpp, outcome.lost
+    if lost:
+        return str(lost) if lost.is_deliberate else ""
+    if not (cpp and outcome.step and given.success is not None):
+        return ""
+    is_code = is_error_code(outcome.python.output, cpp.output, given.success)
+    if is_code and not has_written(trial, outcome.step, cpp):
+        return f"C++ returns {cpp.output}, and writes nothing"
+    return ""
+
+
+def excuse_on_derived_input(trial: Trial, outcome: Outcome, given: DerivedInput) -> None:
+    if given.is_new and (refusal := _refusal_as_in_c(trial, outcome, given)):
+        outcome.lost, outcome.cpp = None, Observation(error=refusal)
+        outcome.findings.add_first(Mismatch("refusal", "", Raised("C++", refusal)))
+        outcome.findings.excuse("unsupported", outcome.mismatches)
+    if not outcome.cpp:
+        return
     if given.is_new:
         _excuse_invariants(outcome)
     has_tie = any(mismatch.is_tie for mismatch in outcome.mismatches)

@@ -1,8 +1,14 @@
 """Tells a port's own deliberate check from an error that it has run into."""
 
 import re
+import signal
 
+import torch
+
+from parity.core.model.case import Step, Trial
 from parity.core.model.observation import BY_TORCH, Observation
+from parity.core.values.snapshot import Snapshot
+from parity.core.values.wire import Arguments
 
 _FILES_OF_TORCH = re.compile(
     r"(^|/)(aten/src|ATen|c10|torch/(csrc|include|headeronly)|(site|dist)-packages/torch"
@@ -27,6 +33,45 @@ _OF_THE_STANDARD_LIBRARY = re.compile(
     r"_M_\w+|\b(map|vector|array|deque|basic_string(_view)?)::\w+|^(std::|sto[idlf]|map::at)"
     r"|cannot create std::|bad[ _](optional|variant|any|function|cast)"
 )
+# As glibc words it. libstdc++'s own assertions have other quotes.
+_FAILED_ASSERT = re.compile(r"^.*?: (.+?):\d+: .*Assertion `.*' failed\.\s*\Z", re.MULTILINE)
+_FILES_OF_LIBRARIES = re.compile(r"^/usr/(include|lib)/|/Eigen/|(^|/)(malloc|arena)\.c$")
+_NOT_THE_PORTS_EXIT = re.compile(r"Traceback \(most recent|Sanitizer|libgomp:|symbol lookup error")
+
+
+def is_deliberate_end(status: int | None, output: str) -> bool:
+    """Whether the port has ended its process as C refuses a call: by `exit` or by `assert`."""
+    if status == -signal.SIGABRT and (failed := _FAILED_ASSERT.search(output)):
+        return not (_FILES_OF_LIBRARIES.search(failed[1]) or _FILES_OF_TORCH.search(failed[1]))
+    return status is not None and status > 0 and not _NOT_THE_PORTS_EXIT.search(output)
+
+
+def has_written(trial: Trial, step: Step, cpp: Observation) -> bool:
+    """Whether C++ has changed any of the buffers that it may write to."""
+    arguments = Arguments(trial, step)
+    for position in cpp.writable:
+        given = step.cpp_values["arguments"][position]
+        now = cpp.written.get(position)
+        if now is None and torch.is_tensor(given):
+            now = cpp.at(("arguments", arguments.index(given)))
+        if isinstance(now, Snapshot) and torch.is_tensor(given):
+            given = Snapshot.of(given, may_spool=True).placed_as(now)
+        if now is not None and now != given:
+            return True
+    return False
+
+
+def status_of_success(trial: Trial, step: Step, cpp: Observation) -> int | None:
+    """The integer that a kernel has returned beside filling its buffers, if it has."""
+    is_integer = isinstance(cpp.output, int) and cpp.output >= 0
+    return cpp.output if is_integer and has_written(trial, step, cpp) else None
+
+
+def is_error_code(python: object, cpp: object, success: int) -> bool:
+    """A count is never negative, and a status is 0 or true as long as all is well."""
+    if not (isinstance(python, int) and isinstance(cpp, int)) or python < 0 or cpp == python:
+        return False
+    return cpp < 0 or (python == success and (success is True or not success))
 
 
 def is_deliberate(cpp: Observation) -> bool:

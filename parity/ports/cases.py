@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -34,8 +34,9 @@ from parity.core.values.crossing import plain_argument
 from parity.core.values.positions import Positions
 from parity.core.values.seeding import seed_of
 from parity.core.values.tensors import differentiable_in
-from parity.ports.inputs import as_calls, is_strategy, simplest
+from parity.ports.inputs import Inputs, as_calls, is_strategy, simplest
 from parity.ports.policy import PORTS
+from parity.ports.vary.sized import Sized, is_function
 
 _SWEEP_POINTS = 500
 _SCALARS = (int, float, bool, str, type(None))
@@ -88,6 +89,16 @@ def _cpp_arguments(step: Step, show: Show) -> str:
     return f"({', '.join(map(show, values))})"
 
 
+def _steps_of_a_trace(calls: Any) -> tuple[Step, ...]:
+    steps = []
+    for number, (method, call) in enumerate(as_script(calls)):
+        _crossing(Call((None, *call.args), call.kwargs), f"calls[{number}]")
+        steps.append(
+            Step(call.args, call.kwargs, cpp_method=method, mode="as_built", method=method)
+        )
+    return tuple(steps)
+
+
 class PortCases:
     """Makes the case of one declaration."""
 
@@ -125,7 +136,23 @@ class PortCases:
     def _floats(self, call: Call) -> tuple[torch.Tensor, ...]:
         return differentiable_in((call.args, call.kwargs)) if self._checks.gradients else ()
 
-    def function(self, inputs: Iterable[Any]) -> Case:
+    def _at_the_defaults(self, given: Any, keyword: str) -> Any:
+        """What a function of sizes gives by default. The port keeps the function."""
+        sized = Sized(given, keyword, seed_of(self._name))
+        self._port = replace(self._port, sized=sized)
+        return sized.own
+
+    def _calls_in(self, inputs: Inputs) -> list[Call]:
+        if not is_function(inputs):
+            return as_calls(inputs)
+        if not isinstance(own := self._at_the_defaults(inputs, "inputs"), Call | tuple):
+            raise CaseError(
+                f"The function for `inputs` returns a {type(own).__name__}. It gives one call: "
+                "a tuple of arguments, such as (x,), or parity.call(x, mask=m)."
+            )
+        return as_calls([own])
+
+    def function(self, inputs: Inputs) -> Case:
         positions = Positions(self._python)
 
         def bound(call: Call, path: str = "a variation") -> Step:
@@ -155,7 +182,7 @@ class PortCases:
             return python, _shown(self._cpp) + _cpp_arguments(step, show)
 
         with long_lived():
-            steps = [step_of(number, call) for number, call in enumerate(as_calls(inputs))]
+            steps = [step_of(number, call) for number, call in enumerate(self._calls_in(inputs))]
         port = replace(self._port, shrink=shrink if is_strategy(inputs) else None, step_of=bound)
         entry = (
             Entry("", "") if port.built else function_entry(self._name, self._cpp, self._project)
@@ -209,14 +236,15 @@ class PortCases:
             entry, lambda: [trial], spell, checks, self._project, port=self._port, policy=PORTS
         )
 
-    def module(self, inputs: Iterable[Any], modes: Sequence[Mode]) -> Case:
+    def module(self, inputs: Inputs, modes: Sequence[Mode]) -> Case:
         def step_of(call: Call, path: str = "a variation") -> Step:
             _crossing(call, path)
             return Step(
                 call.args, call.kwargs, cpp_method="forward", differentiate=self._floats(call)
             )
 
-        steps = [step_of(call, f"inputs[{number}]") for number, call in enumerate(as_calls(inputs))]
+        calls = self._calls_in(inputs)
+        steps = [step_of(call, f"inputs[{number}]") for number, call in enumerate(calls)]
         self._port = replace(self._port, step_of=step_of)
         # Once a mode has been set, the one that the module started in is gone.
         ordered = sorted(modes, key=lambda mode: mode != "as_built")
@@ -224,11 +252,7 @@ class PortCases:
             [replace(step, mode=mode) for mode in ordered for step in steps], self._checks
         )
 
-    def trace(self, calls: Iterable[Any]) -> Case:
-        steps = []
-        for number, (method, call) in enumerate(as_script(calls)):
-            _crossing(Call((None, *call.args), call.kwargs), f"calls[{number}]")
-            steps.append(
-                Step(call.args, call.kwargs, cpp_method=method, mode="as_built", method=method)
-            )
+    def trace(self, calls: Inputs) -> Case:
+        own = self._at_the_defaults(calls, "calls") if is_function(calls) else calls
+        steps, self._port = _steps_of_a_trace(own), replace(self._port, steps_of=_steps_of_a_trace)
         return self._object(steps, replace(self._checks, gradients=False))

@@ -12,6 +12,9 @@ from typing import Any
 from parity.core.model.calls import Call, as_call
 from parity.core.model.errors import CaseError
 
+# The calls themselves, or a function of sizes.
+Inputs = Iterable[Any] | Callable[..., Any]
+
 _DRAWN_CALLS, _MOST_CALLS = 100, 1_000_000
 
 
@@ -62,10 +65,11 @@ def simplest(strategy: Any, condition: Callable[[Any], bool]) -> Any:
     return None
 
 
-def as_calls(inputs: Iterable[Any]) -> list[Call]:
+def as_calls(inputs: Any) -> list[Call]:
     if not (is_strategy(inputs) or isinstance(inputs, Iterable)):
         raise CaseError(
-            f"`inputs` must be an iterable or a Hypothesis strategy, not {inputs!r:.80}."
+            "`inputs` must be an iterable, a Hypothesis strategy or, for a port, a function of "
+            f"sizes, not {inputs!r:.80}."
         )
     items = _drawn(inputs) if is_strategy(inputs) else islice(inputs, _MOST_CALLS + 1)
     calls = [as_call(item, position) for position, item in enumerate(items)]

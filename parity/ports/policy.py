@@ -14,20 +14,26 @@ from parity.ports.checks.outputs import PoisonedOutputs
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.randomness import Distribution, RandomCalls, Seeds
 from parity.ports.checks.repeating import Aliasing, Opcheck, Repeat, SecondDerivatives, Threads
+from parity.ports.checks.sizing import NamedSizes
 from parity.ports.checks.varying import Varying
 from parity.ports.explaining import explain
 from parity.ports.locate.locator import Locator
 
 
 def _variations(port: Port, calls: OwnCalls) -> Iterator[Check]:
+    if port.sized and port.sized.defaults and port.vary != frozenset():
+        yield NamedSizes(calls, port.sized)
     if port.vary is None:
-        yield Varying(calls, "size", varying.sizes_of_an_export)
+        if not port.sized:
+            yield Varying(calls, "size", varying.sizes_of_an_export)
         yield Varying(calls, "layout", varying.usual_layouts)
         return
     if "layout" in port.vary:
         yield Varying(calls, "layout", varying.all_layouts, compares_places=True)
-    if "size" in port.vary:
+    if "size" in port.vary and not (port.sized and port.sized.defaults):
         yield Varying(calls, "size", varying.all_sizes)
+    if "layout" in port.vary:
+        yield Varying(calls, "layout", varying.layouts_at_an_odd_size)
     if "values" in port.vary:
         yield Varying(calls, "values", varying.finite_values)
         yield Varying(calls, "nonfinite", varying.nonfinite_values)

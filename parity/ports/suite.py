@@ -27,7 +27,7 @@ from parity.core.values.seeding import seed_of
 from parity.libtorch.apis.catalogue import find_checkable
 from parity.libtorch.dict_format import declare_dict, wrap_functional
 from parity.ports.cases import PortCases
-from parity.ports.inputs import as_calls
+from parity.ports.inputs import Inputs, as_calls
 
 __all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
 
@@ -230,7 +230,7 @@ class Suite(Declarations):
         name: str,
         *,
         python: Callable[..., Any],
-        inputs: Iterable[Any],
+        inputs: Inputs,
         cpp: str | Callable[..., Any] | None = None,
         vary: Varied = None,
         rtol: float | None = None,
@@ -242,6 +242,7 @@ class Suite(Declarations):
     ) -> None:
         """Checks `python` against `cpp` on each of `inputs`.
 
+        `inputs` lists the calls, or is a function of sizes that gives one call.
         `cpp` names a C++ function or an operator, or is a lambda, or a callable that is built.
         Without `cpp`, `python` is a function of torch.nn.functional, or a `partial` of one.
         """
@@ -259,7 +260,7 @@ class Suite(Declarations):
         name: str,
         *,
         python: Callable[..., Any],
-        inputs: Iterable[Any],
+        inputs: Inputs,
         cpp: PathLike | None = None,
         vary: Varied = None,
         modes: Mode | Sequence[Mode] | None = None,
@@ -297,7 +298,8 @@ class Suite(Declarations):
         *,
         python: Callable[[], Any],
         cpp: PathLike,
-        calls: Iterable[Any],
+        calls: Inputs,
+        vary: bool | None = None,
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
@@ -307,10 +309,11 @@ class Suite(Declarations):
     ) -> None:
         """Makes an object on each side, and runs `calls` on both, up to the first that differs.
 
-        Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
+        Each call is a method's name and its arguments, as in `("set_epoch", 1)`. If `calls` is a
+        function of sizes, other sizes are tried too, unless `vary` is False.
         """
         checks = _checks_of(rtol, atol, invariants, normalize, allow)
-        port = Port("trace", self._folder)
+        port = Port("trace", self._folder, vary=_kinds(False if vary is False else None))
         self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
 
     def script(
@@ -367,7 +370,7 @@ class Suite(Declarations):
         self,
         name: str,
         python: Callable[..., Any],
-        inputs: Iterable[Any],
+        inputs: Inputs,
         modes: Sequence[Mode] | None,
         checks: Checks,
         xfail: str | None,

@@ -60,6 +60,17 @@ _OMISSIONS: dict[Topic, str] = {
     Omission.ONE_THREAD: "the run on several threads, as OMP_NUM_THREADS is 1",
     Omission.FEW_LAYOUTS: "all layouts but one, as the call is large or draws other random "
     'numbers; vary="layout" tries them all',
+    Omission.FEW_SIZES: "all but a few sizes, as the case is large or draws other random numbers",
+    Omission.LONGER_TRACES: "the longest traces, which would be too much work",
+    Omission.OTHER_METHOD: "the sizes at which the trace calls `{name}`, as its defaults never do",
+    Omission.SAVED_VALUE: "guessing other sizes, values and dtypes, as only C++ reads {name}, "
+    "which must follow from the other arguments. Give `inputs` as a function of sizes that "
+    "computes it",
+    Omission.SAVED_DTYPE: "other dtypes, as only C++ reads one of the arguments",
+    Omission.UNFIT_SIZES: "the guessed sizes at which a result would not fit its buffer. Give "
+    "`inputs` as a function of sizes, as in `lambda n=64: (...)`",
+    Omission.UNTOLD_LENGTH: "guessing other sizes, as nothing tells how the length of {name} "
+    "follows from them. Give `inputs` as a function of sizes, as in `lambda n=64: (...)`",
     Omission.LATER_FORMS: "repeating and varying calls beyond the first {count} that differ in "
     "their ranks, dtypes or modes",
     Omission.LATER_TENSORS: "varying the tensors of a call one by one, beyond the first {count}",
@@ -173,6 +184,7 @@ _HINTS: dict[Topic, str] = {
     Hint.SANITIZE: "--parity-sanitize names the line",
     Hint.TIE: "the indices pick equal values in {operator}, so both may be valid answers to a tie",
     Hint.RENAME: "if the likely matches are right, add rename={rename}",
+    Hint.LACKS_ITEMS: "{side} lacks {count:#item} of {other}'s: {items}",
     Hint.NO_OWN_CHECK: "this error does not come from a check of the port's own; to refuse such an "
     "input on purpose, use TORCH_CHECK or throw",
     Hint.ADDS_TO_OUTPUT: "C++ adds to `{name}`, which the original does not read. If it is meant "

@@ -109,11 +109,11 @@ def _by_call(differences: list[Difference]) -> list[list[Difference]]:
 
 
 def _one_of_each_place(calls: list[list[Difference]]) -> list[list[Difference]]:
-    """Calls that go wrong at the same lines say the same."""
+    """Calls of one check that go wrong at the same lines say the same."""
     places: dict[object, list[Difference]] = {}
     for own in calls:
         lines = tuple((item.python_line, item.cpp_line) for item in own if item.python_line)
-        places.setdefault(lines or id(own), own)
+        places.setdefault((own[0].check, lines) if lines else id(own), own)
     return list(places.values())
 
 

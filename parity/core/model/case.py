@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from parity.core.model.calls import Call
     from parity.core.model.observation import Outcome
+    from parity.ports.vary.sized import Sized
 
 Mode = Literal["eval", "train", "as_built"]
 # The bundled suite's four parts, or a user's own suite.
@@ -112,6 +113,7 @@ class Probe:
     has_one_seed: bool = False  # for all its steps, so that equal calls give equal results
     keeps_results: bool = False  # alive until the next are made, to see if they share memory
     threads: int = 0  # on which C++ runs it, if not on as many as usual
+    is_located: bool = False  # it has failed before, and runs again to be explained
     is_compared: bool = True  # or its results are only looked at
     sample: int = 0  # its number among the runs that sample a distribution
 
@@ -237,6 +239,8 @@ class Port:
     shrink: Callable[[Callable[[Trial], bool]], Trial | None] | None = None
     vary: frozenset[Vary] | None = None  # None if the user has not said
     step_of: Callable[[Call], Step] | None = None  # for a call that is not among its inputs
+    sized: Sized | None = None  # if its inputs or its calls are a function of sizes
+    steps_of: Callable[[Any], tuple[Step, ...]] | None = None  # of a trace, for other `calls`
     built: Callable[..., Any] | None = None  # in the place of C++ that has to be compiled
 
 

@@ -20,6 +20,14 @@ class AbsentInCpp(ParityError):
     """C++ has no such API or option, or no way to hold a value."""
 
 
+class SizesRefused(ParityError):
+    """A function of sizes, or the original, does not take some sizes. They are dropped."""
+
+    def __init__(self, is_too_large: bool) -> None:
+        super().__init__(is_too_large)
+        self.is_too_large = is_too_large
+
+
 class ToolchainError(ParityError):
     """Nothing can be built on this machine as it stands."""
 
@@ -52,8 +60,12 @@ class WorkerLost(ParityError):
         timed_out: bool = False,
         by_assert: bool = False,
         line: str = "",
+        is_deliberate: bool = False,
     ) -> None:
-        super().__init__(how, side, timed_out, by_assert, line)
+        super().__init__(how, side, timed_out, by_assert, line, is_deliberate)
+        self.is_deliberate = (
+            is_deliberate  # the user's code has called `exit`, or failed an `assert`
+        )
         self.line = line  # of the user's C++, if a sanitizer knows it
         self.how, self.side, self.timed_out = how, side, timed_out
         self.by_assert = by_assert  # of a device, which is how its kernels refuse a call

@@ -2,6 +2,9 @@
 
 import math
 import os
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -43,3 +46,16 @@ def positive_setting(variable: str) -> int | None:
 def parallel_compiles() -> int:
     affordable = min(cores(), available_memory() // MEMORY_PER_COMPILE)
     return positive_setting("MAX_JOBS") or max(1, affordable)
+
+
+@contextmanager
+def limited_memory(more: float) -> Iterator[None]:
+    """Makes an allocation fail once this process has grown by so many bytes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    limit = psutil.Process().memory_info().data + int(more)
+    if soft == resource.RLIM_INFINITY or limit < soft:
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))

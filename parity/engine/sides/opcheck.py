@@ -16,8 +16,12 @@ from parity.core.values.tensors import map_leaves
 _LONGEST = 240
 
 
+def is_operator(port: object) -> bool:
+    return isinstance(port, torch._ops.OpOverload | torch._ops.OpOverloadPacket | CustomOpDef)
+
+
 def opcheck_findings(operator: Any, step: Step, device: str) -> list[Note]:
-    if not isinstance(operator, torch._ops.OpOverload | torch._ops.OpOverloadPacket | CustomOpDef):
+    if not is_operator(operator):
         return []
 
     def placed(value: Any) -> Any:

@@ -19,6 +19,7 @@ from parity.core.system.machine import MEGABYTE, available_memory, positive_sett
 from parity.core.system.sanitizers import finding_in
 from parity.engine.sides import stand_in
 from parity.engine.sides.launcher import Launcher
+from parity.judge.refusals import is_deliberate_end
 
 _WATCH_EVERY_MS = 50
 _MAX_LOG, _LOG_TAIL, _REPORT_TAIL = 256 * MEGABYTE, 8000, MEGABYTE
@@ -41,6 +42,7 @@ class Worker:
         self._library = library
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (until `close`)
         self._answers = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._log_start = 0
         self._is_busy = False
         self._set_aside: list[bytes | WorkerLost] | None = None
         self._launcher = self._launch()
@@ -78,6 +80,7 @@ class Worker:
         if not self._launcher.is_alive:
             self._launcher.close()
             self._launcher = self._launch()
+        self._log_start = os.fstat(self._log.fileno()).st_size
         self._channel = self._launcher.start()
         self._poller = select.poll()
         self._poller.register(self._channel, select.POLLIN)
@@ -189,9 +192,15 @@ class Worker:
             place = marked[-1].partition(ASSERT_MARK)[2].removeprefix(" triggered")
             return WorkerLost(f"sets off a {ASSERT_MARK}{place[:300]}", by_assert=True)
         how = "closes the channel to Python" if status is None else how_it_ended(status)
-        last_line = self._tail().strip().rpartition("\n")[2]
+        last_line = self._new_output().removeprefix("[...]").strip().rpartition("\n")[2]
         last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings
-        return WorkerLost(how + (f"; its last output: {last_words}" if last_words else ""))
+        how += f"; its last output: {last_words}" if last_words else ""
+        is_deliberate = self.device == "cpu" and is_deliberate_end(status, self._new_output())
+        return WorkerLost(how, is_deliberate=is_deliberate)
+
+    def _new_output(self) -> str:
+        """The end of what this process has printed, without the last words of earlier ones."""
+        return self._tail(min(os.fstat(self._log.fileno()).st_size - self._log_start, _LOG_TAIL))
 
     def _tail(self, length: int = _LOG_TAIL) -> str:
         size = os.fstat(self._log.fileno()).st_size
@@ -203,6 +212,7 @@ class Worker:
         """The end of what C++ has printed since the last time."""
         output = self._tail()
         self._log.truncate(0)
+        self._log_start = 0
         self._log.seek(0)  # which the worker shares
         return output
 

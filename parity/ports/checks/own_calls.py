@@ -97,12 +97,16 @@ class OwnCalls:
             return fresh.steps[0]
         return next((step for step in self._last_steps if step.args is not prober.step.args), None)
 
+    @property
+    def has_large_weights(self) -> bool:
+        return self._weight_bytes > _LARGE_BYTES
+
     def is_costly(self, prober: Prober) -> bool:
         """Whether the call is large, or has to run under many seeds."""
         if not prober.is_conclusive:
             return True
         inputs = sum(snapshot.nbytes for snapshot in prober.python.arguments)
-        if max(inputs, self._weight_bytes) > _LARGE_BYTES:
+        if inputs > _LARGE_BYTES or self.has_large_weights:
             return True
         return prober.original.own_work.done > _LARGE_WORK
 

@@ -12,6 +12,7 @@ from parity.core.model.case import Probe, Trial
 from parity.core.model.errors import WorkerLost, first_line
 from parity.core.model.findings import Findings
 from parity.core.model.mismatch import Mismatch, Raised
+from parity.core.model.notes import Note
 from parity.core.model.observation import Observation, Outcome
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import leaves_in
@@ -22,11 +23,24 @@ from parity.engine.tally import Provenance
 from parity.judge.leniency import DerivedInput, excuse_on_derived_input
 from parity.judge.memory import Places, compare_places
 from parity.judge.rounding import is_repeated
+from parity.ports.checks.guesswork import Guesswork
 from parity.ports.checks.original_alone import OriginalAlone
 from parity.ports.checks.sampling import FEWEST_SEEDS, compare_distributions
+from parity.ports.vary.variation import Variation, tensors_of
 
 _LONGEST_REFUSAL = 200
+_WIDEST_VECTOR = 16  # elements
 _TWICE = Probe(has_one_seed=True, keeps_results=True)
+
+
+def _kind_of(failure: Outcome) -> object:
+    if failure.lost:
+        return failure.lost.side, failure.lost.timed_out
+    first = failure.mismatches[0]
+    if isinstance(first.fact, Note):
+        return first.fact.topic
+    # A mismatch of shapes or of types has no path.
+    return first.aspect, isinstance(first.fact, Raised), bool(first.path)
 
 
 @dataclass
@@ -39,6 +53,20 @@ class Probed:
     @property
     def failure(self) -> Outcome | None:
         return next((outcome for outcome in self.outcomes if outcome.has_fault), None)
+
+    @property
+    def has_timed_out(self) -> bool:
+        return any(outcome.lost and outcome.lost.timed_out for outcome in self.outcomes)
+
+    @property
+    def can_be_located(self) -> bool:
+        marks = self.trial.probe
+        return not (any(o.lost for o in self.outcomes) or (marks and marks.is_second_order))
+
+    def fails_as(self, other: Probed) -> bool:
+        """Whether it has the same kind of failure, and not just any."""
+        ours, theirs = self.failure, other.failure
+        return bool(ours and theirs and _kind_of(ours) == _kind_of(theirs))
 
     @property
     def absent(self) -> str:
@@ -91,8 +119,8 @@ def probe(exam: Examination, trial: Trial, given: DerivedInput | None = None) ->
             probed.outcomes.append(Outcome(trial.steps[0], Observation(), index=0, lost=lost))
     probed.outcomes.sort(key=lambda outcome: outcome.index)
     for outcome in probed.outcomes:
-        if given and outcome.cpp:
-            excuse_on_derived_input(outcome, given)
+        if given:
+            excuse_on_derived_input(probed.trial, outcome, given)
     if not probed.failure and not (given and given.has_odd_values):
         compare_distributions(exam, probed.trial, probed.outcomes, FEWEST_SEEDS)
     if probed.failure:  # it may have damaged memory
@@ -129,6 +157,19 @@ class Prober:
         self.call = Call(self.step.args, self.step.kwargs)
         self.trial = replace(trial.from_step(own.index), is_sweep=False, is_repeat=False)
         self.original = OriginalAlone(exam, self.trial_of, self.call, own.python)
+        self.sized = self._port.sized
+        self.guesswork = Guesswork(self.step, self.cpp, self.original, self._fails)
+        self.odd_size: Variation | None = None  # at which the sides have agreed
+
+    def keep_size(self, agreed: Variation) -> None:
+        """Keeps the first at which a row leaves a remainder behind some whole vectors."""
+        tensors = tensors_of(agreed.start or self.call)
+        row = tensors[0].shape[-1] if tensors and tensors[0].dim() else 0
+        if row > _WIDEST_VECTOR and row % 2 and not (self.odd_size or agreed.is_batch):
+            self.odd_size = agreed
+
+    def _fails(self, call: Call) -> bool:
+        return bool(probe(self.exam, self.trial_of(call, Probe(is_variation=True))).failure)
 
     @property
     def has_effect(self) -> bool:
@@ -138,6 +179,13 @@ class Prober:
         given = map(Snapshot.of, Arguments(self.trial, self.step).originals)
         pairs = zip(given, self.python.arguments, strict=False)
         return any(not old.tensor().equal(new.tensor()) for old, new in pairs)
+
+    @property
+    def has_second_derivatives(self) -> bool:
+        """Whether they are worth comparing, as those of a function in 32 bits or more are."""
+        is_wide = all(tensor.dtype.itemsize > 2 for tensor in self.step.differentiate)
+        has_first = any(self.python.input_grad) and any(self.cpp.input_grad)
+        return self._port.kind == "function" and is_wide and has_first
 
     def trial_of(self, call: Call, marks: Probe) -> Trial:
         assert self._port.step_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from parity.core.model.case import Probe, Step, Trial
 from parity.core.model.errors import WorkerLost
@@ -13,13 +13,18 @@ from parity.core.model.notes import Aside, Doubt, Omission
 from parity.core.model.observation import Outcome
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
+from parity.engine.sides.opcheck import is_operator
 from parity.engine.sides.threads import SEVERAL, users_threads
 from parity.engine.tally import Provenance
 from parity.judge.excuses import excuse_stateful_original
 from parity.judge.leniency import DerivedInput, excuse_other_values
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, are_same, probe, with_findings
+from parity.ports.checks.trying import try_variation
 from parity.ports.vary.fresh import with_fresh_inputs
+from parity.ports.vary.layouts import layouts
+from parity.ports.vary.variation import names_of
+from parity.report.inputs import pasted
 
 SAME_INPUT = DerivedInput(is_new=False)
 AGAIN = Provenance("repeat", "the same call again")
@@ -174,9 +179,7 @@ class SecondDerivatives:
 
     def run(self, exam: Examination) -> None:
         for prober in self.calls.steady(exam):
-            is_wide = all(tensor.dtype.itemsize > 2 for tensor in prober.step.differentiate)
-            has_first = any(prober.python.input_grad) and any(prober.cpp.input_grad)
-            if not (is_wide and has_first) or prober.is_unsteady:
+            if not prober.has_second_derivatives or prober.is_unsteady:
                 continue
             probed = prober.again(Probe(is_second_order=True), SAME_INPUT)
             for outcome in probed.outcomes:
@@ -198,12 +201,26 @@ class Opcheck:
 
     def run(self, exam: Examination) -> None:
         for prober in self.calls.of_each_form(exam):
-            found = exam.backend.opcheck(exam.case, prober.trial)
-            if isinstance(found, WorkerLost):
-                outcome = Outcome(prober.step, prober.python, index=0, lost=found)
-            else:
-                outcome = Outcome(prober.step, prober.python, prober.cpp, index=0)
-                outcome.findings.add(*(Mismatch("output", "", fact) for fact in found))
-            exam.tally.add_checked(prober.trial, outcome, Provenance(self.name))
-            if outcome.has_fault:
-                return
+            for trial, origin in self._trials(prober):
+                found, step = exam.backend.opcheck(exam.case, trial), trial.steps[0]
+                if isinstance(found, WorkerLost):
+                    outcome = Outcome(step, prober.python, index=0, lost=found)
+                else:
+                    outcome = Outcome(step, prober.python, prober.cpp, index=0)
+                    outcome.findings.add(*(Mismatch("output", "", fact) for fact in found))
+                exam.tally.add_checked(trial, outcome, origin)
+                if outcome.has_fault:
+                    return
+
+    def _trials(self, prober: Prober) -> Iterator[tuple[Trial, Provenance]]:
+        """A fake kernel shows wrong strides only on an input that has unusual ones."""
+        yield prober.trial, Provenance(self.name)
+        port = prober.exam.case.port
+        if not (port and "layout" in (port.vary or ()) and is_operator(port.built)):
+            return
+        for variation in islice(layouts(prober.call, names_of(prober.step), False), 1):
+            probed = try_variation(prober, variation, prober.call)
+            if probed and not (probed.failure or probed.refusal or probed.absent):
+                call = variation.make(prober.call)
+                trial = replace(prober.trial_of(call, Probe()), probe=None)
+                yield trial, Provenance(self.name, variation.text, pasted(call))

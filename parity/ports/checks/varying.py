@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
-
-from torch import Tensor
+from functools import partial
 
 from parity.core.model.calls import Call
-from parity.core.model.case import Probe
 from parity.core.model.notes import Aside, Doubt, Note, Omission
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
-from parity.engine.sides.threads import SEVERAL, users_threads
 from parity.engine.tally import Provenance
-from parity.judge.leniency import DerivedInput, excuse_other_values
 from parity.ports.checks.own_calls import OwnCalls
-from parity.ports.checks.prober import Probed, Prober, probe, with_findings
+from parity.ports.checks.prober import Prober, with_findings
+from parity.ports.checks.trying import report_failure, report_pass, try_variation
 from parity.ports.vary.batches import batches
 from parity.ports.vary.layouts import conjugates, hardest_layout, layouts
-from parity.ports.vary.poison import with_poison
-from parity.ports.vary.shrinking import shrunk
+from parity.ports.vary.sized import Sized
 from parity.ports.vary.sizes import sizes
-from parity.ports.vary.values import dtypes, values
-from parity.ports.vary.variation import MOST_TENSORS, Variation, changing, names_of, tensors_of
-from parity.report.inputs import pasted
+from parity.ports.vary.values import dtypes, scalars, values
+from parity.ports.vary.variation import MOST_TENSORS, Variation, names_of, tensors_of
 
 # Gives the variations of a call, or notes on those that it leaves out.
 Variations = Callable[[Prober, OwnCalls], Iterator[Variation | Note]]
@@ -57,6 +51,11 @@ def all_layouts(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
     yield from conjugates(prober.call, names_of(prober.step))
 
 
+def layouts_at_an_odd_size(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
+    if not prober.exam.tally.has_fault_of("layout"):
+        yield from _at_an_odd_size(prober, _layouts(prober))
+
+
 def sizes_of_an_export(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
     """Its usual fault is a size that was frozen when it was exported."""
     if prober.cpp.runtime:
@@ -64,24 +63,79 @@ def sizes_of_an_export(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note
 
 
 def all_sizes(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
-    call, has_pointers = prober.call, prober.cpp.took_pointers
+    call, has_pointers, guesswork = prober.call, prober.cpp.took_pointers, prober.guesswork
+    if guesswork.obstacle_to_sizes:
+        yield guesswork.obstacle_to_sizes
+        return
     shapes = [[n for n in tensor.shape if n > 1] for tensor in tensors_of(call)]
     if has_pointers and any(len(set(shape)) < len(shape) for shape in shapes):
         yield Doubt.SQUARE_BUFFER()
-    yield from sizes(call, prober.original.accepts, has_pointers, are_few=False)
+    for variation in sizes(call, prober.original.accepts, has_pointers, are_few=False):
+        assert variation.start
+        yield guesswork.misfit_in(variation.start) or variation
     if not has_pointers:
         yield from batches(call)
 
 
-def _values(prober: Prober, are_finite: bool) -> Iterator[Variation | Note]:
+def _of_the_draws(prober: Prober, sized: Sized, draws: Call) -> Iterator[Variation]:
+    """The user's function computes all else from these, so whatever has to hold still does."""
+    given = list(zip(tensors_of(prober.call), names_of(prober.step), strict=True))
+    names = [
+        next(
+            (name for tensor, name in given if tensor.dtype == draw.dtype and tensor.equal(draw)),
+            f"random tensor {number + 1} of `inputs`",
+        )
+        for number, draw in enumerate(draws.args)
+    ]
+    for variation in values(draws, names, prober.original.accepts):
+        yield replace(variation, make=partial(sized.redrawn, variation.make))
+
+
+def _all_values(prober: Prober) -> Iterator[Variation | Note]:
     yield from _limit_on_tensors(prober)
-    for variation in values(prober.call, names_of(prober.step), prober.original.accepts):
-        if are_finite != variation.is_nonfinite:
+    if prober.sized and (draws := prober.sized.draws_of(prober.call)).args:
+        yield from _of_the_draws(prober, prober.sized, draws)
+    elif prober.guesswork.obstacle_to_values:
+        yield prober.guesswork.obstacle_to_values
+    else:
+        yield from values(prober.call, names_of(prober.step), prober.original.accepts)
+
+
+def _values(prober: Prober, are_finite: bool) -> Iterator[Variation | Note]:
+    for variation in _all_values(prober):
+        if isinstance(variation, Note):
+            yield variation
+        elif are_finite != variation.is_nonfinite:
             yield replace(variation, has_odd_values=True)
 
 
+def _at_an_odd_size(prober: Prober, found: Iterable[Variation | Note]) -> Iterator[Variation]:
+    """A remainder has code of its own, which the user's size may never show those inputs."""
+    size = prober.odd_size
+    for variation in found if size else ():
+        if size and isinstance(variation, Variation) and variation.is_worth_combining:
+            text = f"{size.text}, and {variation.text}" if size.text else variation.text
+            yield replace(variation, text=text, start=size.start, is_on_usual_threads=True)
+
+
 def finite_values(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
-    return _values(prober, are_finite=True)
+    found = list(_values(prober, are_finite=True))
+    yield from found
+    if not (prober.sized or prober.guesswork.obstacle_to_values):
+        for variation in scalars(prober.call):
+            # A port may rely on one that the original ignores, such as a flag for its own use.
+            if not prober.original.gives_the_same(variation.make(prober.call)):
+                yield replace(variation, has_odd_values=True)
+    yield from _at_an_odd_size(prober, found)
+    exam = prober.exam
+    is_settled = "second_derivative" in exam.case.checks.allow
+    if prober.has_second_derivatives and not (
+        is_settled or exam.tally.has_fault_of("second_derivative")
+    ):
+        for variation in found:
+            if isinstance(variation, Variation) and variation.has_some_zeros:
+                text = f"{variation.text}, for the second derivative"
+                yield replace(variation, text=text, is_second_order=True)
 
 
 def nonfinite_values(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
@@ -89,70 +143,10 @@ def nonfinite_values(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
 
 
 def other_dtypes(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
-    return (replace(variation, has_odd_values=True) for variation in dtypes(prober.call))
-
-
-def _fails_when_dense(prober: Prober, variation: Variation, call: Call) -> bool:
-    dense = replace(variation, make=changing(None, Tensor.contiguous), is_expanded=False)
-    probed = try_variation(prober, dense, call)
-    return bool(probed and probed.failure)
-
-
-def try_variation(
-    prober: Prober, variation: Variation, start: Call, compares_places: bool = False
-) -> Probed | None:
-    """None if the original does not take it."""
-    call = variation.make(start)
-    if not prober.original.is_valid(call, variation):
-        return None
-    # At another size, the port may split its work.
-    may_split = variation.start and not (users_threads() or variation.is_on_usual_threads)
-    threads = SEVERAL if may_split and "threads" not in prober.exam.case.checks.allow else 0
-    marks = Probe(variation.cotangents, is_variation=True, threads=threads)
-    trial = prober.trial_of(with_poison(call, prober.cpp.roles.outputs, "NaN"), marks)
-    given = DerivedInput(
-        # Autograd chooses the layout of an incoming gradient, so a port may refuse none.
-        is_new=call is not start or not variation.cotangents,
-        has_kinks=variation.has_kinks,
-        is_nonfinite=variation.is_nonfinite,
-        has_odd_values=variation.has_odd_values,
-        is_coarse=variation.is_coarse,
-        has_other_order=prober.has_other_order,
-        nearby=cache(partial(prober.original.nearby, call)),
-        rounded=partial(prober.original.rounded, trial),
-    )
-    probed = probe(prober.exam, trial, given)
-    if variation.is_expanded and probed.failure and _fails_when_dense(prober, variation, call):
-        for outcome in probed.outcomes:
-            excuse_other_values(outcome)
-    if compares_places and not probed.failure:
-        for outcome in probed.outcomes:
-            places = probed.places(outcome)
-            outcome.findings.add(*places.shared, *places.unusual)
-    return probed
-
-
-def _has_timed_out(probed: Probed) -> bool:
-    return any(outcome.lost and outcome.lost.timed_out for outcome in probed.outcomes)
-
-
-def smallest(
-    prober: Prober, variation: Variation, found: Probed, compares_places: bool = False
-) -> tuple[Call, Probed]:
-    """The smallest call from which the variation still fails, and what comes of it."""
-    start, failing = variation.start or prober.call, [found]
-    variation = replace(variation, is_batch=False)  # a smaller one has lost the user's call
-
-    def fails(call: Call) -> bool:
-        probed = try_variation(prober, variation, call, compares_places)
-        if not (probed and probed.failure) or _has_timed_out(probed):
-            return False
-        failing.append(probed)
-        return True
-
-    if not _has_timed_out(found):
-        start = shrunk(start, fails, prober.original.accepts, prober.cpp.took_pointers)
-    return start, failing[-1]
+    if prober.guesswork.obstacle_to_values:  # which keeps the error of the user's dtype
+        yield Omission.SAVED_DTYPE() if prober.sized else prober.guesswork.obstacle_to_values
+    else:
+        yield from (replace(variation, has_odd_values=True) for variation in dtypes(prober.call))
 
 
 @dataclass(frozen=True)
@@ -168,7 +162,8 @@ class Varying:
         for prober in self.calls.steady(exam):
             if prober.is_unsteady:
                 continue
-            if self.name == "layout" and self._judge_own_layout(prober):
+            is_of_layouts = self.name == "layout" and not exam.tally.has_fault_of("layout")
+            if is_of_layouts and self._judge_own_layout(prober):
                 return
             for variation in self.variations(prober, self.calls):
                 if isinstance(variation, Note):
@@ -190,42 +185,20 @@ class Varying:
         return False
 
     def _fails(self, prober: Prober, variation: Variation) -> bool:
-        tally = prober.exam.tally
+        exam = prober.exam
         # Memory that the user's own call shares has been reported, and every other call shares it.
         own = (prober.repeated.places(outcome) for outcome in prober.repeated.outcomes)
-        compares_places = self.compares_places and not any(places.shared for places in own)
-        probed = try_variation(prober, variation, variation.start or prober.call, compares_places)
+        if self.compares_places and not any(places.shared for places in own):
+            variation = replace(variation, compares_places=True)
+        probed = try_variation(prober, variation, variation.start or prober.call)
         # A pointer has one dtype and no strides, which is no news.
         if not probed or (prober.cpp.took_pointers and probed.absent):
-            tally.variations["dropped"] += 1
+            exam.tally.variations["dropped"] += 1
             return False
         if probed.failure:
-            tally.variations["differ"] += 1
-            self._report(prober, variation, probed, compares_places)
+            report_failure(prober, self.name, variation, probed, self.calls.is_costly(prober))
             return True
-        if refusal := probed.absent or probed.refusal:
-            tally.variations["unsupported"] += 1
-            tally.unsupported[refusal].append(variation.text)
-        elif variation.has_odd_values and not all(o.is_conclusive for o in probed.outcomes):
-            tally.variations["dropped"] += 1
-        else:
-            tally.variations["agree"] += 1
-        probed.report(prober.exam, Provenance(self.name, variation.text))
+        origin = Provenance(self.name, variation.text)
+        if report_pass(exam, origin, probed, variation.has_odd_values) and self.name == "size":
+            prober.keep_size(variation)
         return False
-
-    def _report(
-        self, prober: Prober, variation: Variation, found: Probed, compares_places: bool
-    ) -> None:
-        first = start = variation.start or prober.call
-        if self.name not in prober.exam.case.checks.allow and not self.calls.is_costly(prober):
-            start, found = smallest(prober, variation, found, compares_places)
-        before, after = ([tensor.shape for tensor in tensors_of(call)] for call in (first, start))
-        text = variation.text if before == after else f"{variation.text}, and then shrunk"
-        name = self.name
-        if found.trial.probe and found.trial.probe.threads:
-            usual = try_variation(
-                prober, replace(variation, is_on_usual_threads=True, is_batch=False), start
-            )
-            if usual and not usual.failure:
-                name, text = "threads", f"{text}, on {SEVERAL} threads"
-        found.report(prober.exam, Provenance(name, text, pasted(variation.make(start))))

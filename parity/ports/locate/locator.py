@@ -30,6 +30,7 @@ from parity.ports.locate.backward import blame_backward
 from parity.ports.locate.blame import blame, is_of_result, standing_of
 from parity.ports.locate.causes import RecordedSteps, causes_in
 from parity.ports.locate.changes import Changed
+from parity.ports.locate.lengths import hint_at_lacking_items
 from parity.ports.locate.loader import explain_loading
 from parity.ports.locate.outliers import report_layers
 from parity.ports.locate.relations import relation
@@ -219,11 +220,13 @@ class Locator:
             explain_loading(doubts[CONSTRUCTION], run.link.rebuilt)
         if trial.altered:  # a changed original is only being judged
             return
-        if failed and self._trials_left and not (trial.is_sweep or trial.probe):
+        is_wanted = trial.probe.is_located if trial.probe else not trial.is_sweep
+        if failed and self._trials_left and is_wanted:
             self._trials_left -= 1
             self._locate(run, doubts, failed[0])
         for outcome in failed[: self._hints_left]:
             self._hints_left -= 1
+            hint_at_lacking_items(outcome)
             _hint_at_a_relation(outcome)
 
     def _locate(self, run: TrialRun, doubts: Doubts, first: Outcome) -> None:

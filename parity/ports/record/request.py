@@ -14,7 +14,7 @@ from parity.core.model.result import FAILURES, Result
 from parity.engine.examination import Examination
 from parity.engine.sides.worker import Worker
 from parity.ports.checks.prober import Probed, Prober
-from parity.ports.checks.varying import smallest
+from parity.ports.checks.trying import smallest
 from parity.ports.record.assembly import file_name_of, leave
 from parity.ports.record.cmake_project import Recorded
 from parity.ports.record.recorder import NotRecordable, Recorder

@@ -12,6 +12,7 @@ from parity.core.values.tensors import is_inexact
 from parity.ports.vary.variation import MOST_TENSORS, Variation, changing, tensors_of
 
 _OF_GRADIENTS = ("transposed", "sliced", "expanded", "channels-last", "unaligned")
+_COMBINED = ("transposed", "sliced from wider rows", "unaligned")
 _ALIGNED = 64  # elements
 
 
@@ -92,7 +93,11 @@ def layouts(call: Call, names: Sequence[str], has_gradients: bool) -> Iterator[V
             make = changing(number, change)
             is_expanded = change is _expanded
             yield Variation(
-                f"{names[number]} {text}", make, has_kinks=is_expanded, is_expanded=is_expanded
+                f"{names[number]} {text}",
+                make,
+                has_kinks=is_expanded,
+                is_expanded=is_expanded,
+                is_worth_combining=text in _COMBINED,
             )
         if len(numbers) > 1 and change is not _expanded:
             yield Variation(f"every tensor {text}", changing(None, change))

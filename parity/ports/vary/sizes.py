@@ -40,7 +40,7 @@ SIZES = (
     1023,
     1025,
 )
-_MOST_ELEMENTS = 1 << 18
+MOST_ELEMENTS = 1 << 18
 _PARALLEL = 70_001  # elements, with which torch's loops are split among threads
 _SHORT, _LONGEST = 2, (1 << 16) + 1
 _LARGEST_MULTIPLE = 4
@@ -169,7 +169,7 @@ def _longest(call: Call, groups: list[Group]) -> Iterator[Variation]:
         start = call
         for other in (other for other in whole if other is not group and other.size > _SHORT):
             start = other.resized(start, _SHORT)
-        if group.elements(start, _LONGEST) <= _MOST_ELEMENTS:
+        if group.elements(start, _LONGEST) <= MOST_ELEMENTS:
             text = f"the size {group.size} changed to {_LONGEST}"
             yield Variation(text, start=group.resized(start, _LONGEST))
 
@@ -184,7 +184,7 @@ def sizes(call: Call, accepts: Accepts, has_pointers: bool, are_few: bool) -> It
             (old + 1, 3) if group.axis is not None else (old + 1, 1) if are_few else (*SIZES, large)
         )
         for new in dict.fromkeys(wanted):
-            if new != old and group.elements(call, new) <= max(_MOST_ELEMENTS, 2 * present):
+            if new != old and group.elements(call, new) <= max(MOST_ELEMENTS, 2 * present):
                 which = {None: "", 0: "first ", -1: "last "}[group.axis]
                 resized = group.resized(call, new)
                 text = f"the {which}size {old} changed to {new}"

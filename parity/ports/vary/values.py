@@ -71,10 +71,13 @@ def _of_floats(number: int, name: str, is_complex: bool) -> Iterator[Variation]:
     yield varied("{} plus 1000", partial(torch.add, other=1000), has_kinks=True)
     yield varied("{} minus 1000", partial(torch.sub, other=1000), has_kinks=True)
     yield varied("{} negated", torch.neg)
-    yield varied("zeros in {}", partial(_with, 0, lambda *_: slice(0, None, 3)), has_kinks=True)
+    zeros = partial(_with, 0, lambda *_: slice(0, None, 3))
+    yield varied("zeros in {}", zeros, has_kinks=True, has_some_zeros=True)
     yield varied("{} all zeros", torch.zeros_like, has_kinks=True)
     if is_complex:  # it has no order, and right programs part on its infinities
         return
+    # Lanes that pad a remainder with zeros then win a maximum.
+    yield varied("{} all negative", lambda tensor: -tensor.abs(), is_worth_combining=True)
     yield varied("ties in {}", _tied, has_kinks=True)
     for limit in _QUANTIZED_LIMITS:
         halves = partial(_halves_beside, limit)
@@ -85,10 +88,6 @@ def _of_floats(number: int, name: str, is_complex: bool) -> Iterator[Variation]:
         yield varied(f"one {value} in {{}}", partial(_with, value, _one), has_infinity=True)
     masked = partial(_with, -math.inf, lambda _, row: slice(row))
     yield varied("a row of -inf in {}", masked, has_infinity=True)
-
-
-def _zeroing(place: int, call: Call) -> Call:
-    return with_leaf(call, place, 0.0)
 
 
 def _has_only_integer_data(call: Call, accepts: Accepts) -> bool:
@@ -110,9 +109,22 @@ def values(call: Call, names: Sequence[str], accepts: Accepts) -> Iterator[Varia
             # Whatever its first value is, that one is valid.
             make = changing(number, _first_everywhere)
             yield Variation(f"{names[number]} all equal", make, has_kinks=True)
-    for place, value in enumerate(leaves_of(call)):
-        if type(value) is float and value:
-            yield Variation(f"0.0 for {value:g}", partial(_zeroing, place), has_kinks=True)
+
+
+def _other_scalars(value: object) -> tuple[float, ...]:
+    if type(value) is bool:
+        return (not value,)
+    if type(value) is float:
+        return (0.0, value / 2, value * 1.5) if value else (0.5,)
+    return ()
+
+
+def scalars(call: Call) -> Iterator[Variation]:
+    """Integers are left to the sizes, since they may tell the length of a buffer."""
+    for place, old in enumerate(leaves_of(call)):
+        for new in _other_scalars(old):
+            make = partial(with_leaf, place=place, value=new)
+            yield Variation(f"{new} for {old}", make, has_kinks=not new)
 
 
 def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:

@@ -19,10 +19,14 @@ from parity.core.values.tensors import is_inexact, is_numeric_array, map_leaves,
 MOST_TENSORS = 6  # of a call, that are varied one by one
 
 
+def unchanged(call: Call) -> Call:
+    return call
+
+
 @dataclass(frozen=True)
 class Variation:
     text: str
-    make: Callable[[Call], Call] = lambda call: call  # which also takes a smaller version of it
+    make: Callable[[Call], Call] = unchanged  # which also takes a smaller version of it
     start: Call | None = None  # in the place of the user's call
     cotangents: str = ""  # their layout
     # It puts values on a kink, where each side may choose its own gradient.
@@ -34,6 +38,11 @@ class Variation:
     is_on_usual_threads: bool = False  # though it has another size
     is_expanded: bool = False  # so it has other values as well as another layout
     has_odd_values: bool = False  # which the original may not have been written for
+    has_some_zeros: bool = False
+    is_worth_combining: bool = False  # with another size
+    is_second_order: bool = False  # its second derivatives are compared
+    compares_places: bool = False  # the layouts of its results count
+    is_located: bool = False
 
     @property
     def is_nonfinite(self) -> bool:

@@ -3,14 +3,29 @@
 from __future__ import annotations
 
 import math
+import sys
+import sysconfig
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import torch
 
+from parity.core.model.observation import CONSTRUCTION
 from parity.core.values.tensors import is_inexact, tensors_in
 from parity.judge.operators import Watcher
 
 _OF_ANY_OPERATOR = 500  # elements that take as long
+_OF_A_LINE = 4  # of the user's own Python
+
+
+@cache
+def is_users_file(file: str) -> bool:
+    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    others = *installed, Path(torch.__file__).parent, Path(__file__).parents[2]
+    return not (file.startswith("<frozen") or any(map(Path(file).is_relative_to, others)))
 
 
 def _is_undefined_cast(func: Any, args: Any, result: Any) -> bool:
@@ -26,12 +41,34 @@ def _is_undefined_cast(func: Any, args: Any, result: Any) -> bool:
 
 
 class Work(Watcher):
-    """In elements that its operators make. Past `most`, each of them raises."""
+    """In elements that its operators make, and in lines of Python. Past `most`, it raises."""
 
     def __init__(self, most: float = math.inf) -> None:
         super().__init__()
         self.done, self._most = 0, most
         self.is_undefined = False
+
+    def __enter__(self) -> Work:
+        super().__enter__()
+        self._earlier_tracer = sys.gettrace()
+        sys.settrace(self._on_call)
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        sys.settrace(self._earlier_tracer)
+        super().__exit__(*error)
+
+    def around(self, index: int) -> AbstractContextManager[Any]:
+        return nullcontext() if index == CONSTRUCTION else self
+
+    def _on_call(self, frame: FrameType, *_: Any) -> Any:
+        return self._on_line if is_users_file(frame.f_code.co_filename) else None
+
+    def _on_line(self, *_: Any) -> Any:
+        self.done += _OF_A_LINE
+        if self.is_too_much:
+            raise RuntimeError("too much work")
+        return self._on_line
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self.done > self._most:
