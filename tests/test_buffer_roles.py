@@ -8,6 +8,7 @@ import torch
 from mimic import checked, judged
 
 from parity import call
+from parity.core.model.errors import CaseError
 from parity.engine.sides.parameters import unread_parameters
 
 a, b, c = torch.randn(3, 12, generator=torch.Generator().manual_seed(0))
@@ -163,7 +164,7 @@ def test_an_array_is_poisoned_too(python):
 
 def test_the_original_can_say_that_a_kernel_adds():
     assert "C++ adds to `first`" in details(run(product, ADDING, c, a, b))
-    assert run(lambda out, x, y: out + x * y, ADDING, c, a, b, vary="values").status == "agree"
+    assert run(lambda out, x, y: out + x * y, ADDING, c, a, b).status == "agree"
 
 
 def test_a_poison_shows_what_a_maximum_would_pass_over():
@@ -199,8 +200,12 @@ def test_every_call_is_poisoned():
 
 
 def test_a_variation_is_poisoned():
-    [found] = run(product, returns_early, zeros(), a, b, vary="values").differences
-    assert "zeros" in found.variation and "nan" not in found.case
+    def skips_one(first, second, third):
+        if len(first) > 1:
+            writing(first=product)(first, second, third)
+
+    [found] = run(product, skips_one, zeros(), a, zeros(), vary="size").differences
+    assert "changed to 1" in found.variation and "nan" not in found.case
 
 
 @pytest.mark.parametrize(
@@ -250,3 +255,45 @@ def test_which_parameters_a_function_leaves_unread():
 
     assert unread_parameters(partial(kernel)) == {"unused", "sized", "filled"}
     assert unread_parameters(lambda x: locals()) == unread_parameters(np.add) == set()
+
+
+def by_backward(first, second, third):
+    second.requires_grad_().tanh().backward(third.detach())
+    return second.grad
+
+
+def by_a_sum(first, second, third):
+    second.requires_grad_().tanh().backward(third)
+    return 0 + second.grad
+
+
+def by_grad(first, second, third):
+    return torch.autograd.grad(second.requires_grad_().tanh(), second, third)
+
+
+def by_a_copy(first, second, third):
+    leaf = second.detach().requires_grad_()
+    (leaf.tanh() * third).sum().backward()
+    return leaf.grad
+
+
+@pytest.mark.parametrize("python", [by_backward, by_a_sum, by_grad, by_a_copy])
+def test_an_original_may_call_autograd_itself(python):
+    right = writing(first=lambda _, x, up: up / x.cosh() ** 2)
+    assert run(python, right, zeros(), a, b).status == "agree"
+    wrong = writing(first=lambda _, x, up: up * (1 - x.tanh()))
+    assert "values differ" in details(run(python, wrong, zeros(), a, b))
+
+
+def test_a_trace_says_how_its_original_gets_a_gradient():
+    class Original:
+        def step(self, x):
+            return torch.autograd.grad(x.sum(), x)
+
+    with pytest.raises(CaseError, match=r"call requires_grad_\(\) in the original"):
+        judged("trace", Original, Original, calls=[("step", a.clone().requires_grad_())])
+
+
+@pytest.mark.parametrize("python", [by_backward, by_a_copy])
+def test_its_gradients_are_not_taken_for_those_of_its_result(python):
+    assert run(python, lambda _, x, up: up / x.cosh() ** 2, zeros(), a, b).status == "agree"

@@ -111,6 +111,34 @@ void note_elements(const Tensor& given, Dtype dtype, size_t count, std::string_v
   note_assignment(given, tensor_of(now, given));
 }
 
+Elements array_in(const Value& value, Dtype dtype) {
+  if (!value.is(Value::Kind::Tensor)) value.reject("a tensor or an array");
+  const Elements given = elements_of(value.tensor);
+  if (given.dtype != dtype) {
+    throw Inexpressible{text_of("C++ takes ", name_of(dtype), ", not ", name_of(given.dtype))};
+  }
+  if (!is_defined(step.first_array)) step.first_array = value.tensor;
+  return given;
+}
+
+Value array_of(const Elements& elements, size_t count) {
+  int64_t product = 1;
+  for (const int64_t size : elements.sizes) product *= size;
+  if (std::cmp_not_equal(product, count)) {
+    throw Fault{text_of("a parity::Array has ", count, " values, and sizes for ", product)};
+  }
+  return Value::of_tensor(tensor_of(elements, step.first_array));
+}
+
+void note_array(const Tensor& given, Elements now) {
+  const auto squeezed = [](std::vector<int64_t> sizes) { return std::erase(sizes, 1), sizes; };
+  const std::vector<int64_t> sizes = elements_of(given).sizes;
+  if (squeezed(sizes) == squeezed(now.sizes)) now.sizes = sizes;
+  note_assignment(given, tensor_of(now, given));
+}
+
+void after_call(std::function<void()> action) { step.after_call.push_back(std::move(action)); }
+
 Value block_of(Dtype dtype, size_t count, std::string_view bytes) {
   Value block = Value::of_tensor(tensor_of({dtype, {static_cast<int64_t>(count)}, bytes}));
   block.is_block = true;

@@ -11,7 +11,8 @@ void no_converter(const std::type_info& type) {
   const std::unique_ptr<char, void (*)(void*)> name(
       abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr), std::free);
   throw Fault{text_of("torch-parity cannot convert the C++ type ", name ? name.get() : type.name()) +
-              ". If it is a class, list its fields with PARITY_FIELDS in `cpp_source`."};
+              ". If it is a class, list its fields with PARITY_FIELDS in `cpp_source`, or say what "
+              "it stands for with parity::Crossing."};
 }
 
 bool Call::is(const char* method) const { return method_ == method; }

@@ -176,6 +176,7 @@ Value call_once(EntryFunction entry, std::string_view method, const Value& value
   if (!step.writable.empty()) observation.insert("writable", to_value(step.writable));
   if (!subject.runtime.empty()) observation.insert("runtime", Value::of_string(subject.runtime));
   if (subject.is_flat) observation.insert("is_flat", Value::of_bool(true));
+  for (const auto& action : std::exchange(step.after_call, {})) action();
   end_loans(observation);
   return observation;
 }

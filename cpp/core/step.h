@@ -21,6 +21,8 @@ struct Step {
   Value written = Value::map();            // by the position of each argument
   std::set<size_t> writable;               // the positions of the arguments that C++ may fill
   std::vector<Loan> loans;
+  std::vector<std::function<void()>> after_call;
+  Tensor first_array;  // that a call was given, on whose device it returns its own
   Value argument_names;
   std::string argument;  // that is being converted
   std::string raised_in;  // the file of the check that has thrown, if libtorch knows it

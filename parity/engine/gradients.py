@@ -16,11 +16,26 @@ from parity.engine.replay import python_alone
 _ABOUT_GRADIENTS = re.compile(r"grad|differentia|derivative|leaf", re.IGNORECASE)
 
 
+def _is_disturbed(outcome: Outcome) -> bool:
+    """Whether our gradients may be in the way of an original that calls `backward` itself.
+
+    It gets arguments that are no leaves, and so have no `grad`, and its gradients add to ours.
+    """
+    python, cpp = outcome.python, outcome.cpp
+    if not (python.calls_backward and cpp):
+        return False
+    # A port that calls `backward` too leaves gradients in the same way, and those are compared.
+    is_alike = any(cpp.input_grad) and cpp.is_differentiable == python.is_differentiable
+    return bool(outcome.mismatches) and not is_alike
+
+
 def refuses_unasked_gradients(outcome: Outcome) -> bool:
     """Whether a port fails only because we, and not its user, made an input require a gradient."""
     step, python = outcome.step, outcome.python
     if not step or all(tensor.requires_grad for tensor in step.differentiate):
         return False
+    if _is_disturbed(outcome):
+        return True
     errors = python.error, outcome.cpp and outcome.cpp.error
     return python.backward_error is not None or any(_ABOUT_GRADIENTS.search(e) for e in errors if e)
 

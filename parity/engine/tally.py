@@ -68,6 +68,12 @@ def _require_sound_original(case: Case, trial: Trial, outcome: Outcome) -> None:
     python, step, checks = outcome.python, outcome.step, case.checks
     if python.has_typo and case.policy.is_hand_written:
         raise CaseError(f"The original raises {python.error or python.backward_error}")
+    is_detached = step and case.port and not checks.gradients and _asks_for_a_gradient(step)
+    if is_detached and "does not require grad" in (python.error or ""):
+        raise CaseError(
+            f"The original raises {python.error}. In this case it gets detached copies of its "
+            "inputs: call requires_grad_() in the original, and not on the inputs."
+        )
     if trial.is_script and step and python.is_ill_typed and not checks.skip_ill_typed:
         raise CaseError(f"Its call of `{step.method or 'forward'}` raises {python.error}")
     if python.error is not None and checks.python_must_run:

@@ -83,6 +83,23 @@ def _exported(cpp: str, folder: Path) -> str:
     return loading(Path(os.path.relpath((folder / cpp).resolve(), folder.resolve())))
 
 
+def _takes(cpp: str, port: Port, project: Project) -> frozenset[str]:
+    """The forms in which the port may ask for the original's weights."""
+    takes = set(re.findall(r"\bparity\s*::\s*(weights|weights_file)\s*\(", cpp))
+    if "weights" in takes and not project.libtorch:
+        raise CaseError("parity::weights() needs libtorch. Take parity::weights_file() instead.")
+    if port.export is not None and not callable(port.export):
+        raise CaseError(f"`export` must be a function of (model, path), not {port.export!r:.80}.")
+    if port.export is not None and port.weights == "own":
+        raise CaseError('`export` gives the port its weights, so leave out weights="own".')
+    # Python that makes an object shows only when it runs whether it asks for the file.
+    if port.export is not None or (
+        port.built and port.kind != "function" and port.weights != "own"
+    ):
+        takes.add("weights_file")
+    return frozenset(takes)
+
+
 def _cpp_arguments(step: Step, show: Show) -> str:
     values = step.cpp_values["arguments"][: step.cpp_values["given"]]
     return f"({', '.join(map(show, values))})"
@@ -94,14 +111,14 @@ class PortCases:
     def __init__(
         self, name: str, python: Any, cpp: Any, checks: Checks, project: Project, port: Port
     ) -> None:
-        if callable(cpp) and port.kind == "function":
+        if isinstance(cpp, torch.jit.ScriptModule) and port.kind != "function":
+            raise CaseError('C++ loads TorchScript from a file: save it, and give cpp="model.pt".')
+        if callable(cpp):
             is_autograd = isinstance(cpp, type) and issubclass(cpp, torch.autograd.Function)
             port = replace(port, built=cpp.apply if is_autograd else cpp)
             cpp = _built_name(cpp, name)
         elif port.kind != "function" and isinstance(cpp, str | os.PathLike):
             cpp = _exported(os.fspath(cpp), port.folder)
-        elif isinstance(cpp, torch.jit.ScriptModule):
-            raise CaseError('C++ loads TorchScript from a file: save it, and give cpp="model.pt".')
         if not (isinstance(cpp, str) and cpp.strip()):
             raise CaseError(f"`cpp` must be C++ text, such as 'port::{name}', not {cpp!r:.80}.")
         if not callable(python):
@@ -113,12 +130,7 @@ class PortCases:
             checks, scales_atol=True, gradients=project.libtorch or bool(port.built)
         )
         self._project = project
-        takes = re.findall(r"\bparity\s*::\s*(weights|weights_file)\s*\(", cpp)
-        if "weights" in takes and not project.libtorch:
-            raise CaseError(
-                "parity::weights() needs libtorch. Take parity::weights_file() instead."
-            )
-        self._port = replace(port, takes=frozenset(takes))
+        self._port = replace(port, takes=_takes(cpp, port, project))
         trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name), keeps_offsets=True)
         self._trial = replace(trial, excuses=trial.excuses | {"no_gradients"})
 
@@ -188,12 +200,15 @@ class PortCases:
     def _object(self, steps: Sequence[Step], checks: Checks) -> Case:
         def spell(_: Trial, step: Step | None, show: Show) -> tuple[str, str]:
             python, cpp = f"{_python_name(self._python, self._name)}()", _shown(self._cpp)
+            if self._port.built:
+                cpp += "()"
             if step is None:
                 return python, cpp
             method = f".{step.method}" if step.method else ""
+            cpp_method = method if self._port.built else f".{step.cpp_method}"
             return (
                 f"{python}{method}{spell_arguments(step, show)}",
-                f"{cpp}.{step.cpp_method}{_cpp_arguments(step, show)}",
+                f"{cpp}{cpp_method}{_cpp_arguments(step, show)}",
             )
 
         make = (lambda: self._python) if isinstance(self._python, nn.Module) else self._python
@@ -204,7 +219,8 @@ class PortCases:
             construction=Step(mode="as_built"),
             is_trace=self._port.kind == "trace",
         )
-        entry = object_entry(self._name, self._cpp, (step.cpp_method for step in steps))
+        methods = (step.cpp_method for step in steps)
+        entry = Entry("", "") if self._port.built else object_entry(self._name, self._cpp, methods)
         return Case(
             entry, lambda: [trial], spell, checks, self._project, port=self._port, policy=PORTS
         )

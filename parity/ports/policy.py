@@ -46,8 +46,8 @@ def _checks(
     yield Threads(calls)
     if port.kind == "function":
         yield SecondDerivatives(calls)
-    if port.built:
-        yield Opcheck(calls)
+        if port.built:
+            yield Opcheck(calls)
     yield from _variations(port, calls)
 
 

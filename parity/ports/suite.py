@@ -34,6 +34,7 @@ __all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
 PathLike = str | os.PathLike[str]
 Invariant = Callable[[Any], object]
 Normalize = Callable[[Any], Any]
+Export = Callable[[Any, str], object]
 Names = str | Iterable[str]
 Varied = bool | str | Iterable[str] | None
 
@@ -260,11 +261,12 @@ class Suite(Declarations):
         *,
         python: Callable[..., Any],
         inputs: Iterable[Any],
-        cpp: PathLike | None = None,
+        cpp: PathLike | Callable[..., Any] | None = None,
         vary: Varied = None,
         modes: Mode | Sequence[Mode] | None = None,
         weights: Literal["copy", "own"] = "copy",
         rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None,
+        export: Export | None = None,
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
@@ -274,19 +276,21 @@ class Suite(Declarations):
     ) -> None:
         """Checks the module that `python()` makes against the one that the expression `cpp` makes.
 
+        `cpp` may also be Python that makes the port's object. `export(model, path)` writes the
+        port's weights file.
         Without `cpp`, `python` is a module class of torch.nn, or a `partial` of one.
         """
         checks = _checks_of(rtol, atol, invariants, normalize, allow)
         default: list[Mode] = ["eval", "train"] if cpp is None else ["eval"]
         chosen = default if modes is None else _several(modes)
         if cpp is None:
-            if weights != "copy" or rename is not None or vary:
+            if weights != "copy" or rename is not None or export or vary:
                 raise TypeError(
-                    "`weights`, `rename` and `vary` are for a port. Give `cpp` as well."
+                    "`weights`, `rename`, `export` and `vary` are for a port. Give `cpp` as well."
                 )
             self._declare_api(name, python, inputs, chosen, checks, xfail)
         else:
-            port = Port("module", self._folder, weights, rename, vary=_kinds(vary))
+            port = Port("module", self._folder, weights, rename, vary=_kinds(vary), export=export)
             self._declare_port(
                 name, python, cpp, checks, port, xfail, lambda c: c.module(inputs, _checked(chosen))
             )
@@ -296,8 +300,10 @@ class Suite(Declarations):
         name: str,
         *,
         python: Callable[[], Any],
-        cpp: PathLike,
+        cpp: PathLike | Callable[..., Any],
         calls: Iterable[Any],
+        weights: Literal["copy", "own"] = "copy",
+        export: Export | None = None,
         rtol: float | None = None,
         atol: float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
@@ -310,7 +316,7 @@ class Suite(Declarations):
         Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
         """
         checks = _checks_of(rtol, atol, invariants, normalize, allow)
-        port = Port("trace", self._folder)
+        port = Port("trace", self._folder, weights, export=export)
         self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
 
     def script(

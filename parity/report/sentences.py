@@ -30,6 +30,9 @@ _DOUBTS: dict[Topic, str] = {
     "libtorch=False compares none. Detach the input, or check the backward pass as a function",
     Doubt.FROZEN: "frozen in {side} only: {names:some}. Freeze the same parameters on both sides, "
     "or run a port for inference under NoGradGuard",
+    Doubt.CONSTANT_WEIGHTS: "all elements are equal in {names:some}, so a port that ignores them "
+    'or mixes them up would pass. Give the case `export=` in the place of weights="own", which '
+    "writes them with random offsets, or load trained weights on both sides",
     Doubt.WIDE_BUDGET: "rounding is so large here that it could hide a gross fault. Use a wider "
     "dtype, or inputs on which the result is better conditioned",
     Doubt.WIDE_TOLERANCE: "`rtol` and `atol` are so wide that an output of zeros would pass. Give "
@@ -98,6 +101,7 @@ _ASIDES: dict[Topic, str] = {
     Aside.SCRIPT_ENDED: "a script ended early, at a call that Python refuses",
     Aside.INHERITED: "see torch::nn::Module: {cause}",
     Aside.RENAMED_AWAY: "`rename` leaves out {names:and}",
+    Aside.ONLY_IN_CPP: "`rename` leaves out C++'s {names:some}",
     Aside.UNSAVED_BUFFER: "C++ has no {name}, a buffer that Python does not save",
     Aside.TIED_ONCE: "{names:and}: tied to {held}, which C++ holds once",
     Aside.NO_MODEL: "the weights of `model` were not copied: C++ has no public `model` that is a "
@@ -140,7 +144,8 @@ _REMARKS: dict[Topic, str] = {
     Remark.MISSING: "missing: C++ has no {kind} {name}; is it registered?",
     Remark.MISSING_BUT_LIKELY: "missing: C++ has no {kind} {name}; the likely match is {match} "
     "(see `rename`)",
-    Remark.EXTRA: "extra: only C++ has this {kind}",
+    Remark.EXTRA: "extra: only C++ has this {kind}; if that is meant, add "
+    "rename={{{name!r}: None}}",
     Remark.EXTRA_BUT_LIKELY: "extra: only C++ has this {kind}; the likely match is {match}",
     Remark.TIED_IN_PYTHON: "tied to {name} in Python, but separate in C++",
     Remark.TIED_IN_CPP: "tied to {name} in C++, but not in Python",

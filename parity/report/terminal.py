@@ -39,6 +39,8 @@ def _row(label: str, text: str) -> str:
 
 def _quoted(place: str) -> str:
     file, _, number = place.rpartition(":")
+    if not (file and number.isdecimal()):  # the label of a tap
+        return place
     path = Path(file)
     short = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path.name
     return (

@@ -1,7 +1,8 @@
 // Conversions for the types that are known by their form: enums, maps, sequences and structs.
 #pragma once
 
-#include <parity/convert.h>
+#include <parity/crossing.h>
+#include <parity/eigen.h>
 #include <parity/fields.h>
 
 namespace parity {
@@ -90,7 +91,9 @@ Value module_to(const Module& module) {
 template <class T>
 struct Converter {
   static T from(const Value& value) {
-    if constexpr (std::is_enum_v<T>) {
+    if constexpr (requires { &Crossing<T>::from; }) {
+      return cross_from(value, &Crossing<T>::from);
+    } else if constexpr (std::is_enum_v<T>) {
       return static_cast<T>(from_value<std::underlying_type_t<T>>(value));
     } else if constexpr (HasFields<T> && std::is_default_constructible_v<T>) {
       return struct_from<T>(value);
@@ -104,7 +107,9 @@ struct Converter {
   }
 
   static Value to(const T& object) {
-    if constexpr (std::is_enum_v<T>) {
+    if constexpr (requires { Crossing<T>::to(object); }) {
+      return to_value(Crossing<T>::to(object));
+    } else if constexpr (std::is_enum_v<T>) {
       return to_value(static_cast<std::underlying_type_t<T>>(object));
     } else if constexpr (requires { object.named_buffers(); }) {
       return module_to(object);

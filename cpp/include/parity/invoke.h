@@ -172,7 +172,7 @@ class Overloads {
                              Value& outputs) {
     using Type = std::remove_reference_t<P>;
     if constexpr (std::is_lvalue_reference_v<P> && !std::is_const_v<Type> &&
-                  requires { Converter<Type>::to(now); }) {
+                  !Lends<Type> && requires { Converter<Type>::to(now); }) {
       if (position >= values.size()) return outputs.append(to_value(now));
       const Value& given = values[position];
       if constexpr (std::same_as<Type, Tensor>) return note_assignment(given.tensor, now);
@@ -182,7 +182,11 @@ class Overloads {
           return note_elements(given.tensor, dtype, now.size(), bytes_of(now));
         }
       }
-      note_written(position, to_value(now));
+      Value written = to_value(now);
+      if (given.is(Value::Kind::Tensor) && written.is(Value::Kind::Tensor)) {
+        return note_array(given.tensor, elements_of(written.tensor));
+      }
+      note_written(position, std::move(written));
     }
   }
 

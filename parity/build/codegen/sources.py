@@ -10,6 +10,8 @@ from pathlib import Path
 
 from parity.core.model.case import Case, Project
 
+INCLUDE = re.compile(r'#\s*include\s*["<](.+?)[">]')
+
 
 def texts_of(files: Iterable[Path], project: Project) -> dict[Path, str]:
     """Reads the files, and all that they include from their own folders and the project's."""
@@ -18,7 +20,7 @@ def texts_of(files: Iterable[Path], project: Project) -> dict[Path, str]:
     while pending:
         if (file := pending.pop().resolve()) not in texts and file.is_file():
             texts[file] = file.read_text(errors="replace")
-            names = re.findall(r'#\s*include\s*["<](.+?)[">]', texts[file])
+            names = INCLUDE.findall(texts[file])
             pending += [at / name for name in names for at in (file.parent, *project.include_dirs)]
     return texts
 

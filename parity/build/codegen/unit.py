@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from parity.build.codegen.sources import INCLUDE, text_of
 from parity.build.codegen.template import fill
 from parity.core.model.case import Entry, Project
 
@@ -23,6 +24,15 @@ def is_c(file: Path, project: Project) -> bool:
     return file.suffix == ".c" and not project.libtorch
 
 
+def _declares_c(project: Project) -> bool:
+    names = INCLUDE.findall(project.inline_source)
+    headers = [folder / name for name in names for folder in project.include_dirs]
+    return any(
+        re.search(r'extern\s*"C"', text)
+        for text in (project.inline_source, text_of(headers, project))
+    )
+
+
 def included_files(project: Project) -> list[Path]:
     """Returns the headers, or with none the sources, since nothing else declares their code."""
     headers = [
@@ -30,7 +40,10 @@ def included_files(project: Project) -> list[Path]:
         for file in project.files
         if file.suffix.lower() not in _SOURCE_SUFFIXES and not is_c(file, project)
     ]
-    return headers or ([] if project.inline_source else list(project.files))
+    if headers or not project.inline_source:
+        return headers or list(project.files)
+    # `cpp_source` may declare what the sources define. For C, it has to say so.
+    return [] if _declares_c(project) else [file for file in project.files if is_c(file, project)]
 
 
 def flags_of_c(project: Project) -> list[str]:

@@ -29,8 +29,6 @@ class Roles:
     results: Mapping[Path, Path] = field(default_factory=dict)  # the buffer that holds each result
     scratch: Sequence[Path] = ()  # not compared
     outputs: Sequence[Parameter] = ()  # which C++ has to fill, whatever they held
-    names: Mapping[Path, str] = field(
-        default_factory=dict
-    )  # of the outputs, where each is compared
+    names: Mapping[Path, str] = field(default_factory=dict)  # of the outputs, by where they count
     hints: Mapping[Path, Note] = field(default_factory=dict)  # in case that result differs
     notes: tuple[Note, ...] = ()

@@ -232,12 +232,13 @@ class Port:
     folder: Path  # in which both sides run
     weights: Literal["copy", "own"] = "copy"
     rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None
-    takes: frozenset[str] = frozenset()  # of `weights` and `weights_file`, in its expression
+    takes: frozenset[str] = frozenset()  # of `weights` and `weights_file`, those that it may call
     # Given a test for trials that differ, finds the simplest one.
     shrink: Callable[[Callable[[Trial], bool]], Trial | None] | None = None
     vary: frozenset[Vary] | None = None  # None if the user has not said
     step_of: Callable[[Call], Step] | None = None  # for a call that is not among its inputs
     built: Callable[..., Any] | None = None  # in the place of C++ that has to be compiled
+    export: Callable[[Any, str], object] | None = None  # writes its `weights_file`
 
 
 Show = Callable[[Any], str]

@@ -68,6 +68,7 @@ class Observation:
     roles: Roles = field(default=Roles(), compare=False)
     # Only from Python: whether it raised a TypeError; for the user, the output in its own types.
     is_ill_typed: bool = field(default=False, compare=False)
+    calls_backward: bool = field(default=False, compare=False)  # itself, down to its arguments
     has_typo: bool = field(default=False, compare=False)  # it uses a name that does not exist
     original: Any = field(default=None, compare=False)
 

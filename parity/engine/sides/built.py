@@ -1,14 +1,16 @@
-"""The side of a port that is already built, and that Python can call: it needs no compiler."""
+"""The side of a port that Python can call, in any language. Nothing is compiled for it."""
 
 from __future__ import annotations
 
 import ctypes
 import inspect
+import math
 import os
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 import cloudpickle
@@ -18,14 +20,17 @@ from parity.core.model.case import Case, Trial
 from parity.core.model.errors import CaseError, WorkerLost, how_it_ended
 from parity.core.model.notes import Note
 from parity.core.model.observation import BY_TORCH, Answer, Observation
-from parity.core.system.forks import Death
+from parity.core.system.forks import Death, in_fork
 from parity.core.system.spare import Server
+from parity.core.system.watchdog import watchdog
 from parity.core.values.seeding import isolated
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import tensors_in
 from parity.core.values.wire import Arguments
 from parity.engine.sides.accelerator import running_on
+from parity.engine.sides.inside import Taps, tapping
 from parity.engine.sides.opcheck import opcheck_findings
+from parity.engine.sides.port_object import PortObject
 from parity.engine.sides.python import PythonSide
 from parity.engine.sides.raising import TorchErrors
 from parity.engine.sides.side import Backend
@@ -59,6 +64,15 @@ class _Recorder(Watcher):
         return result
 
 
+def _of_taps(taps: Taps, sizes: Collection[int]) -> Iterable[tuple[str, Snapshot, Any, str]]:
+    """As cpp/core/recording.cpp has them, with the label in the place of a call stack."""
+    records: dict[bytes, tuple[str, Snapshot, Any, str]] = {}
+    for label, snapshot in taps:
+        if math.prod(snapshot.shape) in sizes:
+            records.setdefault(snapshot.data, ("parity_tap", snapshot, (), label))
+    return records.values()
+
+
 @contextmanager
 def _poisoned(poison: int) -> Iterator[None]:
     mallopt = ctypes.CDLL(None).mallopt
@@ -70,13 +84,14 @@ def _poisoned(poison: int) -> Iterator[None]:
 
 
 class Host:
-    """Runs in the port's own process. Each request stands alone, as that may be a new one."""
+    """Runs in the port's own process. That may be a new one, except between an object's steps."""
 
     def __init__(self, cases: Iterable[Case]) -> None:
         # A fork has its parent's objects at the same addresses.
         self._cases = {id(case.port): case for case in cases}
         self._earlier_results: list[torch.Tensor] = []
         self._poison = 0  # of the request in hand
+        self._object: PortObject | None = None
 
     def __call__(self, request: bytes) -> bytes:
         method, key, trial, device, self._poison, *rest = pickle.loads(request)
@@ -93,8 +108,33 @@ class Host:
                 answer = error
         return pickle.dumps(answer)
 
+    def construct(
+        self, case: Case, trial: Trial, device: str, weights_file: str | None
+    ) -> tuple[Answer, bool]:
+        """Also whether the port has asked for the file."""
+        self.release()
+        self._object = PortObject(case, trial, device)
+        with _poisoned(self._poison):
+            return self._object.make(weights_file), self._object.has_taken_the_file
+
+    def release(self, *_: Any) -> None:
+        if self._object:
+            self._object.close()
+            self._object = None
+
+    def _held(self) -> PortObject:
+        if not self._object:
+            raise CaseError("The port's object is gone, as its process has ended.")
+        return self._object
+
+    def command(self, _case: Case, _trial: Trial, _device: str, name: str, *given: Any) -> Any:
+        return getattr(self._held(), name)(*given)
+
     def _run(self, case: Case, trial: Trial, device: str, around: Around, backward: bool) -> Answer:
-        side = PythonSide(case, trial, device, around)
+        if trial.construction:
+            side: PythonSide = self._held().for_call(trial, around)
+        else:
+            side = PythonSide(case, trial, device, around)
         side.earlier_results = self._earlier_results
         arguments = side.arguments(0)
         step = arguments.step
@@ -120,20 +160,30 @@ class Host:
             return seen
         if (
             trial.probe
+            and not trial.is_trace  # whose later calls would follow from one too many
             and seen.raised_in == BY_TORCH
             and self._is_own_check(case, trial, device, seen)
         ):
             seen.raised_in = "<extension>"
         if seen.drew and not (trial.probe and not trial.probe.is_compared):
+            seen.draws = self._draws(case, trial, device)
+        return seen
+
+    def _draws(self, case: Case, trial: Trial, device: str) -> Sequence[Any]:
+        def watched() -> Sequence[Any]:
             draws = Draws(device)
             self._run(case, trial, device, lambda _: draws, False)
-            seen.draws = draws.layouts
-        return seen
+            return draws.layouts
+
+        # A further call would move an object's state on, so that one is made in a fork.
+        layouts = in_fork(watched, watchdog.seconds) if trial.construction else watched()
+        return () if isinstance(layouts, Death) else layouts
 
     def _is_own_check(self, case: Case, trial: Trial, device: str, seen: Observation) -> bool:
         """Whether an error that no line of Python has raised comes from the port's own C++."""
         message = seen.error or seen.backward_error or ""
-        is_python = inspect.isfunction(trial.python) or inspect.ismethod(trial.python)
+        is_function = inspect.isfunction(trial.python) or inspect.ismethod(trial.python)
+        is_python = is_function or trial.construction is not None
         # Python code that slips raises the other types by itself.
         if not message.startswith(_OF_AN_EXTENSION[:2] if is_python else _OF_AN_EXTENSION):
             return False
@@ -145,9 +195,12 @@ class Host:
         self, case: Case, trial: Trial, device: str, sizes: Sequence[int], backward: bool
     ) -> Answer:
         recorder = _Recorder(sizes)
-        seen = self._run(case, trial, device, lambda _: recorder, backward)
+        with tapping() as taps:
+            seen = self._run(case, trial, device, lambda _: recorder, backward)
+        # A port that taps computes elsewhere, and its operators only pass the values on.
+        records: Iterable[Any] = _of_taps(taps, set(sizes)) if taps else recorder.records.values()
         if isinstance(seen, Observation):
-            seen.operators = list(recorder.records.values())
+            seen.operators = list(records)
         return seen
 
     def opcheck(self, _: Case, trial: Trial, device: str) -> Sequence[Note]:
@@ -158,15 +211,21 @@ Ask = Callable[[bytes], bytes | Death]
 
 
 class BuiltSide:
+    """Asks the host for each answer."""
+
     def __init__(self, ask: Ask, device: str, case: Case, trial: Trial) -> None:
         self._ask, self._device, self._case, self._trial = ask, device, case, trial
+        self._reseeds = cycle((0, 1))  # every other construction gets another seed
+        self._weights_file: str | None = None
+        self._files = ExitStack()
+        self._has_object = self.has_taken_the_file = False
 
-    def request(self, method: str, index: int, *rest: Any) -> Any:
+    def request(self, method: str, trial: Trial, *rest: Any, poison: int = 0) -> Any:
         # The host has the callable, and the original need not be pickled.
-        alone = replace(self._trial.from_step(index), python=print, altered=None)
-        head = method, id(self._case.port), alone, self._device, self._trial.poison_of_step(index)
-        answer = self._ask(cloudpickle.dumps((*head, *rest)))
+        head = method, id(self._case.port), replace(trial, python=print, altered=None), self._device
+        answer = self._ask(cloudpickle.dumps((*head, poison, *rest)))
         if isinstance(answer, Death):
+            self._has_object = False
             how = "did not finish a call in time (--parity-timeout)"
             return WorkerLost(
                 how if answer.timed_out else how_it_ended(answer.status), "C++", answer.timed_out
@@ -176,24 +235,63 @@ class BuiltSide:
             raise seen
         return WorkerLost(seen.how) if isinstance(seen, WorkerLost) else seen
 
+    def _call(self, method: str, index: int, arguments: Arguments, *rest: Any) -> Answer:
+        alone = replace(self._trial.from_step(index), steps=(arguments.step,))
+        seen: Answer = self.request(method, alone, *rest, poison=self._trial.poison_of_step(index))
+        return seen
+
+    def _command(self, name: str, *given: Any) -> Any:
+        answer = self.request("command", replace(self._trial, steps=()), name, *given)
+        if isinstance(answer, WorkerLost):
+            raise answer
+        return answer
+
+    def offer_file(self, path: str | None, files: ExitStack) -> None:
+        self._weights_file = path
+        self._files.push(files)
+
     def construct(self) -> Answer:
-        raise AssertionError("only a function can be built already")
+        # Under Python's seed, a weight that the loader drops could start with the right values.
+        loads = self._case.port and self._case.port.weights == "own"
+        seed = self._trial.seed + next(self._reseeds) + bool(loads)
+        self._has_object = True
+        trial = replace(self._trial, steps=(), seed=seed)
+        answer = self.request("construct", trial, self._weights_file)
+        if isinstance(answer, WorkerLost):
+            return answer
+        built: Answer
+        built, self.has_taken_the_file = answer
+        return WorkerLost(built.how) if isinstance(built, WorkerLost) else built
 
     def step(self, index: int, arguments: Arguments) -> Answer:
-        seen: Answer = self.request("step", index)
-        return seen
+        return self._call("step", index, arguments)
 
     def recorded_step(
         self, index: int, arguments: Arguments, sizes: Sequence[int], backward: bool
     ) -> Answer:
-        seen: Answer = self.request("record", index, sizes, backward)
-        return seen
+        return self._call("record", index, arguments, sizes, backward)
 
-    def lines_of(self, stack: Any) -> Iterator[str]:
-        return iter(())
+    def lines_of(self, stack: str | None) -> Iterator[str]:
+        return iter([stack] if stack else [])
+
+    def describe(self) -> Mapping[str, Any] | None:
+        description: Mapping[str, Any] | None = self._command("describe")
+        return description
+
+    def read(self, *, buffers_only: bool = False) -> Mapping[str, Snapshot]:
+        return dict(self._command("read", buffers_only))
+
+    def read_training(self) -> Mapping[str, Mapping[str, Any]]:
+        return dict(self._command("read_training"))
+
+    def load(self, weights: Mapping[str, torch.Tensor]) -> None:
+        self._command("load", {name: tensor.cpu() for name, tensor in weights.items()})
 
     def close(self) -> None:
-        pass
+        with self._files:
+            if self._has_object:
+                self._has_object = False
+                self.request("release", replace(self._trial, steps=()))
 
 
 class BuiltPorts:
@@ -215,7 +313,7 @@ class BuiltPorts:
 
         def opcheck(case: Case, trial: Trial) -> Sequence[Note] | WorkerLost:
             side = BuiltSide(asks[1], device, case, trial)
-            found: Sequence[Note] | WorkerLost = side.request("opcheck", 0)
+            found: Sequence[Note] | WorkerLost = side.request("opcheck", trial.from_step(0))
             return found
 
         renew(True)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import nn
 
-from parity.core.model.case import Case
+from parity.core.model.case import Case, Port
 from parity.core.model.errors import CaseError
+from parity.core.system.watchdog import watchdog
 from parity.core.values import spool
 from parity.core.values.placement import on_cpu
-from parity.engine.sides.side import Side, TakesWeights
+from parity.engine.sides.side import MayTakeFile, Side, TakesWeights
 
 BATCH_BYTES = 1 << 25  # of weights in one request
 
@@ -75,17 +78,49 @@ def _save(state: Mapping[str, torch.Tensor], path: str) -> None:
     safetensors.torch.save_file(apart, path)
 
 
+def _export(export: Callable[[Any, str], object], subject: Any, path: str) -> None:
+    # An exporter may quantize or permute in place, and the original must not follow it.
+    with suppress(Exception):  # not every object can be copied
+        subject = copy.deepcopy(subject)
+    try:
+        with watchdog:
+            export(subject, path)
+    except Exception as error:
+        raise CaseError(f"`export` raises {type(error).__name__}: {error}") from error
+    if not Path(path).is_file():
+        raise CaseError("`export(model, path)` has to write a file at exactly that path.")
+
+
+def _write_file(port: Port, subject: Any, files: ExitStack) -> str:
+    folder = files.enter_context(tempfile.TemporaryDirectory(dir=spool.folder()))
+    if port.export is None:
+        _save(_state_of(subject), path := f"{folder}/model.safetensors")
+    else:
+        _export(port.export, subject, path := f"{folder}/model.bin")
+    return path
+
+
+def _offer_file(port: Port, subject: Any, cpp: MayTakeFile, files: ExitStack) -> None:
+    path = None
+    try:
+        path = _write_file(port, subject, files)
+    except Exception:
+        if port.export is not None:  # otherwise the port may have no use for the file
+            raise
+    cpp.offer_file(path, files.pop_all())
+
+
 @contextmanager
 def giving_weights(case: Case, subject: Any, cpp: Side) -> Iterator[None]:
     """Around the construction of `cpp`."""
-    takes = case.port.takes if case.port and subject is not None else frozenset()
+    port = case.port
     with ExitStack() as files:
-        if takes and isinstance(cpp, TakesWeights):
-            state = _state_of(subject)
-            if "weights" in takes:
-                _give_tensors(state, cpp)
-            if "weights_file" in takes:
-                folder = files.enter_context(tempfile.TemporaryDirectory(dir=spool.folder()))
-                _save(state, path := f"{folder}/model.safetensors")
-                cpp.give_file(path)
+        if port and port.takes and subject is not None:
+            if isinstance(cpp, MayTakeFile):
+                _offer_file(port, subject, cpp, files)
+            elif isinstance(cpp, TakesWeights):
+                if "weights" in port.takes:
+                    _give_tensors(_state_of(subject), cpp)
+                if "weights_file" in port.takes:
+                    cpp.give_file(_write_file(port, subject, files))
         yield

@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import nn
 
-from parity.core.model.case import Case
+from parity.core.model.case import Case, Port
 from parity.core.model.errors import CaseError
 from parity.core.model.mismatch import Mismatch
-from parity.core.model.notes import Aside, Note, Remark
+from parity.core.model.notes import Aside, Doubt, Note, Remark
 from parity.core.model.observation import Observation, Outcome
 from parity.core.values.snapshot import Snapshot
-from parity.engine.sides.giving import BATCH_BYTES, giving_weights
+from parity.engine.sides.giving import BATCH_BYTES, giving_weights, modules_in
 from parity.engine.sides.original import Original
 from parity.engine.sides.pairing import (
     STATISTICS,
     Pairing,
     cpp_tensors,
     named_tensors,
+    needs_noise,
     pair_weights,
 )
-from parity.engine.sides.side import HoldsWeights
+from parity.engine.sides.side import HoldsWeights, MayTakeFile
 from parity.judge.compare import compare_values
 from parity.judge.rounding import exceeds_rounding
 
@@ -56,6 +58,12 @@ def _is_placeholder(cpp: Snapshot, python: Snapshot) -> bool:
     return bool((theirs == 0).all() or (is_data and (_is_unwritten(cpp) or (theirs == 1).all())))
 
 
+def _is_handed_weights(port: Port, cpp: HoldsWeights) -> bool:
+    if isinstance(cpp, MayTakeFile):
+        return cpp.has_taken_the_file or port.export is not None
+    return bool(port.takes)
+
+
 class WeightLink:
     """Both sides have been constructed. Where either is no module, it links nothing."""
 
@@ -72,7 +80,8 @@ class WeightLink:
         is_member = python.module is not python.subject
         # A port that is handed its weights may keep them in any form.
         is_built_in = runtime not in ("", "TorchScript")
-        module = None if is_built_in or (self._port.takes and not is_member) else python.module
+        is_handed = _is_handed_weights(self._port, cpp)
+        module = None if is_built_in or (is_handed and not is_member) else python.module
         description = cpp.describe() if module is not None else None
         if description and description.get("is_member") and self._port.kind == "module":
             description = None  # a wrapper, whose `forward` need not be that of its member
@@ -80,23 +89,45 @@ class WeightLink:
             self.pairing = pair_weights(module, cpp_tensors(description), self._port)
             if (is_member or description.get("is_member")) and self.pairing.mismatches:
                 notes = [Aside.MODEL_NOT_COPIED(name=self.pairing.mismatches[0].where)]
-                self.pairing = Pairing(notes=[] if self._port.takes else notes)
+                self.pairing = Pairing(notes=[] if is_handed else notes)
             self._modes_differ = _mode_difference(module, description["training"])
             python.use(self.pairing.weights)
             if self._port.weights == "copy" and self.pairing.can_run:
                 self._replaced = self._other_constants()
                 self._copy_weights()
-        elif module is not None and is_member and not self._port.takes:
-            if named_tensors(module):
+        elif module is not None and is_member and not is_handed:
+            if named_tensors(module) and self._port.weights == "copy":
                 self.pairing.notes.append(Aside.NO_MODEL())
-        elif module is not None and is_copied and named_tensors(module):
+        elif module is not None and is_copied and named_tensors(module) and not self._port.built:
             raise CaseError(
                 "`cpp` makes no torch::nn::Module, so no weight can be copied by name. Pass it "
                 'parity::weights() or parity::weights_file(), or give weights="own" if it loads '
                 "its own."
             )
+        if self._port.built and self._port.weights == "copy" and not is_handed:
+            self._require_pairs()
         # Tied in Python, and so far not seen to be in C++.
         self._untied = [weight for weight in self.pairing.weights if weight.is_untied]
+
+    def _require_pairs(self) -> None:
+        """Of a port in Python that has not asked for the weights file."""
+        has_weights = any(each.state_dict() for each in modules_in(self._python.subject).values())
+        if has_weights and not (self.pairing.weights or self.pairing.mismatches):
+            raise CaseError(
+                "`cpp` makes no torch.nn.Module whose weights can be copied by name. Let it load "
+                'parity.weights_file(), or give weights="own" if it loads its own.'
+            )
+
+    def _constant_weights(self) -> list[str]:
+        """Those of the original on which a port could drop a term, or mix up two elements."""
+        paired = {weight.name for weight in self.pairing.weights}
+        return [
+            f"{holder}.{name}".lstrip(".")
+            for holder, module in modules_in(self._python.subject).items()
+            for name, tensor in named_tensors(module).items()
+            if needs_noise(name, tensor) and (tensor.numel() > 1 or tensor.item() in (0, 1))
+            if name in paired or not (paired and module is self._python.module)
+        ]
 
     def _other_constants(self) -> list[Mismatch]:
         """Copying would hide a wrong constant, which a port without a loader ships."""
@@ -137,13 +168,23 @@ class WeightLink:
                 if size > BATCH_BYTES:
                     self._cpp.load(batch)
                     batch, size = {}, 0
-        self._cpp.load(batch)
+        self._cpp.load(batch | self._decoys())
+
+    def _decoys(self) -> dict[str, torch.Tensor]:
+        """Values for the parameters that only C++ has, which spoil a result that uses them."""
+        generator = torch.Generator().manual_seed(0)
+        return {
+            name: (0.5 + torch.rand(each.shape, generator=generator)).to(each.dtype)
+            for name, each in self.pairing.unused.items()
+        }
 
     def report(self, built: Outcome) -> None:
         """Adds what the pairing has found to the outcome of the construction."""
         built.notes += tuple(self.pairing.notes)
         built.replaced = tuple(self._replaced)
         built.findings.add(*self.pairing.mismatches)
+        if self._port.weights == "own" and (names := self._constant_weights()):
+            built.notes += (Doubt.CONSTANT_WEIGHTS(names=tuple(names)),)
         if self._port.weights == "own" and self.pairing.weights:
             self._compare_loaded(built)
 

@@ -38,3 +38,14 @@ def keep_tensors(module: nn.Module, undo: ExitStack) -> None:
         parameter.grad = None
     for tensor in chain[torch.Tensor](module.parameters(), module.buffers()):
         undo.callback(setattr, tensor, "data", tensor.data)
+
+
+def borrow(module: nn.Module, undo: ExitStack) -> None:
+    """Lets calls change the module's buffers and modes, which it has back when `undo` closes."""
+    keep_tensors(module, undo)
+    for part in module.modules():
+        undo.callback(setattr, part, "training", part.training)
+        if getattr(part, "max_norm", None) and isinstance(part, nn.Embedding | nn.EmbeddingBag):
+            part.weight.data = part.weight.detach().clone()  # which it rescales
+    for buffer in module.buffers():
+        buffer.data = buffer.detach().clone()

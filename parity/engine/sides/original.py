@@ -18,14 +18,14 @@ from parity.core.values.positions import Positions
 from parity.core.values.snapshot import Snapshot, dense_on_cpu, raw_bytes
 from parity.core.values.wire import Arguments
 from parity.engine.sides.giving import modules_in
-from parity.engine.sides.moving import keep_tensors
+from parity.engine.sides.moving import borrow
 from parity.engine.sides.pairing import Weight, named_tensors, needs_noise
 from parity.engine.sides.python import PythonSide, weight_noise
 from parity.engine.sides.training import model_of
 from parity.judge.doubt import Around, plainly
 
 
-def _checksum(tensor: torch.Tensor) -> int:
+def checksum(tensor: torch.Tensor) -> int:
     dense = dense_on_cpu(tensor)
     return zlib.crc32(raw_bytes(dense, dense.numel()))
 
@@ -114,13 +114,7 @@ class Original(PythonSide):
     def _take(self, module: nn.Module) -> None:
         if any(map(nn.parameter.is_lazy, named_tensors(module).values())):
             raise CaseError("The Python module has lazy layers. Call it once before returning it.")
-        keep_tensors(module, self._undo)
-        for part in module.modules():
-            self._undo.callback(setattr, part, "training", part.training)
-            if getattr(part, "max_norm", None) and isinstance(part, nn.Embedding | nn.EmbeddingBag):
-                part.weight.data = part.weight.detach().clone()  # which it rescales
-        for buffer in module.buffers():
-            buffer.data = buffer.detach().clone()
+        borrow(module, self._undo)
         super()._take(module)
 
     def use(self, weights: Sequence[Weight]) -> None:
@@ -167,10 +161,10 @@ class Original(PythonSide):
         like: Observation | None = None,
         backward: bool = True,
     ) -> Answer:
-        self._checksums = {weight.name: _checksum(tensor) for weight, tensor in self.paired()}
+        self._checksums = {weight.name: checksum(tensor) for weight, tensor in self.paired()}
         self._gradients = {}
         port = self._case.port
-        if port and port.takes and port.kind == "module" and not index:
+        if port and port.takes and port.kind == "module" and not (index or self._weights):
             self._freeze()
         return super().step(index, arguments, like, backward)
 
@@ -180,7 +174,7 @@ class Original(PythonSide):
         for weight, tensor in self.paired():
             if weight.kind == "parameter" and tensor.requires_grad and self._case.checks.gradients:
                 gradients[weight.name] = self._gradients.pop(weight.name, None)
-            if self._checksums.get(weight.name) != _checksum(tensor):
+            if self._checksums.get(weight.name) != checksum(tensor):
                 changed[weight.kind][weight.name] = self.snapshot_as_cpp(weight, tensor)
         observation.param_grad = gradients
         observation.parameters, observation.buffers = changed["parameter"], changed["buffer"]

@@ -61,6 +61,8 @@ class Pairing:
     notes: list[Note] = field(default_factory=list)
     # They count only if both sides take a backward pass, which a port for inference does not.
     doubts_in_training: list[Note] = field(default_factory=list)
+    # The parameters that only C++ has, and that `rename` says it does not use.
+    unused: dict[str, CppTensor] = field(default_factory=dict)
     can_run: bool = True  # both sides can hold the same weights
 
     def differ(self, name: str, fact: Note, *, can_run: bool = False) -> None:
@@ -93,11 +95,12 @@ def _by_longest_prefix(rename: Mapping[str, Renamed], name: str) -> Renamed:
     return (renamed.rstrip(".") + rest).lstrip(".") if isinstance(renamed, str) else renamed
 
 
-def _links(port: Port, names: list[str]) -> Iterator[Link]:
+def _links(port: Port, names: list[str], cpp_names: list[str]) -> Iterator[Link]:
     rename = port.rename or {}
     if isinstance(rename, Mapping):
         for key in rename:
-            if all(_by_longest_prefix({key: None}, name) for name in names):
+            known = names + cpp_names if rename[key] is None else names
+            if all(_by_longest_prefix({key: None}, name) for name in known):
                 close = "".join(f" Is it {n}?" for n in difflib.get_close_matches(key, names, 1))
                 raise CaseError(f"`rename` has {key!r}, which Python lacks.{close}")
     for name in names:
@@ -177,8 +180,20 @@ def _list_unpaired(
         if name in guessed:
             fact = Remark.EXTRA_BUT_LIKELY(kind=cpp.kind, match=guessed[name])
         else:
-            fact = Remark.EXTRA(kind=cpp.kind)
+            fact = Remark.EXTRA(kind=cpp.kind, name=name)
         pairing.differ(name, fact, can_run=True)
+
+
+def _without_waived(
+    pairing: Pairing, extra: Mapping[str, CppTensor], port: Port
+) -> dict[str, CppTensor]:
+    """A function is for Python's names alone, so only a mapping can leave out one of C++'s."""
+    rename = port.rename if isinstance(port.rename, Mapping) else {}
+    waived = [name for name in extra if _by_longest_prefix(rename, name) is None]
+    if waived:
+        pairing.notes.append(Aside.ONLY_IN_CPP(names=tuple(waived)))
+    pairing.unused = {name: extra[name] for name in waived if extra[name].kind == "parameter"}
+    return {name: tensor for name, tensor in extra.items() if name not in waived}
 
 
 def needs_noise(name: str, tensor: torch.Tensor) -> bool:
@@ -211,7 +226,7 @@ def _note_frozen(
 
 def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port) -> Pairing:
     pairing, ours, saved = Pairing(), named_tensors(module), module.state_dict(keep_vars=True)
-    links = list(_links(port, list(ours)))
+    links = list(_links(port, list(ours), list(theirs)))
     if left_out := ours.keys() - {link.name for link in links}:
         pairing.notes.append(Aside.RENAMED_AWAY(names=tuple(sorted(left_out))))
     tied = defaultdict(list)
@@ -248,6 +263,6 @@ def pair_weights(module: nn.Module, theirs: Mapping[str, CppTensor], port: Port)
     # A second name of a tensor that is paired already is no extra tensor.
     paired = {cpp.identity for name, cpp in theirs.items() if name in wanted}
     extra = {name: cpp for name, cpp in theirs.items() if cpp.identity not in paired}
-    _list_unpaired(pairing, missing, extra)
+    _list_unpaired(pairing, missing, _without_waived(pairing, extra, port))
     _note_frozen(pairing, ours, theirs)
     return pairing

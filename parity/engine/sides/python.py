@@ -71,6 +71,10 @@ def _refusal(error: Exception) -> Answer:
     )
 
 
+def _has_gradients(tensors: Copies) -> bool:
+    return any(leaf is not None and leaf.grad is not None for _, leaf in tensors)
+
+
 def _place_of(tensor: torch.Tensor) -> Place | None:
     if tensor.layout != torch.strided or not tensor.numel() or tensor._is_zerotensor():
         return None
@@ -259,6 +263,7 @@ class PythonSide:
         step, seed, checks = arguments.step, self._trial.seed_of_step(index), self._case.checks
         if self.module is not None and step.mode != "as_built":
             self.module.train(step.mode == "train")
+        tensors: Copies = []
         try:
             tensors, own = self._start(arguments, self._trial.seed_of_draws(index, self._reseed))
             # In libtorch, whether Python drew matters only if the other side did.
@@ -275,7 +280,9 @@ class PythonSide:
                 if isinstance(original, Iterator):  # which runs only now
                     original = list(islice(original, MAX_ITEMS + 1))
         except Exception as error:
-            return _refusal(error)
+            if isinstance(refused := _refusal(error), Observation):
+                refused.calls_backward = _has_gradients(tensors)
+            return refused
         convert = self._case.as_cpp_returns
         if like and like.is_flat:
             flat = list(tensors_in(original))
@@ -285,6 +292,7 @@ class PythonSide:
             output = plain_result(given, like and like.raw_output)
 
         seen = Observation(original=original if checks.invariants or checks.normalize else None)
+        seen.calls_backward = _has_gradients(tensors)
         if watcher:
             seen.uses = watcher.uses(original)
         if output is None:  # in case this side plays the port, which has no `const`

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -50,6 +51,16 @@ class TakesWeights(Protocol):
         """A string is the name of an earlier tensor that this one is tied to."""
 
     def give_file(self, path: str) -> None: ...
+
+
+@runtime_checkable
+class MayTakeFile(Protocol):
+    """A port in Python, of which only its construction shows whether it wants the weights file."""
+
+    has_taken_the_file: bool
+
+    def offer_file(self, path: str | None, files: ExitStack) -> None:
+        """Before the construction. It closes `files` when its object is gone."""
 
 
 @runtime_checkable
