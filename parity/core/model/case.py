@@ -234,7 +234,7 @@ class Port:
     folder: Path  # in which both sides run
     weights: Literal["copy", "own"] = "copy"
     rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None
-    takes: frozenset[str] = frozenset()  # of `weights` and `weights_file`, in its expression
+    takes: frozenset[str] = frozenset()  # of `weights` and `weights_file`, those that it may call
     # Given a test for trials that differ, finds the simplest one.
     shrink: Callable[[Callable[[Trial], bool]], Trial | None] | None = None
     vary: frozenset[Vary] | None = None  # None if the user has not said
@@ -242,6 +242,7 @@ class Port:
     sized: Sized | None = None  # if its inputs or its calls are a function of sizes
     steps_of: Callable[[Any], tuple[Step, ...]] | None = None  # of a trace, for other `calls`
     built: Callable[..., Any] | None = None  # in the place of C++ that has to be compiled
+    export: Callable[[Any, str], object] | None = None  # writes its `weights_file`
 
 
 Show = Callable[[Any], str]
