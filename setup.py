@@ -17,6 +17,7 @@ setup(
             "replay/*",
             "src/*",
             "stand_in/*",
+            "tracer/*",
             "include/parity/*.h",
         ],
         "parity.ports.record": ["templates/*"],

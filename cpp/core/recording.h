@@ -16,12 +16,18 @@ class Recording {
   Recording(const Recording&) = delete;
 
   bool wants(int64_t count) const { return wanted_.contains(count); }
+  bool wants_piece(int64_t count) const;
   void note(std::string_view source, const Elements& elements, const Value& numbers);
 
-  // Each is [the operator that made it, the tensor, that operator's numbers, the call stack].
-  Value records = Value::list();
+  // Each record is [the operator that made it, the tensor, that operator's numbers, the call
+  // stack]. In a traced build, one follows for each place that has stored numbers.
+  Value finish();
 
  private:
+  void add(std::string_view source, const Elements& elements, const Value& numbers, Value stack);
+
+  Value records_ = Value::list();
+  size_t count_ = 0;
   std::set<int64_t> wanted_;
   std::set<std::pair<size_t, std::vector<int64_t>>> seen_;
 };

@@ -119,7 +119,7 @@ Value run_step(Value& request) {
   std::optional<Recording> recorded;
   if (const Value* element_counts = settings.find("record")) recorded.emplace(*element_counts);
   Value observation = call(0, values);
-  if (recorded) observation.insert("operators", std::move(recorded->records));
+  if (recorded) observation.insert("operators", recorded->finish());
   if (!arguments.empty() && observation.has("output")) {
     observation.insert("arguments", as_they_are_now(arguments));
     Value gradients = Value::list();

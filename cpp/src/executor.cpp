@@ -174,7 +174,7 @@ Value run_step(Value& request) {
   const bool wants_backward = settings.at("backward").to_bool() && has_result;
   if (has_result && step.is_probe) observe_places(settings, arguments, observation);
   if (wants_backward) observe_backward(settings, arguments, observation);
-  if (recorder) observation.insert("operators", std::move(recorder->records));
+  if (recorder) observation.insert("operators", recorder->finish());
   recorder.reset();
   if (is_construction) forget_weights();  // a port that fuses them needs the memory
   if (observation.has("error")) return observation;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +20,7 @@ from parity.build.compiler.cache import Cache
 from parity.build.compiler.own_files import own_files, stale_libraries
 from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
-from parity.core.model.case import Case, Entry, Project
+from parity.core.model.case import Case, Entry, Project, Trial
 from parity.core.model.declarations import Declaration
 from parity.core.model.errors import BuildError, WorkerLost
 from parity.core.model.notes import Doubt, Note, Omission
@@ -39,6 +40,7 @@ from parity.engine.sides.built import BuiltPorts
 from parity.engine.sides.cpp import backend_on
 from parity.engine.sides.side import Backend
 from parity.engine.sides.threads import on_threads, usual_threads
+from parity.engine.sides.traced import TracedSide
 from parity.engine.sides.worker import Worker
 from parity.libtorch.expectations import Expectation
 from parity.ports.record.request import Wish, record
@@ -154,8 +156,9 @@ class Session:
 
     def _worker(self, project: Project, device: str) -> Worker:
         # Cases come suite by suite, so idle workers would only hold memory.
-        for key in [key for key in self._workers if key[0] not in (project, Project())]:
-            self._workers.pop(key).close()
+        if not project.is_traced:
+            for key in [key for key in self._workers if key[0] not in (project, Project())]:
+                self._workers.pop(key).close()
         if (project, device) not in self._workers:
             library = self._extensions[project].library
             assert library
@@ -166,6 +169,21 @@ class Session:
                 self._variables(project),
             )
         return self._workers[project, device]
+
+    def _traced_side(self, device: str, case: Case, trial: Trial) -> TracedSide:
+        """Builds a suite once more, the first time that one of its failures needs that."""
+        project = replace(case.project, is_traced=True, is_sanitized=False)
+        if project not in self._extensions:
+            errors = self._extensions[case.project].errors
+            entries = [e for e in self._entries[case.project].values() if e.symbol not in errors]
+            quiet = Progress(io.StringIO())  # pytest is in the middle of a line
+            self._extensions |= build({project: entries}, self._toolchain, self._cache, quiet)
+        extension = self._extensions[project]
+        if error := extension.errors.get(case.entry.symbol, extension.shared_error):
+            raise BuildError(error)
+        worker = self._worker(project, device)
+        worker.allow(self._timeout)
+        return TracedSide(worker, case, trial)
 
     def _confirmed(
         self, run: Callable[..., Result], worker: Worker, notes: list[Note], blank: Result
@@ -225,6 +243,8 @@ class Session:
 
         notes += self._stale[case.project]
         backend = backend_on(worker, self._spare)
+        if case.project.files or case.project.target:  # other code has no line
+            backend = replace(backend, traced=partial(self._traced_side, blank.device))
         run = partial(_check_alone, case, backend, expectation, afterwards=recorded)
         result = self._guarded(partial(self._confirmed, run, worker, notes), case, blank)
         asserts = {"C++": worker.asserts, "Python": len(earlier.fatal_errors)}

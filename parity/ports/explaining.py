@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import replace
-
 from parity.core.model.case import Probe, Trial
-from parity.core.model.errors import CaseError, WorkerLost
 from parity.core.model.notes import Aside
 from parity.engine.examination import Examination, Plan
 from parity.engine.tally import Tally
-from parity.ports.checks.layers import LayerCheck
 from parity.ports.checks.prober import Prober, are_same
-from parity.ports.locate.changes import Changed
+from parity.ports.proving import prove
 from parity.ports.suspects import suspects
-from parity.ports.vary.fresh import with_fresh_inputs
-from parity.report.differences import proven
 
 
 def _shrink(exam: Examination) -> None:
@@ -32,33 +24,6 @@ def _shrink(exam: Examination) -> None:
     if simplest := port.shrink(lambda trial: bool(judged(trial).differing)):
         tally.derived.append(simplest)
         tally.differences = list(dict.fromkeys([*judged(simplest).differences, *tally.differences]))
-
-
-def _agreeing_calls(exam: Examination, trials: Iterable[Trial], altered: Changed) -> int:
-    """Their number if all of them agree once Python is changed, and otherwise 0."""
-    again = exam.of_other_trials([replace(trial, altered=altered) for trial in trials])
-    layers = LayerCheck(again.case)
-    with suppress(CaseError, WorkerLost):
-        again.run(Plan([layers], [layers.watch]))
-        evidence = again.tally.evidence
-        if evidence.proving and not (again.tally.harms or evidence.excuses["random_draws"]):
-            return again.tally.samples
-    return 0
-
-
-def _prove(exam: Examination) -> None:
-    """Runs the whole case again with the changes to Python, and then a fresh input."""
-    tally = exam.tally
-    altered = Changed(tuple(tally.changes.values()))
-    fresh = tally.first_differing and with_fresh_inputs(tally.first_differing)
-    own = (trial for trial in exam.case.trials() if isinstance(trial, Trial))
-    if (
-        fresh
-        and (count := _agreeing_calls(exam, own, altered))
-        and _agreeing_calls(exam, [fresh], altered)
-    ):
-        texts = {change.text for change in altered.changes}
-        tally.differences = proven(tally.differences, texts, count)
 
 
 def _look_at_a_wrong_call(exam: Examination) -> None:
@@ -82,7 +47,7 @@ def explain(exam: Examination) -> None:
     if case.port.shrink and is_own_call and tally.harms == {"differ"}:
         _shrink(exam)
     if tally.changes and tally.harms == {"differ"}:
-        _prove(exam)
+        prove(exam)
     is_proven = any(item.diagnosis and item.diagnosis.proven for item in tally.differences)
     if tally.first_wrong and is_own_call and not is_proven:
         _look_at_a_wrong_call(exam)

@@ -139,6 +139,17 @@ def proven(differences: list[Difference], texts: Collection[str], calls: int) ->
     return kept
 
 
+def without_causes(differences: list[Difference], texts: Collection[str]) -> list[Difference]:
+    """Drops the causes that a proof does not need, with the places that only they had named."""
+    kept = []
+    for item in differences:
+        if not (item.diagnosis and item.diagnosis.text in texts):
+            kept.append(item)
+        elif item.fact != "local_error":
+            kept.append(replace(item, diagnosis=None))
+    return kept
+
+
 def differences_in(
     case: Case, trial: Trial, outcome: Outcome, explain: Explain
 ) -> list[tuple[Mismatch, Difference]]:

@@ -109,6 +109,7 @@ _ASIDES: dict[Topic, str] = {
     Aside.LOCAL_ERRORS: "the local errors of {count:#layer} have a median of {median:.1g} and at "
     "most {most:.1g}",
     Aside.NOT_LOCATED: "the fault could not be located: {error}",
+    Aside.NOT_TRACED: "C++'s stores could not be recorded, so it gets no line: {error}",
     Aside.HIDDEN_LAYERS: "{runtime} does not show the values of its layers, so none can be named",
     Aside.UNSTEADY: "C++ gives other results on two equal calls, as it does if it keeps a state, "
     "or reads memory that is freed or was never written: run with --parity-sanitize",

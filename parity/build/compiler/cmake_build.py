@@ -38,6 +38,10 @@ def _complaints(output: str) -> str:
     return last_lines(output) if first is None else "\n".join(lines[first:][:_SHOWN_LINES])
 
 
+def _probe_of(target: str) -> str:
+    return f"parity_probe_{target.replace(':', '-')}"
+
+
 def _write_if_changed(path: Path, text: str) -> None:
     """Leaves an equal file alone, since a newer one would make CMake configure again."""
     if not (path.exists() and path.read_text() == text):
@@ -138,6 +142,11 @@ class CMakeBuild:
                 pending += [each["id"] for each in targets[-1].get("dependencies", ())]
         return targets
 
+    def libraries_for(self, target: str) -> list[Reply]:
+        """Returns the libraries that `build` has built for a target, itself among them."""
+        built = self._targets_for(_probe_of(target))[1:]
+        return [each for each in built if each["type"].endswith("_LIBRARY")]
+
     def _configuration_rule(self, probe: str) -> Rules:
         inputs = TargetInputs(self.source_folder, self._top, self._targets_for(probe))
         return {str(self._index()): inputs.of_configuration(self._answer("cmakeFiles-v1"))}
@@ -197,7 +206,7 @@ class CMakeBuild:
         """Builds the target with all that it links. Returns the reply on a library that uses it."""
         if not re.fullmatch(r"[\w.+:-]+", target, re.ASCII):
             raise TargetError(f"{target!r} cannot be the name of a CMake target.")
-        probe = f"parity_probe_{target.replace(':', '-')}"
+        probe = _probe_of(target)
         try:
             self._ours.mkdir(parents=True, exist_ok=True)
             with filelock.FileLock(self._ours / "lock"), progress.task(f"building {target}"):

@@ -9,6 +9,7 @@ from parity.build.codegen.unit import render_table
 from parity.build.compiler.dependencies import is_thin_archive, library_shadows, read_by_linker
 from parity.build.compiler.diagnostics import Attribution, blame_link, last_lines, undefined_symbols
 from parity.build.compiler.extension import link_extension
+from parity.build.compiler.tracing import LINKER_FLAGS
 from parity.core.model.case import Project
 from parity.core.system.libraries import file_of, link_arguments
 from parity.core.system.processes import Processes
@@ -56,6 +57,8 @@ class Linker:
             *map(str, objects),
             *_library_flags(project),
         ]
+        if project.is_traced:
+            arguments += LINKER_FLAGS
         if project.libtorch:
             arguments += ["-L", torch_lib, "-Xlinker", "-rpath", "-Xlinker", torch_lib]
         (folder / "exports").write_text(_EXPORTS)

@@ -14,6 +14,7 @@ from parity.build.codegen.unit import Unit, included_files, is_c, render_unit, s
 from parity.build.compiler.cache import Artifact, Cache, key_of
 from parity.build.compiler.diagnostics import Attribution
 from parity.build.compiler.objects import Job
+from parity.build.compiler.tracing import TracedTarget, traced_job, tracer_job
 from parity.core.model.case import Entry, Project
 from parity.core.model.errors import ToolchainError
 from parity.core.system.cuda import Cuda, cuda_toolkit
@@ -78,10 +79,11 @@ class BuildPlan:
         self._toolchain = toolchain
         self._cache = cache
         self.runtime = runtime_job(toolchain, project.libtorch)
-        self._settings = project.include_dirs, project.cflags, project.libtorch
+        self._settings = project.include_dirs, project.cflags, project.libtorch, project.is_traced
         frame = render_unit(project, []).text
         self._unit_key = key_of("entries", toolchain.identity, frame, self._settings)
-        shared = [job.key for job in (self.runtime, *self._cuda_jobs())]
+        self._tracing = self._tracing_jobs()
+        shared = [job.key for job in (self.runtime, *self._cuda_jobs(), *self._tracing)]
         self.extension_key = key_of("extension", toolchain.identity, frame, project, shared)
         # The user's code may define things, and so can be in only one of the linked files.
         self._single_unit = bool(included_files(project) or project.inline_source)
@@ -115,7 +117,17 @@ class BuildPlan:
             has_torch = project.libtorch and bool(_ALL_OF_TORCH.search(text_of([file], project)))
             text = f'#include "{file}"\n'
             jobs.append(Job(file.name, key, text, project, (), has_torch, is_c=is_c(file, project)))
-        return jobs + self._cuda_jobs()
+        return [*self._tracing, *map(self._as_built, jobs), *self._cuda_jobs()]
+
+    def _as_built(self, job: Job) -> Job:
+        return traced_job(job, self._toolchain) if self.project.is_traced else job
+
+    def _tracing_jobs(self) -> list[Job]:
+        if not self.project.is_traced:
+            return []
+        target = self.project.target
+        sources = TracedTarget(target).jobs(self._toolchain) if target else []
+        return [tracer_job(self._toolchain), *sources]
 
     def _cuda_jobs(self) -> list[Job]:
         project, cuda = self.project, self._cuda
@@ -157,4 +169,5 @@ class BuildPlan:
         project, unit = self.project, render_unit(self.project, entries)
         label = "1 case" if len(entries) == 1 else f"{len(entries)} cases"
         symbols = tuple(unit.lines)
-        return Job(label, self._unit_key, unit.text, project, symbols, project.libtorch), unit
+        job = Job(label, self._unit_key, unit.text, project, symbols, project.libtorch)
+        return self._as_built(job), unit

@@ -41,6 +41,7 @@ class Project:
     cuda_cflags: tuple[str, ...] = ()
     libtorch: bool = True
     is_sanitized: bool = False
+    is_traced: bool = False  # its code reports each number that it stores
     target: Target | None = None  # whose settings have been added
 
 

@@ -90,6 +90,7 @@ class Aside(Topic):
     OTHER_PLACE = auto()
     LOCAL_ERRORS = auto()
     NOT_LOCATED = auto()
+    NOT_TRACED = auto()
     HIDDEN_LAYERS = auto()
     UNSTEADY = auto()
     VARIATIONS = auto()

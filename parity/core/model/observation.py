@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 CONSTRUCTION = -1  # its index among the steps of a trial
 BY_TORCH = "<torch>"  # for `raised_in`: no check of the port's own has raised the error
+# Among `operators`: what `parity_tap` was given, and the table of all that one place has stored.
+TAP, STORE = "parity_tap", "parity_store"
 # A tensor's address, the bytes of one element, its sizes and its strides.
 Place = tuple[int, int, Sequence[int], Sequence[int]]
 

@@ -144,9 +144,11 @@ class CppSide:
             _add_unwritten(seen, arguments)
         return seen
 
+    def _frames(self, stack: Any) -> list[tuple[str, int]]:
+        return [(library or self.worker.library_path, offset) for library, offset in stack]
+
     def lines_of(self, stack: Any) -> Iterator[str]:
-        frames = ((library or self.worker.library_path, offset) for library, offset in stack)
-        return own_lines(frames)
+        return own_lines(self._frames(stack))
 
     def _command(self, command: Command, **settings: Any) -> Observation:
         answer = self._ask(Arguments(self._trial, Step()), command=command, **settings)

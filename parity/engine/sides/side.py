@@ -75,6 +75,8 @@ class Backend:
     renew: Callable[[bool], None] = lambda restart: None
     # What torch.library.opcheck finds in a port that is an operator, given one of its trials.
     opcheck: Callable[[Case, Trial], Sequence[Note] | WorkerLost] = lambda case, trial: ()
+    # Makes the same side in a build that records its stores, which may have to be compiled first.
+    traced: Callable[[Case, Trial], Side] | None = None
 
 
 def observed(answer: Answer | None) -> Observation | None:

@@ -2,46 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from functools import partial
 
 from parity.core.model.mismatch import Blame, LocalError, Mismatch, Raised
 from parity.core.model.notes import Hint
-from parity.core.model.observation import Outcome
+from parity.core.model.observation import STORE, TAP, Outcome
 from parity.core.model.result import Layer, Standing
-from parity.core.values.snapshot import Snapshot
-from parity.core.values.tensors import tensors_in
 from parity.judge.doubt import Doubts
-from parity.judge.operators import Watcher
 from parity.ports.locate.candidates import MODE_REMEDY
 from parity.ports.locate.causes import FaultGroup, RecordedSteps, values_around
 from parity.ports.locate.changes import Change
+from parity.ports.locate.cpp_places import CppPlace, LinesOf, place_at, place_of_span, short
 from parity.ports.locate.follow import Fault, Follower
+from parity.ports.locate.intermediates import intermediates
 from parity.ports.locate.relations import relation
+from parity.ports.locate.results import has_contents
 from parity.ports.locate.search import replayed
 from parity.ports.locate.sites import LayerCall
+from parity.ports.locate.stored_lines import span_of
+from parity.ports.locate.stored_stream import StoredStream
 from parity.ports.locate.stream import Seen
-from parity.ports.locate.tape import Node
+from parity.ports.locate.tape import Node, computed_from
+from parity.ports.locate.unseen import is_glue, is_unseen
 
 
 def is_of_result(mismatch: Mismatch) -> bool:
     """An output, a tensor that the call has written to, or an exception of C++ alone."""
     is_refused = isinstance(mismatch.fact, Raised) and mismatch.fact.side == "C++"
-    is_written = mismatch.path[:1] == ("arguments",)
+    is_written = mismatch.path[:1] in (("arguments",), ("written",))
     return mismatch.aspect == "output" or is_written or (is_refused and not mismatch.where)
 
 
-def _around(nodes: Sequence[Node | None]) -> LayerCall | None:
+def layer_around(nodes: Sequence[Node | None]) -> LayerCall | None:
     """The innermost call of a submodule that holds them all."""
     layers = [node.operation.layer if node and node.operation else None for node in nodes]
     lineages = zip(*(layer.lineage() if layer else [] for layer in layers), strict=False)
     shared = [calls[0] for calls in lineages if len(set(calls)) == 1]
     return shared[-1] if shared else None
+
+
+def _returning(node: Node) -> LayerCall | None:
+    """The root of the model, if this is its result."""
+    layer = node.operation.layer if node.operation else None
+    root = layer.lineage()[0] if layer else None
+    return root if root and not root.name and node in root.outputs else None
 
 
 @dataclass(frozen=True)
@@ -52,26 +58,14 @@ class _Place:
     last: Node | None = None  # if the fault may be anywhere from `node` to this one
 
 
-class _Intermediates(Watcher):
-    def __init__(self) -> None:
-        super().__init__()
-        self.values: list[Tensor] = []
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        self.values += [tensor.clone() for tensor in tensors_in(result)]
-        return result
-
-
 def _explained_by(change: Change, fault: Fault, cause: FaultGroup) -> set[Seen]:
     """The values of C++ that the stretch has with this change, inside its fused operators too."""
-    with suppress(Exception), sdpa_kernel(SDPBackend.MATH), _Intermediates() as inner:
-        replayed(fault, cause.earlier, change)
+    values = intermediates(partial(replayed, fault, cause.earlier, change))
     stream, bound = cause.follower.streams[fault.node.step], 2 * max(fault.allowed, fault.node.eps)
     # Few elements match by chance, unless they do so exactly.
     return {
         found.seen
-        for value in inner.values
+        for value in values
         if (found := stream.nearest(value)) and found.seen and found.seen.operator
         if found.error <= (bound if value.numel() >= 16 else min(bound, 1e-6)) and value.any()
     }
@@ -86,12 +80,16 @@ def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _
     own = [n for n in fault.stretch if n.operation and n.operation.site in change.sites]
     if not own:
         return None
-    if fault.node is not cause.faults[0].node and len(cause.faults) > 1 and fault.reader:
-        return _Place(own[0], _around(own[:1]), None)  # only the first one's lines are shown
+    is_later = fault.node is not cause.faults[0].node and len(cause.faults) > 1 and fault.reader
+    has_stores = isinstance(cause.follower.streams[fault.node.step], StoredStream)
+    if has_stores and all(map(is_glue, around)):
+        return _Place(own[0], layer_around(own[:1]), None)
+    if is_later:
+        return _Place(own[0], layer_around(own[:1]), None)  # only the first one's lines are shown
     unchanged = replace(change, rewrite=lambda call, *given: call(*given))
     new = _explained_by(change, fault, cause) - _explained_by(unchanged, fault, cause)
     seen = min(new or around[-1:], key=lambda each: each.position, default=None)
-    return _Place(own[0], _around(own[:1]), seen)
+    return _Place(own[0], layer_around(own[:1]), seen)
 
 
 def _place(fault: Fault, cause: FaultGroup) -> _Place:
@@ -101,7 +99,8 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
     around, last = values_around(fault, follower), fault.node
     if fault.comes_later:  # so it lies between this operation and the next
         seen = fault.found.seen if fault.found else None
-        return _Place(fault.reader or last, _around([last, fault.reader]), seen)
+        layer = layer_around([last, fault.reader]) if fault.reader else _returning(last)
+        return _Place(fault.reader or last, layer, seen)
     if cause.change and (place := _changed_place(fault, cause, around)):
         return place
     computed = [node for node in fault.stretch if node.operation and not node.moves] or [last]
@@ -122,11 +121,26 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
             computed, around = computed[: computed.index(node) + 1], [guess.seen]
             break
     made = [seen for seen in around if seen.operator and seen not in matched] or around[-1:]
-    return _Place(computed[0], _around(computed), next(iter(made), None), computed[-1])
+    return _Place(computed[0], layer_around(computed), next(iter(made), None), computed[-1])
 
 
 def _line(node: Node | None) -> str:
     return node.operation.site.line if node and node.operation else ""
+
+
+def _cpp_place(
+    place: _Place, cause: FaultGroup, recording: RecordedSteps, lines_of: LinesOf
+) -> CppPlace:
+    fault, follower = cause.faults[0], cause.follower
+    stream = recording.streams[fault.node.step]
+    is_stored = not place.seen or place.seen.operator in (STORE, TAP)
+    if isinstance(stream, StoredStream) and (is_stored or is_unseen(fault, follower)):
+        if not fault.node.operation and fault.reader in follower.matches:
+            fault = follower.as_seen_by(fault)
+        return place_of_span(span_of(fault, cause, stream.stores, recording), lines_of)
+    if place.seen and not is_unseen(fault, follower):
+        return place_at(place.seen.stack, lines_of)
+    return CppPlace()
 
 
 def _reason(
@@ -135,7 +149,7 @@ def _reason(
     calls: Sequence[LayerCall],
     others: int,
     is_first: bool,
-    callers: Iterator[str],
+    in_cpp: CppPlace,
 ) -> str:
     parts, has_parts = [], any(call.parent is place.layer for call in calls)
     if layer := place.layer:
@@ -143,17 +157,14 @@ def _reason(
         which = f", in its call {layer.repeat + 1} of {count}" if count > 1 else ""
         order = "the first layer that differs" if is_first else "it differs too"
         parts.append(f"{order} ({layer.type}{which})")
-        if has_parts and _around([place.node]) is layer:
+        if has_parts and layer_around([place.node]) is layer:
             parts.append("the fault is in its own code")
     if others:
         alike = "the same cause" if cause.change else "a fault in the same place"
         parts.append(f"{others} more layer{'s have' if others > 1 else ' has'} {alike}")
     if place.last and (end := _line(place.last)) != _line(place.node):
-        parts.append(f"it lies between this line and {end.rpartition('/')[2]}")
-    # The line may lie in a helper that is right, and is given the wrong thing.
-    if (has_parts or not cause.change) and (caller := next(callers, "")):
-        parts.append(f"C++'s line is called from {caller.rpartition('/')[2]}")
-    return "; ".join(parts)
+        parts.append(f"it lies between this line and {short(end)}")
+    return "; ".join([*parts, *in_cpp.remarks(has_parts or not cause.change)])
 
 
 def standing_of(
@@ -168,6 +179,10 @@ def standing_of(
         standing, error = "first" if call is next(iter(blamed)) else "differs", blamed[call]
     elif any(call in layer.lineage() for layer in blamed):
         standing, error = "differs", None
+    elif faults := [fault for fault in follower.faults if fault.node in call.outputs]:
+        # Its match is then the wrong value that C++ has gone on with.
+        is_right = faults[0].comes_later and call.parent
+        standing, error = ("agrees", None) if is_right else ("differs", _error(faults[0]))
     return Layer(call.name, call.type, standing, error, call.finished)
 
 
@@ -177,20 +192,18 @@ def _error(fault: Fault) -> float | None:
 
 def _spoiled(outcome: Outcome, fault: Fault, recording: RecordedSteps) -> list[int]:
     """The places of the wrong results that are computed from it."""
-    later = {fault.node}
-    for node in recording.tape.nodes[fault.node.number :]:
-        if not later.isdisjoint(node.inputs):
-            later.add(node)
-    values = [Snapshot.of(n.recorded, may_spool=True) for n in recording.results if n in later]
-    mismatches = enumerate(outcome.mismatches)
-    return [n for n, m in mismatches if m.path and outcome.python.at(m.path) in values]
+    later = computed_from(fault.node, recording.tape.nodes[fault.node.number :])
+    values = [node.recorded for node in recording.results if node in later]
+    pairs = recording.pairs.get(outcome.index, ())
+    paths = [p.path for p in pairs if any(has_contents(value, p.ours) for value in values)]
+    return [n for n, mismatch in enumerate(outcome.mismatches) if mismatch.path in paths]
 
 
 def _blame_outcome(
     outcome: Outcome,
     causes: Sequence[FaultGroup],
     recording: RecordedSteps,
-    lines_of: Callable[[Any], Iterator[str]],
+    lines_of: LinesOf,
     is_trace: bool,
 ) -> dict[LayerCall, float | None]:
     """Returns the error in each layer that it blames."""
@@ -204,14 +217,12 @@ def _blame_outcome(
         place, step = places[0], fault.node.step
         others = len({at.layer.name for at in places if at.layer}) - bool(place.layer)
         names = [f"calls[{step}]" if is_trace else "", place.layer.name if place.layer else ""]
-        lines = lines_of(place.seen.stack) if place.seen else iter(())
-        cpp_line = next(lines, "")
-        callers = (line for line in lines if line != cpp_line)
+        in_cpp = _cpp_place(place, cause, recording, lines_of)
         blame = Blame(
             ".".join(filter(None, names)),
-            _reason(place, cause, recording.tape.layers[step], others, not number, callers),
+            _reason(place, cause, recording.tape.layers[step], others, not number, in_cpp),
             _line(place.node),
-            cpp_line,
+            in_cpp.line,
             cause.change,
         )
         hints = [relation(fault.own, fault.found.value)] if fault.found and not cause.change else []
@@ -229,6 +240,10 @@ def _blame_outcome(
         elif error := _error(fault):
             fact = LocalError(error, fault.allowed)
             outcome.findings.add(Mismatch("output", "", fact, blame=blame, hints=notes))
+    if first := next(
+        (each for each in outcome.mismatches if each.blame and is_of_result(each)), None
+    ):
+        outcome.findings.put_first(first)
     return blamed
 
 
@@ -237,7 +252,7 @@ def blame(
     recording: RecordedSteps,
     follower: Follower,
     causes: Sequence[FaultGroup],
-    lines_of: Callable[[Any], Iterator[str]],
+    lines_of: LinesOf,
     is_trace: bool,
 ) -> None:
     """A trace has one difference, which may have begun in an earlier call."""

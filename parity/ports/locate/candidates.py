@@ -18,7 +18,7 @@ from parity.ports.locate.tape import Node, Operation
 Key = int | str  # of an argument
 Candidate = tuple[str, Rewrite]
 
-_ACTIVATIONS: dict[str, Callable[..., Any]] = {
+ACTIVATIONS: dict[str, Callable[..., Any]] = {
     "relu": F.relu,
     "gelu": F.gelu,
     "gelu with the tanh approximation": partial(F.gelu, approximate="tanh"),
@@ -98,7 +98,7 @@ def _set(key: Key, value: Any) -> Rewrite:
     return _with(key, lambda _: value)
 
 
-def _then(change: Callable[[Tensor], Tensor]) -> Rewrite:
+def then(change: Callable[[Tensor], Tensor]) -> Rewrite:
     return lambda call, args, kwargs: change(call(args, kwargs))
 
 
@@ -207,8 +207,8 @@ def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
     def on_the_input(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda tensor, *_, **__: function(tensor)
 
-    if name in _ACTIVATIONS:
-        for other, function in _ACTIVATIONS.items():
+    if name in ACTIVATIONS:
+        for other, function in ACTIVATIONS.items():
             if other != own:
                 words = "the exact gelu" if is_approximate and other == "gelu" else other
                 yield calling(words, on_the_input(function))
@@ -216,7 +216,7 @@ def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
         if other != name:
             yield calling(other, getattr(torch, other))
     if name == "mul" and (key := _gated(operation)) is not None:
-        for other, function in _ACTIVATIONS.items():
+        for other, function in ACTIVATIONS.items():
             text = f"C++ computes {other} in the place of this activation."
             yield text, partial(_applied, function, key)
     if name in ("sum", "mean", "amax", "amin") and len(operation.args) + len(operation.kwargs) > 1:
@@ -249,7 +249,7 @@ def _other_functions(node: Node, operation: Operation) -> Iterator[Candidate]:
             _with(0, lambda parts: parts[::-1]),
         )
     elif name in ("chunk", "split", "unbind"):
-        yield f"C++ takes the parts of {name} in the other order.", _then(lambda parts: parts[::-1])
+        yield f"C++ takes the parts of {name} in the other order.", then(lambda parts: parts[::-1])
     elif name in ("reshape", "flatten", "view"):
         # expand and reshape are how transformers writes repeat_interleave.
         for dim in _expanded_dims(node.inputs[0]):
@@ -339,7 +339,7 @@ def _other_tensors(node: Node, operation: Operation) -> Iterator[Candidate]:
                 yield text, _with(key, change)
     if not node.inputs and not node.eps:  # positions, as from arange
         for text, change in _rearranged(f"the result of {name}", node.recorded):
-            yield text, _then(change)
+            yield text, then(change)
 
 
 def _other_settings(node: Node, operation: Operation) -> Iterator[Candidate]:
@@ -398,7 +398,7 @@ def factors(node: Node) -> Iterator[Family]:
     def scaled(label: str, key: Key | None, factor: float) -> Candidate:
         text = f"C++ multiplies {label} by a constant factor, {factor:.6g}."
         change = partial(torch.mul, other=factor)
-        return text, _then(change) if key is None else _with(key, change)
+        return text, then(change) if key is None else _with(key, change)
 
     if node.eps and not node.moves:
         yield Family(1, partial(scaled, f"the result of {name}", None))
@@ -419,4 +419,4 @@ def paired_candidates(node: Node) -> Iterator[Candidate]:
         neighbours, halves = "neighbouring elements", "each element with one in the other half"
         for groups, its, ours in ((size // 2, neighbours, halves), (2, halves, neighbours)):
             text = f"In RoPE, C++ pairs {its}, and Python {ours}."
-            yield text, _then(partial(_regrouped, last, groups))
+            yield text, then(partial(_regrouped, last, groups))

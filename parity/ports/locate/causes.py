@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ from parity.ports.locate.changes import Change, Changed, scope_of
 from parity.ports.locate.follow import EPS_OF_16_BITS, Fault, Follower
 from parity.ports.locate.harmless import harmful
 from parity.ports.locate.mixed_up import mixed_up_weights
+from parity.ports.locate.results import Pair
 from parity.ports.locate.search import Search, error_with
 from parity.ports.locate.sites import Site
 from parity.ports.locate.stream import Seen, Stream
@@ -42,6 +44,7 @@ class RecordedSteps:
     tolerance: float  # the user's own, as a share of a value
     # A step in which Python only takes up C++'s state, which earlier rounding has moved.
     warm_up: int | None
+    pairs: Mapping[int, Sequence[Pair]]  # the results of each step
     trusted: set[Node] = field(default_factory=set)  # where C++ was seen to take a detour
 
     def _followed(self, changed: Changed) -> Follower:
@@ -93,7 +96,8 @@ def values_around(fault: Fault, follower: Follower) -> list[Seen]:
     ]
     values = follower.streams[step].values
     end = fault.found.seen.position if fault.found and fault.found.seen else len(values)
-    return values[max((start for start in starts if start < end), default=-1) + 1 : end + 1]
+    start = max((start for start in starts if start < end), default=-1)
+    return values[math.floor(start) + 1 : math.floor(end) + 1]
 
 
 def _site(fault: Fault) -> Site | None:
@@ -140,13 +144,12 @@ def _explained(
 
 
 def causes_in(
-    recording: RecordedSteps, changed: Changed, seconds: float
-) -> tuple[Follower, list[FaultGroup]]:
-    """Groups the faults by their cause.
+    recording: RecordedSteps, follower: Follower, changed: Changed, seconds: float
+) -> list[FaultGroup]:
+    """Groups the faults that `follower` has found by their cause.
 
     With no `seconds` to search in, it goes by their sites alone.
     """
-    first = follower = recording.follow(changed)
     deadline, causes, settled = time.monotonic() + seconds, list[FaultGroup](), set[Node]()
     while faults := [fault for fault in follower.faults if fault.node not in settled]:
         cause = FaultGroup(
@@ -167,4 +170,4 @@ def causes_in(
         if cause.change or lost.isdisjoint(n for n in faults[0].stretch if not n.moves):
             causes.append(cause)
         settled.update(fault.node for fault in cause.faults)
-    return first, causes[:_MOST_CAUSES]
+    return causes[:_MOST_CAUSES]

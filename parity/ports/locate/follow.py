@@ -25,6 +25,7 @@ _NEAR = 0.7  # as a share of a value: any farther, and another is as likely its 
 _FEWEST_ELEMENTS = 16  # with fewer, 16-bit tensors match by chance
 _RERUNS = 3  # runs of a stretch with random rounding
 _LOOK_BACK, _MOST_TRIED = 40, 24  # operations; values of C++ in the place of one input
+_NEXT_STORED = 4  # tensors
 Swaps = Mapping[Node, Found]
 
 
@@ -44,7 +45,7 @@ class Follower:
     def __init__(
         self, tape: Tape, streams: Mapping[int, Stream], caller: Caller, tolerance: float
     ) -> None:
-        self.streams, self._tape, self._caller, self._tolerance = streams, tape, caller, tolerance
+        self.streams, self._tape, self.caller, self._tolerance = streams, tape, caller, tolerance
         self.faults: list[Fault] = []
         self.matches: dict[Node, Found] = {}
         self.guesses: dict[Node, Found] = {}  # near, but beyond rounding
@@ -100,7 +101,7 @@ class Follower:
                     return self.value(other) if is_exact else self._reruns[other][run]
 
                 with RandomRounding(each.number * _RERUNS + run):
-                    moved = compute(each, given, self._caller)
+                    moved = compute(each, given, self.caller)
                 # A port may stay in 16 bits where Python widens.
                 if moved.is_floating_point() and torch.finfo(moved.dtype).eps < each.eps:
                     generator = torch.Generator().manual_seed(each.number * _RERUNS + run)
@@ -145,7 +146,7 @@ class Follower:
         values = {node: found.value for node, found in swaps.items()}
         for node in region:
             if node not in swaps and any(given in values for given in node.inputs):
-                values[node] = compute(node, lambda n: values.get(n, self.value(n)), self._caller)
+                values[node] = compute(node, lambda n: values.get(n, self.value(n)), self.caller)
         return values
 
     def _agrees(self, node: Node) -> bool:
@@ -177,9 +178,12 @@ class Follower:
             own = [match.seen for each, match in matched.items() if each.step == node.step]
             start = max((seen.position for seen in own if seen), default=-1)
             value = self.value(read[0])
-            later = [seen for seen in stream.of_size(value.numel()) if seen.position > start]
-            # Only a matrix notices if the values are in another order.
-            later = [seen for seen in later if has_matrix or seen.snapshot.shape == value.shape]
+            later = (
+                seen
+                for seen in stream.after(start, value.numel())
+                # Only a matrix notices if the values are in another order. Stores have no shape.
+                if has_matrix or seen.snapshot.shape == value.shape or seen.stores is not None
+            )
             others = (found_as(value, seen.snapshot.tensor(), seen) for seen in later)
             # Further on, the same operation may come again, on an input of its own.
             most = 1
@@ -187,6 +191,23 @@ class Follower:
                 most = 2 if self._agrees(read[0]) else _MOST_TRIED
             for other in islice((each for each in others if each.error > self._floor(node)), most):
                 yield {read[0]: other}
+        if is_lost:
+            yield from self._swaps_of_stores(node, region)
+
+    def _swaps_of_stores(self, node: Node, region: list[Node]) -> Iterator[Swaps]:
+        """Yields what C++ has stored next after the last values that agree, for the next step.
+
+        A loop stores few of Python's values, so a wrong one may show only much later.
+        """
+        stream = self.streams[node.step]
+        for first in region[:-1]:
+            read = [given for given in first.inputs if given.eps and not given.is_weight]
+            seen = [self.matches[given].seen for given in read if given in self.matches]
+            starts = [each.position for each in seen if each and each.stores is not None]
+            if starts and len(starts) == len(read) and not (first.moves or first in self.matches):
+                value = self.value(first)
+                for later in islice(stream.after(max(starts), value.numel()), _NEXT_STORED):
+                    yield {first: found_as(value, later.snapshot.tensor(), later)}
 
     def _explain(self, node: Node, error: float, is_lost: bool) -> tuple[Tensor, Found] | None:
         """Computes a node from other inputs, and returns that if C++ has it much more nearly."""
@@ -239,7 +260,7 @@ class Follower:
     def _computed(self, node: Node, is_changed: Callable[[Node], bool]) -> Tensor:
         if is_changed(node) or any(given in self._values for given in node.inputs):
             with suppress(Exception):
-                value = self._values[node] = compute(node, self.value, self._caller)
+                value = self._values[node] = compute(node, self.value, self.caller)
                 # Python's control flow was recorded for the other shape.
                 self.is_whole &= value.shape == node.recorded.shape
                 return value
@@ -291,7 +312,7 @@ class Follower:
                     break
                 if any(given in values for given in node.inputs):
                     values[node] = compute(
-                        node, lambda n: values.get(n, self.value(n)), self._caller
+                        node, lambda n: values.get(n, self.value(n)), self.caller
                     )
                     is_apart = distance(values[node], self.value(node)) > 3 * self._floor(node)
                     if node.eps and is_apart and not node.moves and node not in agreeing:
@@ -327,4 +348,5 @@ class Follower:
             if node.recorded.shape == theirs.shape:
                 self.is_whole &= found.error <= 2 * distance(node.recorded, theirs) + node.eps
             near = self.streams[node.step].nearest(theirs)
-            self._replace(node, Found(found.value, found.error, near.seen if near else None), None)
+            seen = near.seen if near and near.error <= node.eps else None
+            self._replace(node, Found(found.value, found.error, seen), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -26,16 +26,21 @@ from parity.engine.sides.training import read_training
 from parity.engine.trial import TrialRun
 from parity.judge.doubt import Doubts, plainly
 from parity.judge.forms import match_forms
-from parity.ports.locate.backward import blame_backward
+from parity.ports.locate.backward import blame_backward, blame_gradient
 from parity.ports.locate.blame import blame, is_of_result, standing_of
 from parity.ports.locate.causes import RecordedSteps, causes_in
 from parity.ports.locate.changes import Changed
+from parity.ports.locate.follow import Follower
 from parity.ports.locate.loader import explain_loading
 from parity.ports.locate.outliers import report_layers
+from parity.ports.locate.own_backward import wrong_gradient
 from parity.ports.locate.relations import relation
-from parity.ports.locate.stream import Stream
+from parity.ports.locate.results import Pair, nodes_of, pairs_of
+from parity.ports.locate.stored_stream import stream_of
+from parity.ports.locate.stream import Stream, distance
 from parity.ports.locate.tape import Node, Tape
 from parity.ports.locate.training import partings
+from parity.ports.locate.unseen import is_unseen
 
 MOST_CALLS = 5  # of a function, or of a module in one mode
 _MOST_OF_A_TRACE, _MOST_PARTINGS = 64, 3
@@ -61,19 +66,6 @@ def _results(seen: Observation, is_normalized: bool) -> list[Snapshot]:
     return [*leaves_in(output, Snapshot), *seen.arguments]
 
 
-def _paired_results(
-    nodes: Sequence[Node], ours: list[Snapshot], theirs: list[Snapshot]
-) -> Iterator[tuple[Node, torch.Tensor | None]]:
-    """The node of each result, which is the last one with its contents."""
-    for place, snapshot in enumerate(ours):
-        other = theirs[place] if len(ours) == len(theirs) else None
-        form = snapshot.shape, snapshot.dtype
-        alike = (n for n in nodes[::-1] if (n.recorded.shape, n.recorded.dtype) == form)
-        node = next((n for n in alike if Snapshot.of(n.recorded, may_spool=True) == snapshot), None)
-        if node and node.operation:
-            yield node, other.tensor() if other and other.shape == snapshot.shape else None
-
-
 def _construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
     """Raises CaseError if the port cannot be built a second time."""
     if not (isinstance(python, Original) and isinstance(cpp, HoldsWeights)):
@@ -94,7 +86,12 @@ def _record(
     assert isinstance(cpp, Records)
     wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
     backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
-    tape, streams, results = Tape(backend.device, backward), {}, dict[Node, torch.Tensor | None]()
+    tape, streams, results = (
+        Tape(backend.device, backward or bool(wrong)),
+        {},
+        dict[Node, torch.Tensor | None](),
+    )
+    pairs: dict[int, Sequence[Pair]] = {}
     values = partial(_results, is_normalized=bool(case.checks.normalize))
     python: PythonSide = python_side(
         case,
@@ -112,7 +109,8 @@ def _record(
             nodes = tape.nodes[start:]
             # A table or a cache is first seen when it is read.
             read = {given for node in nodes for given in (node, *node.inputs)}
-            sizes = {node.recorded.numel() for node in read if backward or not node.is_weight}
+            has_gradients = backward or index in tape.differentiated
+            sizes = {node.recorded.numel() for node in read if has_gradients or not node.is_weight}
             theirs = cpp.recorded_step(index, arguments, sorted(sizes - {0}), backward)
             if isinstance(theirs, WorkerLost):
                 raise theirs
@@ -124,11 +122,13 @@ def _record(
                 raise NotRepeated
             if first and values(ours) != values(first.python):
                 raise NotRepeated
-            streams[index] = Stream(theirs.operators)
-            own = dict(_paired_results(nodes, values(ours), values(theirs)))
-            results |= own or dict.fromkeys([n for n in tape.escaped if n.step == index][-1:])
+            streams[index] = (stream_of if wrong else Stream)(theirs.operators)
+            pairs[index] = pairs_of(ours, theirs, bool(case.checks.normalize))
+            own = {node: pair.theirs_like(node) for node, pair in nodes_of(pairs[index], nodes)}
+            escaped = [] if index in tape.differentiated else tape.escaped
+            results |= own or dict.fromkeys([node for node in escaped if node.step == index][-1:])
     warm_up = steps[0] if trial.is_trace and steps[0] else None
-    return RecordedSteps(tape, streams, results, wrong, case.checks.rtol or 0, warm_up)
+    return RecordedSteps(tape, streams, results, wrong, case.checks.rtol or 0, warm_up, pairs)
 
 
 def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
@@ -168,6 +168,45 @@ def steps_to_record(trial: Trial, doubts: Doubts) -> list[int]:
     return sorted(index for own in of_modes for index in own[:MOST_CALLS])
 
 
+def _needs_stores(case: Case, recording: RecordedSteps, follower: Follower) -> bool:
+    """A second build takes time, and with libtorch much, so only a fault in a loop gets one."""
+    if not recording.wrong:
+        return False
+    if not (case.project.libtorch or any(stream.values for stream in recording.streams.values())):
+        return True
+    return any(is_unseen(fault, follower) for fault in follower.faults[:1])
+
+
+def _shows_the_same(traced: RecordedSteps, ordinary: RecordedSteps) -> bool:
+    """A race, or a fault that needs the optimiser, may be gone from the traced build."""
+    for step in ordinary.wrong:
+        for first, again in zip(ordinary.pairs[step], traced.pairs[step], strict=True):
+            if first.theirs is not None and again.theirs is not None:
+                rounding = max(1e-4, ordinary.tolerance)
+                error = distance(first.theirs, first.ours)
+                if distance(first.theirs, again.theirs) > max(error / 2, rounding):
+                    return False
+    return True
+
+
+def _with_stores(
+    case: Case, trial: Trial, backend: Backend, doubts: Doubts, ordinary: RecordedSteps
+) -> tuple[Side, RecordedSteps] | None:
+    """Records the steps again in a traced build. If that fails, a note says why."""
+    if not backend.traced:
+        return None
+    try:
+        cpp = backend.traced(case, trial)
+        recording = _record(case, trial, backend, cpp, doubts, sorted(ordinary.streams))
+        if _shows_the_same(recording, ordinary):
+            return cpp, recording
+        note = Aside.NOT_TRACED(error="C++ gives other results when it is not optimised")
+    except (ParityError, WorkerLost) as error:
+        note = Aside.NOT_TRACED(error=first_line(str(error))[:_LONGEST_ERROR])
+    doubts[min(ordinary.wrong)].notes += (note,)
+    return None
+
+
 def locate_faults(case: Case, trial: Trial, backend: Backend, doubts: Doubts) -> bool:
     """Lays each fault on its layer. Returns whether all of Python's values could be followed."""
     cpp, steps = backend.side(case, trial), steps_to_record(trial, doubts)
@@ -175,7 +214,17 @@ def locate_faults(case: Case, trial: Trial, backend: Backend, doubts: Doubts) ->
         return False
     recording = _record(case, trial, backend, cpp, doubts, steps)
     changed = trial.altered if isinstance(trial.altered, Changed) else Changed()
-    follower, causes = causes_in(recording, changed, 0 if trial.altered else _SECONDS_OF_SEARCH)
+    follower = recording.follow(changed)
+    if _needs_stores(case, recording, follower) and (
+        traced := _with_stores(case, trial, backend, doubts, recording)
+    ):
+        cpp, recording = traced
+        follower = recording.follow(changed)
+    assert isinstance(cpp, Records)
+    if wrong := wrong_gradient(recording, follower):
+        blame_gradient(doubts, recording, follower, wrong, cpp.lines_of, trial.is_trace)
+        return follower.is_whole
+    causes = causes_in(recording, follower, changed, 0 if trial.altered else _SECONDS_OF_SEARCH)
     blame(doubts, recording, follower, causes, cpp.lines_of, trial.is_trace)
     if not (causes or recording.wrong):
         for index in doubts.keys() & steps:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import combinations, product
 
 import torch
@@ -13,8 +14,14 @@ from torch import Tensor
 from parity.ports.locate import candidates
 from parity.ports.locate.changes import Change, Changed
 from parity.ports.locate.follow import Fault
+from parity.ports.locate.further_candidates import (
+    lost_state,
+    one_less,
+    other_paddings,
+    steps_too_many,
+)
 from parity.ports.locate.sites import Site
-from parity.ports.locate.stream import distance
+from parity.ports.locate.stream import comparable, distance
 from parity.ports.locate.tape import Node, compute
 
 _MOST_SITES, _STEPS = 60, 10
@@ -107,7 +114,11 @@ class Search:
         return len(f"{best:.6e}".partition("e")[0].rstrip("0")), made(best)
 
     def changes(self) -> Iterator[Change]:
-        for kind, (site, node) in product(candidates.KINDS, self._nodes):
+        assert self._fault.found
+        apart = (comparable(self._fault.own) - comparable(self._fault.found.value)).abs()
+        state = partial(lost_state, wrong=apart > 1e-3 * apart.max())
+        kinds = *candidates.KINDS, one_less, other_paddings, state, steps_too_many
+        for kind, (site, node) in product(kinds, self._nodes):
             assert node.operation
             for text, rewrite in kind(node, node.operation):
                 yield Change(text, (site,), rewrite)

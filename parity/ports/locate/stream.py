@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
@@ -13,14 +13,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from parity.core.values.snapshot import Snapshot
+from parity.core.model.observation import STORE
+from parity.core.values.snapshot import Array, Snapshot
 
 _SAMPLE, _CHECKED, _MOST_DIMENSIONS = 96, 3, 4
 _MASKED = -1e4  # and below: each port has its own way to write minus infinity
 _Order = tuple[int, ...]
+Record = tuple[str, Snapshot, Sequence[float], Any]  # as in cpp/core/recording.h
 
 
-def _comparable(tensor: Tensor) -> Tensor:
+def comparable(tensor: Tensor) -> Tensor:
     tensor = tensor.detach().cpu()
     if tensor.is_complex():
         tensor = tensor.real + 0.7 * tensor.imag
@@ -43,7 +45,7 @@ def _norm(tensor: Tensor) -> float:
 
 def distance(ours: Tensor, theirs: Tensor) -> float:
     """Returns the root mean square of the difference, as a share of that of `ours`."""
-    ours, theirs = _comparable(ours), _comparable(theirs)
+    ours, theirs = comparable(ours), comparable(theirs)
     apart, size = _norm(theirs - ours), _norm(ours)
     if not size:
         return math.inf if apart else 0
@@ -51,10 +53,15 @@ def distance(ours: Tensor, theirs: Tensor) -> float:
 
 
 @cache
+def sampled(numel: int) -> Tensor:
+    """The flat places of the elements by which tensors of this size are first compared."""
+    return torch.randint(numel, (_SAMPLE,), generator=torch.Generator().manual_seed(0))
+
+
+@cache
 def _orders(shape: tuple[int, ...]) -> tuple[list[_Order], Tensor]:
     """Lists each order of the dimensions, with the flat places of the sample in that order."""
-    numel, dims = math.prod(shape), range(len(shape))
-    picked = torch.randint(numel, (_SAMPLE,), generator=torch.Generator().manual_seed(0))
+    picked, dims = sampled(math.prod(shape)), range(len(shape))
     orders = list(permutations(dims)) if len(shape) <= _MOST_DIMENSIONS else [tuple(dims)]
     places = torch.zeros(len(orders), _SAMPLE, dtype=torch.int64)
     for row, order in zip(places, orders, strict=True):
@@ -65,20 +72,21 @@ def _orders(shape: tuple[int, ...]) -> tuple[list[_Order], Tensor]:
     return orders, places
 
 
-def _samples(tensor: Tensor) -> tuple[list[_Order], Tensor]:
+def samples_of(tensor: Tensor) -> tuple[list[_Order], Tensor]:
     orders, places = _orders(tuple(tensor.squeeze().shape))
-    return orders, _comparable(tensor.take(places.to(tensor.device))).double()
+    return orders, comparable(tensor.take(places.to(tensor.device))).double()
 
 
 @dataclass(frozen=True, eq=False)
 class Seen:
     """A tensor in C++."""
 
-    position: int  # in the step
+    position: float  # in the step. That of a store lies between those of two operators.
     operator: str  # empty if it was first seen as an input
     snapshot: Snapshot
     numbers: Sequence[float]  # that the operator was given
     stack: Any
+    stores: Array | None = None  # of its elements, if it was put together from such
 
 
 @dataclass(frozen=True)
@@ -103,7 +111,7 @@ def _fingerprint(tensor: Tensor) -> str:
 
     The Euclidean norm alone is the same for all that an RMS norm returns.
     """
-    values = _comparable(tensor)
+    values = comparable(tensor)
     norms = (torch.linalg.vector_norm(values, order, dtype=torch.float64) for order in (1, 2))
     return " ".join(f"{norm:.11g}" for norm in norms)
 
@@ -115,7 +123,7 @@ class _Pool:
         self._rows: list[tuple[Seen, _Order]] = []
         samples, fingerprints = [], []
         for seen in members:
-            orders, own = _samples(tensor := seen.snapshot.tensor())
+            orders, own = samples_of(tensor := seen.snapshot.tensor())
             self._rows += [(seen, order) for order in orders]
             samples.append(own)
             fingerprints.append(_fingerprint(tensor))
@@ -138,7 +146,7 @@ class _Pool:
         self._is_taken.fill_(False)
 
     def nearest(self, ours: Tensor, is_new: bool) -> Found | None:
-        orders, samples = _samples(ours)
+        orders, samples = samples_of(ours)
         # C++ may have split a dimension of Python's, or Python one of C++'s.
         permuted = (self._samples - samples[0]).square().sum(1)
         flat = torch.cdist(
@@ -166,21 +174,22 @@ class _Pool:
         return min(found, key=lambda each: (each.error, each.is_permuted), default=None)
 
     def neighbours(self, ours: Tensor, within: float) -> list[Seen]:
-        sample = _samples(ours)[1][0]
+        sample = samples_of(ours)[1][0]
         is_near = (self._as_stored - sample).norm(dim=1) < within * sample.norm()
         return [seen for seen, near in zip(self._members, is_near.tolist(), strict=True) if near]
 
 
 class Stream:
-    def __init__(self, records: Iterable[tuple[str, Snapshot, Sequence[float], Any]]) -> None:
+    def __init__(self, records: Iterable[Record]) -> None:
         self.values = [Seen(position, *record) for position, record in enumerate(records)]
         self._by_size: dict[int, list[Seen]] = defaultdict(list)
         self._pools: dict[int, _Pool] = {}
         for seen in self.values:
-            self._by_size[math.prod(seen.snapshot.shape)].append(seen)
+            if seen.operator != STORE:
+                self._by_size[math.prod(seen.snapshot.shape)].append(seen)
 
-    def of_size(self, numel: int) -> list[Seen]:
-        return self._by_size[numel]
+    def after(self, position: float, numel: int) -> Iterator[Seen]:
+        return (seen for seen in self._by_size[numel] if seen.position > position)
 
     def _pool(self, numel: int) -> _Pool | None:
         if numel not in self._pools and numel and self._by_size[numel]:
@@ -203,5 +212,5 @@ class Stream:
         """
         return pool.nearest(ours, is_new) if (pool := self._pool(ours.numel())) else None
 
-    def neighbours(self, ours: Tensor, within: float) -> list[Seen]:
-        return pool.neighbours(ours, within) if (pool := self._pool(ours.numel())) else []
+    def neighbours(self, ours: Tensor, within: float) -> Iterator[Seen]:
+        return iter(pool.neighbours(ours, within) if (pool := self._pool(ours.numel())) else [])

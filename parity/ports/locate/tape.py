@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -130,6 +130,8 @@ class Tape(TorchFunctionMode):
         super().__init__()
         self._keeps_gradients, self._hooks = keeps_gradients, ExitStack()
         self.first_backward = math.inf  # the number of the first node after a backward pass
+        # By step, the same number for the original's first own call of autograd, of either kind.
+        self.differentiated: dict[int, int] = {}
         self.nodes: list[Node] = []
         self.layers: dict[int, list[LayerCall]] = {}  # by step
         self.escaped: list[Node] = []  # as plain numbers or arrays
@@ -227,6 +229,8 @@ class Tape(TorchFunctionMode):
         if before := operation.generators:
             operation.drew = not all(map(torch.equal, before, generator_states(self._device)))
         results = written or list(tensors_in(result))
+        if site.name == "backward" or func is torch.autograd.grad:
+            self.differentiated.setdefault(self._step, len(self.nodes))
         if site.name in _ESCAPES and not results:
             escaped = [node for node in leaves_in(nodes, Node) if node.eps and node.operation]
             self.escaped += escaped
@@ -245,6 +249,15 @@ class Tape(TorchFunctionMode):
                 if written:
                     self._writes[_storage(tensor)].append((node, _geometry(tensor)))
         return result
+
+
+def computed_from(start: Node, nodes: Iterable[Node]) -> set[Node]:
+    """Returns a node with those of the others that depend on it."""
+    later = {start}
+    for node in nodes:
+        if not later.isdisjoint(node.inputs):
+            later.add(node)
+    return later
 
 
 # Stands in for an operation's own call, and is given its arguments as tensors.

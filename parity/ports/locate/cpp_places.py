@@ -1,0 +1,64 @@
+"""Turns the call stacks of C++ into the line of a fault, or into the stretch that it lies in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from parity.ports.locate.stored_lines import Span
+from parity.ports.locate.stores import Place
+
+LinesOf = Callable[[Any], Iterator[str]]
+
+
+def short(line: str) -> str:
+    return line.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class CppPlace:
+    line: str = ""
+    caller: str = ""
+    is_shared: bool = False  # its function is known to have other callers too
+    stretch: str = ""  # in words, where no line is sure
+
+    def remarks(self, needs_caller: bool) -> list[str]:
+        # The line may lie in a helper that is right, and is given the wrong thing.
+        if self.caller and (needs_caller or self.is_shared):
+            return [f"C++'s line is called from {short(self.caller)}"]
+        return [self.stretch] if self.stretch else []
+
+    def __str__(self) -> str:
+        return short(self.line) + (f" (called from {short(self.caller)})" if self.caller else "")
+
+
+def place_at(stack: Any, lines_of: LinesOf) -> CppPlace:
+    lines = lines_of(stack)
+    line = next(lines, "")
+    return CppPlace(line, next((other for other in lines if other != line), ""))
+
+
+def _of_stores(place: Place, span: Span, lines_of: LinesOf) -> CppPlace:
+    """The caller is the innermost one that sets this use of the line apart from its others."""
+    if not place.width:
+        return place_at(place.stack, lines_of)
+    own = place.stack
+    stacks = [other.stack for other in span.stores.places if other.width]
+    for depth in range(1, len(own)):
+        uses = {stack[: depth + 1] for stack in stacks if stack[:depth] == own[:depth]}
+        if len(uses) > 1 and own[depth] != own[0]:
+            return CppPlace(own[0], own[depth], is_shared=True)
+    return CppPlace(own[0])
+
+
+def place_of_span(span: Span, lines_of: LinesOf) -> CppPlace:
+    places = [_of_stores(each, span, lines_of) for each in (*span.doubtful, span.wrong) if each]
+    if not (places and places[0].line and places[-1].line):
+        return CppPlace()
+    if not span.wrong:
+        return CppPlace(stretch=f"in C++, the first values that Python lacks are at {places[0]}")
+    first = next((place for place in places if place != places[-1]), None)
+    if not first:
+        return places[-1]
+    return CppPlace(stretch=f"in C++, it lies in the stretch from {first} to {places[-1]}")

@@ -1,0 +1,40 @@
+"""Collects what Python computes inside its fused operators, which a port may store on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from parity.core.values.tensors import tensors_in
+from parity.judge.operators import Watcher
+
+
+def _steps_of_softmax(scores: Tensor, dim: int) -> Iterator[Tensor]:
+    shifted = scores - scores.amax(dim, keepdim=True)
+    for each in (shifted, scores):
+        yield from (each, each.exp(), each.exp().sum(dim))
+    yield from (scores.softmax(dim), -scores.log_softmax(dim))
+
+
+class _Intermediates(Watcher):
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: list[Tensor] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func.overloadpacket.__name__.endswith("softmax"):
+            self.values += (tensor.clone() for tensor in _steps_of_softmax(*args[:2]))
+        self.values += [tensor.clone() for tensor in tensors_in(result)]
+        return result
+
+
+def intermediates(compute: Callable[[], object]) -> list[Tensor]:
+    """Returns every tensor that it makes, in order, up to an exception if there is one."""
+    with suppress(Exception), sdpa_kernel(SDPBackend.MATH), _Intermediates() as inner:
+        compute()
+    return inner.values

@@ -1,0 +1,182 @@
+"""Finds the line of a fault among C++'s stores, or else the stretch that it lies in.
+
+A line is named only if it stores a value that is known to be wrong, and all that C++ has stored on
+the way there is known to be right.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from parity.core.model.observation import TAP
+from parity.core.values.snapshot import Array
+from parity.ports.locate.causes import FaultGroup, RecordedSteps
+from parity.ports.locate.changes import Change
+from parity.ports.locate.follow import Fault, Follower
+from parity.ports.locate.intermediates import intermediates
+from parity.ports.locate.results import Pair, has_contents
+from parity.ports.locate.search import replayed
+from parity.ports.locate.stored_stream import DECOY, ROUNDING
+from parity.ports.locate.stores import Place, Stores, numbers_of
+from parity.ports.locate.stream import Found
+from parity.ports.locate.tape import Node, compute, computed_from
+
+_TIGHT = 4  # times eps, so that a small fault still sets its values apart
+_LOOK_AHEAD = 40  # operations
+_SUSPECT = 0.1  # the share of a place's stores that Python may lack
+
+
+@dataclass(frozen=True)
+class Span:
+    """The places between which a fault lies."""
+
+    stores: Stores
+    doubtful: Sequence[Place]  # whose values Python lacks, as it may in a right port too
+    wrong: Place | None  # if one is known to be
+
+
+def _holding(stores: Stores, tensors: Iterable[Tensor], share: float) -> Array:
+    """Tells for each store whether one of the tensors has its number."""
+    holds = stores.values == 0
+    for tensor in tensors:
+        holds[stores.near(numbers_of(tensor), share)] = True
+    return holds  # type: ignore[no-any-return]
+
+
+def stores_of(stores: Stores, found: Found) -> Array | None:
+    """The store of each of its elements. None if an operator has made it."""
+    if not found.seen or found.seen.stores is not None:
+        return found.seen and found.seen.stores
+    own = np.flatnonzero(np.floor(stores.times) == found.seen.position)
+    is_tap = found.seen.operator == TAP and len(own) >= found.value.numel()
+    return own[: found.value.numel()] if is_tap else None
+
+
+def wrong_stores(stores: Stores, own: Tensor, found: Found) -> list[int]:
+    """Picks the first, a middle and the last of a tensor's stores that are clearly not Python's."""
+    if (indices := stores_of(stores, found)) is None or len(indices) != own.numel():
+        return []
+    apart = np.abs(numbers_of(own) - numbers_of(found.value))
+    wrong = np.sort(indices[apart >= 0.1 * apart.max()])
+    return [int(wrong[n]) for n in (0, len(wrong) // 2, -1)]
+
+
+def _before_the_gap(fault: Fault, cause: FaultGroup, stores: Stores, end: int) -> int | None:
+    """Where C++ leaves a step out, finds the last store of the value that it goes on with."""
+    assert cause.change
+    try:
+        node, value = next(iter(replayed(fault, cause.earlier, cause.change).items()))
+    except Exception:  # the change was found for a longer stretch
+        return None
+    if not any(torch.equal(value, fault.inputs[given].to(value)) for given in node.inputs):
+        return None
+    holding = stores.near(numbers := numbers_of(value), _TIGHT * node.eps)
+    counts = np.bincount(stores.place_numbers[holding], minlength=len(stores.places))
+    holding = holding[(counts[stores.place_numbers[holding]] > len(numbers) / 2) & (holding <= end)]
+    return int(holding.max()) if len(holding) else None
+
+
+def _only_with(
+    stores: Stores, changed: list[Tensor], plain: list[Tensor], eps: float
+) -> int | None:
+    """Finds a store of the first value that Python has with a change, and lacks without it."""
+    is_new = ~_holding(stores, plain, _TIGHT * eps) & ~stores.is_partial
+    of_places = partial(np.bincount, minlength=len(stores.places))
+    new_ones = of_places(stores.place_numbers[is_new])
+    for tensor in changed:
+        numbers = np.unique(numbers_of(tensor))
+        hits, decoys = (stores.near(each, _TIGHT * eps) for each in (numbers, numbers * DECOY))
+        hits, decoys = hits[is_new[hits]], decoys[is_new[decoys]]
+        counts, by_chance = (of_places(stores.place_numbers[each]) for each in (hits, decoys))
+        enough = np.maximum(np.minimum(new_ones, len(numbers)) / 8, min(3, len(numbers)))
+        sure = np.flatnonzero((counts >= enough) & (counts > 4 * by_chance))
+        # The middle one, since the first may match by chance.
+        middles = [np.sort(hits[stores.place_numbers[hits] == n])[counts[n] // 2] for n in sure]
+        if middles:
+            return int(min(middles))
+    return None
+
+
+def _doubtful(stores: Stores, is_right: Array, start: int, end: int, place: int) -> list[int]:
+    """Gives one store for each place on the way to `place` whose values Python lacks."""
+    between = np.arange(start + 1, end)
+    places = stores.place_numbers[between]
+    # What first runs after that place follows from it, in an earlier turn of some loop.
+    earlier = places[: np.append(places == place, True).argmax()]
+    between = between[np.isin(places, earlier) & ~stores.is_partial[between]]
+    lacking = between[~is_right[between]]
+    numbers, firsts, counts = np.unique(
+        stores.place_numbers[lacking], return_index=True, return_counts=True
+    )
+    are_many = counts > _SUSPECT * np.bincount(stores.place_numbers[between])[numbers]
+    return list(lacking[firsts[are_many]] - start)
+
+
+def span_to(
+    stores: Stores,
+    wrong: Sequence[int],
+    inputs: Sequence[Array | None],
+    right: Iterable[Tensor],
+    eps: float,
+) -> Span:
+    """`inputs` holds the stores of the last values that agree, and `right` all that Python has."""
+    is_right, doubtful = _holding(stores, right, ROUNDING * eps), {}
+    place = int(stores.place_numbers[wrong[0]]) if wrong else -1
+    for end in wrong or [len(stores.values)]:
+        # A loop over tokens has made only a part of each input by then.
+        latest = (own[own < end].max(initial=-1) if own is not None else -1 for own in inputs)
+        start = min(latest, default=-1)
+        for offset in _doubtful(stores, is_right, start, end, place):
+            doubtful.setdefault(stores.place_of(start + offset), offset)
+    ordered = sorted(doubtful, key=doubtful.__getitem__)
+    return Span(stores, ordered, stores.places[place] if wrong else None)
+
+
+def values_inside(nodes: Iterable[Node], follower: Follower) -> Iterable[Tensor]:
+    """Yields the values of some nodes, with their inputs and what their operators make inside."""
+    for node in nodes:
+        if node.operation and not node.moves:
+            yield from intermediates(partial(compute, node, follower.value, follower.caller))
+        yield from map(follower.value, node.inputs)
+
+
+def _is_argument(node: Node, pairs: Iterable[Pair]) -> bool:
+    """C++ may work on one from the start of the call."""
+    given = (pair.ours for pair in pairs if pair.path[0] != "output")
+    return not node.operation and any(has_contents(node.recorded, each) for each in given)
+
+
+def span_of(fault: Fault, cause: FaultGroup, stores: Stores, recording: RecordedSteps) -> Span:
+    tape, pairs = recording.tape, recording.pairs[fault.node.step]
+    follower, eps, step = cause.follower, fault.node.eps, fault.node.step
+    sites = tuple(node.operation.site for node in fault.stretch if node.operation)
+    as_it_is = Change("", sites, lambda call, *given: call(*given))
+    plain = intermediates(partial(replayed, fault, cause.earlier, as_it_is))
+    starts = [node for node in fault.inputs if node not in fault.stretch]
+    plain += [fault.inputs[node] for node in starts if not node.is_weight]
+    wrong = wrong_stores(stores, fault.own, fault.found) if fault.found else []
+    if cause.change:
+        changed = intermediates(partial(replayed, fault, cause.earlier, cause.change))
+        if (new := _only_with(stores, changed, plain, eps)) is not None:
+            wrong = [new]
+        if wrong and (gap := _before_the_gap(fault, cause, stores, wrong[-1])) is not None:
+            wrong = [gap]
+    starts = [n for n in starts if n.step == step and n.eps]
+    starts = [n for n in starts if n in follower.matches or _is_argument(n, pairs)]
+    inputs = [stores_of(stores, m) if (m := follower.matches.get(n)) else None for n in starts]
+    # C++ may do the work of other branches in between, which is right if it agrees further on.
+    since = min((node.number for node in starts), default=0)
+    faulty = {n for each in follower.faults for n in each.stretch}
+    others = [n for n in tape.nodes[since : fault.node.number] if n not in faulty]
+    later = tape.nodes[fault.node.number :][:_LOOK_AHEAD]
+    spoiled = computed_from(fault.node, later)
+    others += [node for node in later if node not in spoiled]
+    weights = (fault.inputs[node] for node in fault.inputs if node.is_weight)
+    right = [*plain, *weights, *values_inside(others, follower)]
+    return span_to(stores, wrong, inputs, right, eps)
