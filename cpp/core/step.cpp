@@ -10,6 +10,8 @@
 #include <iostream>
 #include <utility>
 
+#include "reach.h"
+
 namespace parity {
 
 Step step;
@@ -64,6 +66,29 @@ std::string file_of(const c10::Error& error) {
 }
 #endif
 
+void add_point(const Point& point, void* points) {
+  static const uintptr_t base = [] {
+    Dl_info own;
+    dladdr(&given_file, &own);
+    return reinterpret_cast<uintptr_t>(own.dli_fbase);
+  }();
+  Value row = Value::list();
+  for (const int64_t number : {static_cast<int64_t>(point.instruction - base), int64_t{point.kind},
+                               point.first[0], point.first[1], point.last[0], point.last[1]}) {
+    row.append(Value::of_int(number));
+  }
+  static_cast<Value*>(points)->append(std::move(row));
+}
+
+// How many blocks have run in a traced build, and perhaps which.
+Value reach(bool takes_points) {
+  if (!parity_take_points) throw Fault{"this build is not traced"};
+  Value points = Value::list(), answer = Value::list();
+  answer.append(Value::of_int(parity_take_points(takes_points ? add_point : nullptr, &points)));
+  answer.append(std::move(points));
+  return single("output", std::move(answer));
+}
+
 std::string serve(std::string_view message) {
   std::string response;
   const auto fail = [&](const char* kind, std::string reason) {
@@ -73,6 +98,10 @@ std::string serve(std::string_view message) {
   try {
     Value request = decode(message);
     const Value& settings = request.items[0];
+    if (const Value* takes_points = settings.find("reach")) {
+      encode(reach(takes_points->to_bool()), response);
+      return response;
+    }
     const Value* spool = settings.find("spool");
     const Ongoing ongoing(settings);
     // The code under test runs inside another refusal_of, so what is caught here is ours.

@@ -171,7 +171,7 @@ class Session:
         return self._workers[project, device]
 
     def _traced_side(self, device: str, case: Case, trial: Trial) -> TracedSide:
-        """Builds a suite once more, the first time that one of its failures needs that."""
+        """Builds a suite once more, the first time that one of its cases needs that."""
         project = replace(case.project, is_traced=True, is_sanitized=False)
         if project not in self._extensions:
             errors = self._extensions[case.project].errors

@@ -96,6 +96,8 @@ class Tally:
         self._inexpressible: dict[str, None] = {}
         self.variations: Counter[str] = Counter()
         self.unsupported: dict[str, list[str]] = defaultdict(list)  # variations, by C++'s message
+        self._unreached: tuple[str, ...] = ()
+        self._unreached_ranges: tuple[str, ...] = ()
         # What explains a failure starts from these.
         self.first_differing: Trial | None = None
         self.first_wrong: tuple[Trial, Outcome] | None = None  # that can run again by itself
@@ -109,11 +111,19 @@ class Tally:
         """Those of the faults that are not waived."""
         return {fault.harm for fault in self._faults if fault.check not in self._case.checks.allow}
 
+    @property
+    def has_faults(self) -> bool:
+        """Waived or not."""
+        return bool(self._faults)
+
     def has_fault_of(self, check: Waiver | None) -> bool:
         return any(fault.check == check for fault in self._faults)
 
     def note(self, *notes: Note) -> None:
         self._notes.update(dict.fromkeys(notes))
+
+    def add_unreached(self, lines: tuple[str, ...], ranges: tuple[str, ...]) -> None:
+        self._unreached, self._unreached_ranges = lines, ranges
 
     def add_inexpressible(self, reason: str) -> None:
         if not self._case.policy.may_be_large or len(self._inexpressible) < _KEPT_REASONS:
@@ -323,6 +333,9 @@ class Tally:
         left_out = tuple(map(sentence, self._notes_of(Omission)))
         reasons = {"absent": self._inexpressible, "unproven": caveats}.get(status, ())
         aspects = self._aspects | {"output", "refusal"} if evidence.proving else self._aspects
+        unreached = self._unreached if status == "agree" else ()
+        if unreached:
+            self.note(Aside.UNREACHED(ranges=self._unreached_ranges))
         return replace(
             blank,
             status=status,
@@ -342,6 +355,7 @@ class Tally:
             unsupported=tuple(sentence(n).removeprefix("unsupported: ") for n in self._refusals()),
             excuses={str(name): count for name, count in sorted(evidence.excuses.items())},
             hidden_fault={kind: float(f"{share:.3g}") for kind, share in evidence.hidden.items()},
+            unreached=unreached,
             layers=self.layers,
             suspects=self.suspects,
             aspects=tuple(sorted(aspects)),

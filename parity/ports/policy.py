@@ -18,27 +18,28 @@ from parity.ports.checks.sizing import NamedSizes
 from parity.ports.checks.varying import Varying
 from parity.ports.explaining import explain
 from parity.ports.locate.locator import Locator
+from parity.ports.reach.follower import Reach
 
 
-def _variations(port: Port, calls: OwnCalls) -> Iterator[Check]:
+def _variations(port: Port, calls: OwnCalls, reach: Reach) -> Iterator[Check]:
     if port.sized and port.sized.defaults and port.vary != frozenset():
-        yield NamedSizes(calls, port.sized)
+        yield NamedSizes(calls, reach, port.sized)
     if port.vary is None:
         if not port.sized:
-            yield Varying(calls, "size", varying.sizes_of_an_export)
-        yield Varying(calls, "layout", varying.usual_layouts)
+            yield Varying(calls, reach, "size", varying.sizes_of_an_export)
+        yield Varying(calls, reach, "layout", varying.usual_layouts)
         return
     if "layout" in port.vary:
-        yield Varying(calls, "layout", varying.all_layouts, compares_places=True)
+        yield Varying(calls, reach, "layout", varying.all_layouts, compares_places=True)
     if "size" in port.vary and not (port.sized and port.sized.defaults):
-        yield Varying(calls, "size", varying.all_sizes)
+        yield Varying(calls, reach, "size", varying.all_sizes)
     if "layout" in port.vary:
-        yield Varying(calls, "layout", varying.layouts_at_an_odd_size)
+        yield Varying(calls, reach, "layout", varying.layouts_at_an_odd_size)
     if "values" in port.vary:
-        yield Varying(calls, "values", varying.finite_values)
-        yield Varying(calls, "nonfinite", varying.nonfinite_values)
+        yield Varying(calls, reach, "values", varying.finite_values)
+        yield Varying(calls, reach, "nonfinite", varying.nonfinite_values)
     if "dtype" in port.vary:
-        yield Varying(calls, "dtype", varying.other_dtypes)
+        yield Varying(calls, reach, "dtype", varying.other_dtypes)
 
 
 def _checks(
@@ -54,7 +55,9 @@ def _checks(
         yield SecondDerivatives(calls)
         if port.built:
             yield Opcheck(calls)
-    yield from _variations(port, calls)
+    reach = Reach(calls)
+    yield from _variations(port, calls, reach)
+    yield reach
 
 
 def _plan(case: Case) -> Plan:

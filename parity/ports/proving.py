@@ -85,6 +85,12 @@ def prove(exam: Examination) -> None:
     failing, changes = tally.first_differing, list(tally.changes.values())
     fresh = failing and with_fresh_inputs(failing)
     own = [trial for trial in exam.case.trials() if isinstance(trial, Trial)]
+    if failing and failing.probe:
+        # The case's own calls agree as they are, so a change that spoils them is no cause.
+        if not _agreeing_calls(exam, own, changes):
+            tally.differences = without_causes(tally.differences, {each.text for each in changes})
+            return
+        own += tally.derived
     if not (failing and fresh and (count := _agreeing_calls(exam, own, changes))):
         return
     for change in changes[::-1]:

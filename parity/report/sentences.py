@@ -11,7 +11,7 @@ from typing import Any
 
 from parity.core.model.notes import Aside, Doubt, Hint, Note, Omission, Remark, Topic
 
-_SHOWN_NAMES = 3
+_SHOWN_NAMES, _SHOWN_RANGES = 3, 8
 
 _DOUBTS: dict[Topic, str] = {
     Doubt.ALL_EMPTY: "nothing is proven: every call gives no result, or an empty one. Give it a "
@@ -64,6 +64,11 @@ _OMISSIONS: dict[Topic, str] = {
     Omission.FEW_LAYOUTS: "all layouts but one, as the call is large or draws other random "
     'numbers; vary="layout" tries them all',
     Omission.FEW_SIZES: "all but a few sizes, as the case is large or draws other random numbers",
+    Omission.REACH_NOT_ASKED: "sizes from the constants of the C++, and the lines that never ran, "
+    'as they need a second build; vary="size" asks for it',
+    Omission.REACH_TOO_LARGE: "the lines that never ran, as the calls are too much work to follow",
+    Omission.REACH_FAILED: "sizes from the constants of the C++, and the lines that never ran, as "
+    "the traced build fails: {error}",
     Omission.LONGER_TRACES: "the longest traces, which would be too much work",
     Omission.OTHER_METHOD: "the sizes at which the trace calls `{name}`, as its defaults never do",
     Omission.SAVED_VALUE: "guessing other sizes, values and dtypes, as only C++ reads {name}, "
@@ -128,6 +133,7 @@ _ASIDES: dict[Topic, str] = {
     Aside.HIDDEN_LAYERS: "{runtime} does not show the values of its layers, so none can be named",
     Aside.UNSTEADY: "C++ gives other results on two equal calls, as it does if it keeps a state, "
     "or reads memory that is freed or was never written: run with --parity-sanitize",
+    Aside.UNREACHED: "agrees, but {ranges:several} never ran",
     Aside.VARIATIONS: "variations: {counts:counts}",
     Aside.UNSUPPORTED: "unsupported: {variations:first}: {error}",
     Aside.SCRATCH: "not compared: what C++ writes to {names:and}, which the original neither reads "
@@ -190,6 +196,7 @@ _HINTS: dict[Topic, str] = {
     Hint.SANITIZE: "--parity-sanitize names the line",
     Hint.TIE: "the indices pick equal values in {operator}, so both may be valid answers to a tie",
     Hint.RENAME: "if the likely matches are right, add rename={rename}",
+    Hint.ONLY_HERE: "{line} has code that runs here, and in no call that was seen to agree",
     Hint.LACKS_ITEMS: "{side} lacks {count:#item} of {other}'s: {items}",
     Hint.NO_OWN_CHECK: "this error does not come from a check of the port's own; to refuse such an "
     "input on purpose, use TORCH_CHECK or throw",
@@ -237,6 +244,8 @@ class _Formatter(Formatter):
                 return " and ".join(value)
             case "some":
                 return _first_few(value, _SHOWN_NAMES)
+            case "several":
+                return _first_few(value, _SHOWN_RANGES)
             case "first":
                 return _first_few(value, 1)
             case "summary":

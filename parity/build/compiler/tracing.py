@@ -19,10 +19,12 @@ LINKER_FLAGS = [
     *(f"-Wl,--wrap={name}" for name in ("free", "realloc", "memcpy", "memmove", "memset")),
     "-Wl,--allow-multiple-definition",  # a target's traced objects come before its own
 ]
+_HOOKS = ("-fsanitize=thread", "-fsanitize-coverage=trace-pc,trace-cmp")
 # Without optimisation, each store keeps its own line and each helper its caller.
-_FLAGS = ("-fsanitize=thread", "-O0", "-g1", "-gdwarf-4", "-fno-lto", "-w")
+_FLAGS = (*_HOOKS, "-O0", "-g1", "-gdwarf-4", "-fno-lto", "-w")
 # clang would hide the read in `sum[i] += x`, by which a sum that grows is known.
-_CLANG_FLAGS = ("-mllvm", "-tsan-instrument-read-before-write")
+# It would also leave a block without a hook if others tell whether it ran.
+_CLANG_FLAGS = ("-mllvm", "-tsan-instrument-read-before-write", "-fsanitize-coverage=no-prune")
 _IN_THE_WAY = re.compile(r"-(f(no-)?sanitize.*|Werror.*|fPI[CE]|fpi[ce]|Winvalid-pch)")
 
 

@@ -165,6 +165,7 @@ class Result:
     restart_seconds: float = 0  # that those cost
     variations: dict[str, int] = field(default_factory=dict, hash=False)  # by what came of them
     unsupported: tuple[str, ...] = ()  # those that C++ refuses
+    unreached: tuple[str, ...] = ()  # each `file:line` that never ran, in a function that did
     recording: str = ""  # what came of it under --parity-record
     suspects: tuple[Cause, ...] = ()  # known differences that a failing port may have met
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from parity.core.model.case import Step
+from parity.core.model.errors import WorkerLost
 from parity.core.model.observation import STORE, Answer, Observation
+from parity.core.model.reach import Reached
 from parity.core.system.source_lines import own_lines_of_each
 from parity.core.values.wire import Arguments
 from parity.engine.sides.cpp import CppSide
@@ -34,3 +37,16 @@ class TracedSide(CppSide):
 
     def lines_of(self, stack: Any) -> Iterator[str]:
         return iter(stack)
+
+    def _reach(self, takes_points: bool) -> Reached:
+        answer = self._ask(Arguments(self._trial, Step()), reach=takes_points)
+        if isinstance(answer, WorkerLost):
+            raise answer
+        return Reached.of(*answer.output)
+
+    def reached(self) -> Reached:
+        """What has run in its process since the last time."""
+        return self._reach(takes_points=True)
+
+    def work_so_far(self) -> int:
+        return self._reach(takes_points=False).work

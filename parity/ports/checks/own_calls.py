@@ -103,8 +103,9 @@ class OwnCalls:
 
     def is_costly(self, prober: Prober) -> bool:
         """Whether the call is large, or has to run under many seeds."""
-        if not prober.is_conclusive:
-            return True
+        return not prober.is_conclusive or self.is_large(prober)
+
+    def is_large(self, prober: Prober) -> bool:
         inputs = sum(snapshot.nbytes for snapshot in prober.python.arguments)
         if inputs > _LARGE_BYTES or self.has_large_weights:
             return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Protocol
 
 from parity.core.model.calls import Call
@@ -18,9 +19,11 @@ from parity.judge.leniency import DerivedInput, is_finite
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Probed, Prober, are_same, probe
 from parity.ports.checks.trying import report_failure, report_pass, try_variation
+from parity.ports.reach.follower import Reach, asks_for_sizes
+from parity.ports.reach.suggestions import suggestions
 from parity.ports.vary import search
 from parity.ports.vary.configuration import configured_integers
-from parity.ports.vary.search import Ladder, SizeSearch
+from parity.ports.vary.search import Ladder, Rank, SizeSearch
 from parity.ports.vary.shrinking import smallest_sizes
 from parity.ports.vary.sized import Sized, Sizes, spelled
 from parity.ports.vary.sizes import MOST_ELEMENTS
@@ -29,8 +32,11 @@ from parity.ports.vary.work import Work
 
 _FEW_NAMES = 3
 _TIMES_THE_USERS = 4
+_BEYOND_16_BITS, _LARGEST_UNSEEN = (1 << 16) + 1, 4096
+# Of C++, in one trial. Past that, no larger sizes are tried.
+_MOST_BLOCKS, _BLOCKS_OF_A_STEP = 1 << 20, 1 << 11
 # Of one trace, in `Work`. A step counts even if it runs no operator.
-_MOST_OF_A_TRACE, _OF_A_STEP, _LONGEST_TRACES = 1 << 24, 1500, 3
+_MOST_OF_A_TRACE, _OF_A_STEP, _LONGEST_TRACES = 1 << 24, 1500, 1.5
 
 
 class _Subject(Protocol):
@@ -53,7 +59,8 @@ def _elements(call: Call) -> int:
 
 
 class _Call:
-    def __init__(self, prober: Prober, sized: Sized, is_costly: bool) -> None:
+    def __init__(self, prober: Prober, sized: Sized, reach: Reach, is_costly: bool) -> None:
+        self._reach = reach
         self._prober, self._sized, self._is_costly = prober, sized, is_costly
         self._most_elements = max(MOST_ELEMENTS, _TIMES_THE_USERS * _elements(prober.call))
         self.trial = prober.trial
@@ -74,12 +81,14 @@ class _Call:
 
     def report(self, sizes: Sizes, found: Probed) -> None:
         variation = Variation("", start=self._sized.call_at(sizes))
-        report_failure(self._prober, "size", variation, found, self._is_costly)
+        report_failure(self._prober, "size", variation, found, self._reach, self._is_costly)
 
 
 class _Trace:
-    def __init__(self, exam: Examination, own: Trial, sized: Sized, is_large: bool) -> None:
-        self._exam, self._sized, self.trial = exam, sized, own
+    def __init__(
+        self, exam: Examination, own: Trial, sized: Sized, reach: Reach, is_large: bool
+    ) -> None:
+        self._exam, self._sized, self._reach, self.trial = exam, sized, reach, own
         work = Work()
         self._own_returns = self._returns(own, work)
         self._most = max(_MOST_OF_A_TRACE, _TIMES_THE_USERS * work.done)
@@ -158,6 +167,8 @@ class _Trace:
             if found.can_be_located:
                 located = probe(exam, replace(failing[-1].trial, probe=marks), DerivedInput())
                 failing.append(located if located.fails_as(found) else failing[-1])
+            if failure := failing[-1].failure:
+                self._reach.explain(exam, failing[-1].trial, failure)
         exam.tally.variations["differ"] += 1
         failing[-1].report(exam, Provenance("size", spelled(sizes)))
 
@@ -174,31 +185,26 @@ class NamedSizes:
     """Tries sizes up to the first that fail, and reports the smallest that fail in that way."""
 
     calls: OwnCalls
+    reach: Reach
     sized: Sized
     name: Waiver = "size"
 
     def run(self, exam: Examination) -> None:
         subjects: list[_Subject] = [
-            _Call(prober, self.sized, self.calls.is_costly(prober))
+            _Call(prober, self.sized, self.reach, self.calls.is_costly(prober))
             for prober in self.calls.steady(exam)
             if not prober.is_unsteady
         ]
         if self.calls.trace and not exam.tally.has_fault_of("repeat"):
             subjects.append(
-                _Trace(exam, self.calls.trace, self.sized, self.calls.has_large_weights)
+                _Trace(exam, self.calls.trace, self.sized, self.reach, self.calls.has_large_weights)
             )
         for subject in subjects:
             if self._fails(exam, subject):
                 return
 
     def _fails(self, exam: Examination, subject: _Subject) -> bool:
-        defaults = self.sized.defaults
-        choices = SizeSearch(defaults, subject.ladder, subject.trial.seed)
-        if subject.ladder is search.OF_A_LARGE_CASE:
-            exam.tally.note(Omission.FEW_SIZES())
-        for integer in _configured(exam, subject.trial):
-            near = (integer + 1, integer, integer - 1)
-            choices.suggest({**defaults, name: size} for size in near for name in defaults)
+        choices = self._search(exam, subject)
         for sizes in choices:
             try:
                 probed = subject.at(sizes)
@@ -212,4 +218,37 @@ class NamedSizes:
                 return True
             agrees = report_pass(exam, Provenance(self.name, spelled(sizes)), probed, is_odd=False)
             choices.has_run(sizes, agrees)
+            if agrees:
+                self._build_on(exam, choices, sizes, probed.trial)
         return False
+
+    def _search(self, exam: Examination, subject: _Subject) -> SizeSearch:
+        defaults = self.sized.defaults
+        choices = SizeSearch(defaults, subject.ladder, subject.trial.seed)
+        if subject.ladder is search.OF_A_LARGE_CASE:
+            exam.tally.note(Omission.FEW_SIZES())
+        if own := self.reach.of_own_call(exam):
+            for rank, sizes in suggestions(defaults, own.comparisons):
+                choices.suggest(rank, sizes)
+        for integer in _configured(exam, subject.trial):
+            for size, name in product((integer + 1, integer, integer - 1), defaults):
+                choices.suggest(Rank.LIKELY, {**defaults, name: size})
+        for name in defaults:
+            choices.suggest(Rank.POSSIBLE, {**defaults, name: _BEYOND_16_BITS})
+        return choices
+
+    def _build_on(self, exam: Examination, choices: SizeSearch, sizes: Sizes, trial: Trial) -> None:
+        own, visit = self.reach.of_own_call(exam), self.reach.follow(exam, trial)
+        if own and visit:
+            for rank, suggested in suggestions(sizes, visit.comparisons) if visit.new_lines else ():
+                choices.suggest(rank, suggested)
+            most = max(
+                _MOST_BLOCKS + _BLOCKS_OF_A_STEP * len(trial.steps), _TIMES_THE_USERS * own.work
+            )
+            if visit.work > most:
+                choices.is_too_large(sizes)
+        # C++ may do far more work than its original, as a plain DFT does, and here nothing tells.
+        elif not (trial.is_trace or asks_for_sizes(exam.case)):
+            for name, size in sizes.items():
+                if size > max(_LARGEST_UNSEEN, _TIMES_THE_USERS * self.sized.defaults[name]):
+                    choices.is_too_large(sizes)

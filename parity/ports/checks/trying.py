@@ -17,6 +17,7 @@ from parity.engine.tally import Provenance
 from parity.judge.leniency import DerivedInput, excuse_other_values
 from parity.judge.refusals import status_of_success
 from parity.ports.checks.prober import Probed, Prober, probe
+from parity.ports.reach.follower import Reach
 from parity.ports.vary.poison import with_poison
 from parity.ports.vary.shrinking import shrunk, smallest_sizes
 from parity.ports.vary.sized import Sizes, spelled
@@ -120,7 +121,7 @@ def _text_of(prober: Prober, variation: Variation, start: Call) -> str:
 
 
 def report_failure(
-    prober: Prober, name: Waiver, variation: Variation, found: Probed, is_costly: bool
+    prober: Prober, name: Waiver, variation: Variation, found: Probed, reach: Reach, is_costly: bool
 ) -> None:
     exam, start = prober.exam, variation.start or prober.call
     is_waived = name in exam.case.checks.allow
@@ -134,6 +135,8 @@ def report_failure(
     if found.can_be_located and not is_waived:
         located = try_variation(prober, replace(variation, is_located=True), start)
         found = located if located and located.fails_as(found) else found
+    if found.failure and name != "threads" and not is_waived:
+        reach.explain(exam, found.trial, found.failure)
     exam.tally.variations["differ"] += 1
     found.report(exam, Provenance(name, text, pasted(variation.make(start))))
 

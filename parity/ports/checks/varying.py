@@ -14,6 +14,7 @@ from parity.engine.tally import Provenance
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.checks.prober import Prober, with_findings
 from parity.ports.checks.trying import report_failure, report_pass, try_variation
+from parity.ports.reach.follower import Reach
 from parity.ports.vary.batches import batches
 from parity.ports.vary.layouts import conjugates, hardest_layout, layouts
 from parity.ports.vary.sized import Sized
@@ -154,6 +155,7 @@ class Varying:
     """Tries variations of one kind, up to the first that fails."""
 
     calls: OwnCalls
+    reach: Reach
     name: Waiver
     variations: Variations
     compares_places: bool = False  # whether the results' own layouts count
@@ -196,9 +198,12 @@ class Varying:
             exam.tally.variations["dropped"] += 1
             return False
         if probed.failure:
-            report_failure(prober, self.name, variation, probed, self.calls.is_costly(prober))
+            is_costly = self.calls.is_costly(prober)
+            report_failure(prober, self.name, variation, probed, self.reach, is_costly)
             return True
         origin = Provenance(self.name, variation.text)
-        if report_pass(exam, origin, probed, variation.has_odd_values) and self.name == "size":
-            prober.keep_size(variation)
+        if report_pass(exam, origin, probed, variation.has_odd_values):
+            self.reach.follow(exam, probed.trial)
+            if self.name == "size":
+                prober.keep_size(variation)
         return False

@@ -67,7 +67,7 @@ def _results(seen: Observation, is_normalized: bool) -> list[Snapshot]:
     return [*leaves_in(output, Snapshot), *seen.arguments]
 
 
-def _construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
+def construct(case: Case, python: PythonSide, cpp: Side) -> WeightLink | None:
     """Raises CaseError if the port cannot be built a second time."""
     if not (isinstance(python, Original) and isinstance(cpp, HoldsWeights)):
         return None
@@ -101,7 +101,7 @@ def _record(
         lambda index: tape.watching(index, python.subject) if index in steps else plainly(index),
     )
     with closing(python), closing(cpp), closing(tape):
-        _construct(case, python, cpp)
+        construct(case, python, cpp)
         for index in range(steps[-1] + 1):
             arguments, start = python.arguments(index), len(tape.nodes)
             ours = python.step(
@@ -135,7 +135,7 @@ def _record(
 def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None:
     python, cpp = python_side(case, trial, backend.device), backend.side(case, trial)
     with closing(python), closing(cpp):
-        link = _construct(case, python, cpp)
+        link = construct(case, python, cpp)
         for index in range(outcome.index + 1):
             arguments = python.arguments(index)
             if not isinstance(cpp.step(index, arguments), Observation):

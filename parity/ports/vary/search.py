@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from random import Random
 
 from parity.ports.vary.sized import Sizes
@@ -19,6 +20,7 @@ class Ladder:
     large: Sequence[int]
     together: int  # calls in which several names change
     suggested: int  # calls at sizes that come from the code
+    guesses: bool = True  # whether those may be less than likely
 
 
 # Many kernels take only even or aligned sizes, so those stand beside the odd ones.
@@ -30,12 +32,19 @@ OF_A_CALL = Ladder(
 )
 OF_MANY_NAMES = Ladder((1, 2, 3, 4, 5, 8, 17, 32, 33, 65, 0), (256, 257, 1025, 4099), 80, 48)
 # A trace mostly holds the shorter ones.
-OF_A_TRACE = Ladder((1, 2, 3, 8, 17, 64, 130), (1030, 4200), together=12, suggested=12)
+OF_A_TRACE = Ladder((1, 2, 3, 8, 17, 64, 130), (1030, 4200), together=8, suggested=6, guesses=False)
 OF_A_LARGE_CASE = Ladder((1, 3), (), together=1, suggested=0)
-BEYOND_16_BITS = (1 << 16) + 1
 _MIXED = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16, 17, 19, 24, 32, 33, 37, 64, 67, 130)
 _DRAWS_FOR_ONE = 20  # since the user's function may refuse most of them
 _MOST_GROWTH = 1 << 10  # of the product of the sizes, where several change
+
+
+class Rank(Enum):
+    """How likely some suggested sizes are to reach something new. The first are tried first."""
+
+    LIKELY = auto()
+    POSSIBLE = auto()
+    REMOTE = auto()
 
 
 def _key(sizes: Sizes) -> tuple[int, ...]:
@@ -49,8 +58,7 @@ class SizeSearch:
         self._defaults, self._ladder, self._random = defaults, ladder, Random(seed)
         self._seen = {_key(defaults)}
         self._too_large: list[Sizes] = []
-        self._suggested: deque[Sizes] = deque()
-        self._suggestions_left = ladder.suggested
+        self._suggested: dict[Rank, deque[Sizes]] = {rank: deque() for rank in Rank}
         self._calls = 0
         self.agreed: list[Sizes] = []
 
@@ -63,11 +71,9 @@ class SizeSearch:
         """No sizes that are all as large are given from now on."""
         self._too_large.append(sizes)
 
-    def suggest(self, choices: Iterable[Sizes], first: bool = False) -> None:
-        if first:
-            self._suggested.extendleft(reversed(list(choices)))
-        else:
-            self._suggested.extend(choices)
+    def suggest(self, rank: Rank, sizes: Sizes) -> None:
+        if rank is Rank.LIKELY or self._ladder.guesses:
+            self._suggested[rank].append(sizes)
 
     def _new(self, choices: Iterable[Sizes]) -> Iterator[Sizes]:
         for sizes in choices:
@@ -109,10 +115,12 @@ class SizeSearch:
                 return
 
     def _from_the_code(self) -> Iterator[Sizes]:
-        while self._suggested and self._suggestions_left > 0:
-            before = self._calls
-            yield from self._new([self._suggested.popleft()])
-            self._suggestions_left -= self._calls - before
+        end = self._calls + self._ladder.suggested
+        for _ in range(self._ladder.suggested * _DRAWS_FOR_ONE):
+            waiting = next(filter(None, self._suggested.values()), None)
+            if not waiting or self._calls >= end:
+                return
+            yield from self._new([waiting.popleft()])
 
     def __iter__(self) -> Iterator[Sizes]:
         yield from self._new(self._one_at_a_time(self._ladder.small))

@@ -16,7 +16,7 @@ from parity.ports.vary.variation import changing
 
 _MOST_TRIES = 60
 _TINY_TRIES, _MOST_TRIES_BY_NAME = 100, 300
-_LARGEST_TINY, _TINY_NAMES = 12, 4
+_LARGEST_TINY, _TINY_NAMES, _MOST_TILES = 12, 4, 130
 
 
 def _rounded(digits: int, tensor: Tensor) -> Tensor:
@@ -42,7 +42,9 @@ def shrunk(call: Call, fails: Callable[[Call], bool], accepts: Accepts, has_poin
 def _lower(size: int, least: int, first_try: int) -> list[int]:
     """The smallest first, and then ever nearer to the size, as in a bisection."""
     nearer = (size - (size >> shift) for shift in range(1, size.bit_length()))
-    steps = dict.fromkeys((first_try, 0, 1, 2, 3, 4, 8, 16, 32, *nearer, size - 1))
+    # A path for whole tiles is taken only at their multiples.
+    tiles = (size - size // count for count in range(3, _MOST_TILES) if size % count == 0)
+    steps = dict.fromkeys((first_try, 0, 1, 2, 3, 4, 8, 16, 32, *nearer, size - 1, *tiles))
     return [each for each in steps if least <= each < size]
 
 

@@ -1,0 +1,43 @@
+"""Reads the blocks of a traced library's functions from its machine code."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+
+_FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [tTwW] ", re.MULTILINE)
+_INSTRUCTION = re.compile(r"^\s*([0-9a-f]+):\s+(\S+)(.*)$", re.MULTILINE)
+_HOOK = "<__sanitizer_cov_trace_pc"
+# A block that has nothing else gets no hook, so these may lie among another block's instructions.
+_BETWEEN_BLOCKS = {"jmp", "jmpq", "b", "nop"}
+
+
+def _output(*command: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=True)
+    return done.stdout
+
+
+def functions_around(library: str, addresses: Iterable[int]) -> set[range]:
+    symbols = _FUNCTION.findall(_output("nm", "--numeric-sort", "--print-size", library))
+    functions = [range(int(start, 16), int(start, 16) + int(size, 16)) for start, size in symbols]
+    starts = [function.start for function in functions]
+    around = ((functions[bisect_right(starts, address) - 1], address) for address in addresses)
+    return {function for function, address in around if address in function}
+
+
+def instructions_in(library: str, function: range) -> Iterator[tuple[int, int | None]]:
+    """The address of each, and that of its block. None stands for the function's entry.
+
+    Without optimisation, a block reaches from the call of the hook to the next such call.
+    """
+    limits = f"--start-address={function.start}", f"--stop-address={function.stop}"
+    code = _output("objdump", "--disassemble", "--no-show-raw-insn", *limits, library)
+    block, follows_the_hook = None, False
+    for address, name, operands in _INSTRUCTION.findall(code):
+        if follows_the_hook:
+            block = int(address, 16)
+        follows_the_hook = _HOOK in operands
+        if not (follows_the_hook or name in _BETWEEN_BLOCKS):
+            yield int(address, 16), block

@@ -1,0 +1,106 @@
+"""Finds the lines that never ran in the functions that did."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from parity.core.system.machine_code import functions_around, instructions_in
+from parity.ports.reach.own_lines import Line, OwnLines
+
+_NO_CODE = re.compile(r'//.*|/\*[\s\S]*?\*/|"(\\.|[^"\\\n])*"|^\s*#.*', re.MULTILINE)
+_ONLY_FORM = re.compile(r"([\s{}();]|\b(else|do|try|break|default:)(?!\w))*")
+_LABELS = re.compile(r"^([\s{}]|else\b|default\s*:|case\b[^;]*?(?<!:):(?!:)|catch\s*\(.*?\))*")
+_ERROR_NAME = r"[\w:]*(?i:err|invalid|fail|bad_|unsupported|einval|enomem)\w*"
+_REFUSES = re.compile(
+    r"throw\b|(std::)?(abort|_?[eE]xit|terminate|unreachable)\s*\(|__builtin_(trap|unreachable)"
+    r"|\w*(?i:assert|check|error|fatal|abort|panic|fail)\w*\s*\(|goto\s+(err|fail|bad)"
+    rf"|return\s+(-\s*\d+|-?{_ERROR_NAME}(\([\s\S]*)?|false|NULL|nullptr|std::nullopt)\s*$"
+)
+_COMPLAINS = re.compile(r"(std::)?(f?printf|f?puts|perror|cerr|clog)\b|errno\s*=|\w*LOG\w*\s*\(")
+_TIDIES = re.compile(r"(std::)?(free|fflush|fclose)\s*\(|delete\b")
+_LEAVES = re.compile(r"return\s*\d*\s*$")
+
+
+def _only_refuses(code: str) -> bool:
+    statements = [text for part in code.split(";") if (text := _LABELS.sub("", part).strip())]
+    if not statements:
+        return True
+    *before, last = statements
+    has_complained = any(map(_COMPLAINS.match, before))
+    is_refusal = _REFUSES.match(last) or (has_complained and _LEAVES.match(last))
+    # Whatever comes before a `throw` only makes its message.
+    is_idle = all(_COMPLAINS.match(text) or _TIDIES.match(text) for text in before)
+    return bool(is_refusal and (is_idle or not last.startswith(("return", "goto"))))
+
+
+def _statement_around(code: list[str], first: int, last: int) -> str:
+    """Those lines, widened to whole statements."""
+    while first > 1 and re.search(r"[(,<+]\s*$", code[first - 2]):
+        first -= 1
+    while last < len(code) and not re.search(r"[;{}]\s*$", code[last - 1]):
+        last += 1
+    return "\n".join(code[first - 1 : last])
+
+
+def _stretches(numbers: list[int], code: list[str]) -> Iterator[list[int]]:
+    """Groups the lines that follow each other in one scope."""
+    stretch: list[int] = []
+    for number in numbers:
+        between = code[stretch[-1] : number - 1] if stretch else []
+        is_ended = stretch and re.search(r"\b(return|throw)\b.*;", code[stretch[-1] - 1])
+        if is_ended or any(line.strip() for line in between):
+            yield stretch
+            stretch = []
+        stretch.append(number)
+    if stretch:
+        yield stretch
+
+
+def _worth_naming(file: Path, numbers: Collection[int]) -> Iterator[int]:
+    text = file.read_text("utf-8", "replace")
+    code = _NO_CODE.sub(lambda found: "\n" * found[0].count("\n"), text).split("\n")
+    real = [n for n in sorted(numbers) if n <= len(code) and not _ONLY_FORM.fullmatch(code[n - 1])]
+    for stretch in _stretches(real, code):
+        if not _only_refuses(_statement_around(code, stretch[0], stretch[-1])):
+            yield from stretch
+
+
+def unreached_lines(lines: OwnLines, blocks: Collection[int]) -> list[Line]:
+    """A line has run if any of its instructions has, in any instance of a template."""
+    functions = functions_around(lines.library, blocks)
+    instructions = [each for part in functions for each in instructions_in(lines.library, part)]
+    line_at = lines.at(address for address, _ in instructions)
+    has_run: dict[Line, bool] = defaultdict(bool)
+    for address, block in instructions:
+        if line := line_at.get(address):
+            has_run[line] |= block is None or block in blocks
+    never = sorted(line for line in has_run if not has_run[line])
+    return [
+        Line(file, number)
+        for file, own in groupby(never, lambda line: line.file)
+        for number in _worth_naming(file, [line.number for line in own])
+    ]
+
+
+def as_ranges(lines: list[Line]) -> tuple[str, ...]:
+    """As in `rope.h:41-47`. A range may span a line that has no code."""
+    ranges: list[list[Line]] = []
+    for line in lines:
+        last = ranges[-1][-1] if ranges else None
+        if last and last.file == line.file and _has_no_code_between(last, line):
+            ranges[-1].append(line)
+        else:
+            ranges.append([line])
+    return tuple(
+        f"{own[0].file.name}:{own[0].number}" + (f"-{own[-1].number}" if own[1:] else "")
+        for own in ranges
+    )
+
+
+def _has_no_code_between(first: Line, second: Line) -> bool:
+    between = first.file.read_text("utf-8", "replace").split("\n")[first.number : second.number - 1]
+    return bool(_ONLY_FORM.fullmatch(_NO_CODE.sub("", "\n".join(between))))
