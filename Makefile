@@ -6,7 +6,7 @@ CUDA_TORCH ?= torch==2.11.0
 VISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-long test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs catalogue audits picture llama-cpp exported torchvision lint format clean
+.PHONY: setup parity tracker unit test test-long test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs mutants search-cost catalogue audits picture llama-cpp exported torchvision lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -66,6 +66,12 @@ verdicts: setup
 
 operator-bugs: setup
 	$(BIN)/python -m benchmarks.operator_bugs
+
+mutants: setup
+	$(BIN)/python -m benchmarks.mutants $(ARGS)
+
+search-cost: setup
+	$(BIN)/python -m benchmarks.search_cost
 
 catalogue: setup
 	$(BIN)/pytest benchmarks/catalogue/test_unavoided.py

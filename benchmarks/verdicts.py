@@ -17,10 +17,10 @@ WANTED = {"right": "agree", "wrong": "differ"}
 STATUSES = ("agree", "differ", "unproven")
 
 
-def results_of(file: Path) -> tuple[Result, ...]:
+def results_of(file: Path, *options: str) -> tuple[Result, ...]:
     with tempfile.TemporaryDirectory() as folder:
         results = Path(folder) / "results.json"
-        command = [sys.executable, "-m", "pytest", str(file), "--parity-device=cpu"]
+        command = [sys.executable, "-m", "pytest", str(file), "--parity-device=cpu", *options]
         subprocess.run([*command, f"--parity-json={results}"], stdout=subprocess.DEVNULL)
         return read_results(results).cases
 

@@ -67,7 +67,7 @@ class Reach:
 
     def _start(self, exam: Examination) -> None:
         case, calls, self._has_started = exam.case, self._calls, True
-        probers = calls.of_each_form(exam)
+        probers = calls.steady(exam)
         if not (exam.backend.traced and exam.backend.device == "cpu" and (probers or calls.trace)):
             self._stop(None)
         # Their second compile takes half a minute or more.
@@ -130,8 +130,10 @@ class Reach:
 
     def explain(self, exam: Examination, trial: Trial, failure: Outcome) -> None:
         """Names the first line with code that only the failing trial runs."""
+        if not (failure.mismatches and self.of_own_call(exam)):
+            return
         known = set(self._blocks)
-        visit = self.follow(exam, trial) if failure.mismatches else None
+        visit = self.follow(exam, trial)
         self._blocks = known
         if visit and visit.new_lines:
             line, first = visit.new_lines[0], failure.mismatches[0]

@@ -14,11 +14,15 @@ from parity.ports.reach.own_lines import Line, OwnLines
 _NO_CODE = re.compile(r'//.*|/\*[\s\S]*?\*/|"(\\.|[^"\\\n])*"|^\s*#.*', re.MULTILINE)
 _ONLY_FORM = re.compile(r"([\s{}();]|\b(else|do|try|break|default:)(?!\w))*")
 _LABELS = re.compile(r"^([\s{}]|else\b|default\s*:|case\b[^;]*?(?<!:):(?!:)|catch\s*\(.*?\))*")
-_ERROR_NAME = r"[\w:]*(?i:err|invalid|fail|bad_|unsupported|einval|enomem)\w*"
+# A constant, and no variable such as `squared_error`.
+_ERROR_NAME = (
+    r"(\w+::)*(?=k?[A-Z])(\w*(?i:err|invalid|fail|bad|unsupported)\w*|E[A-Z]{3,})(\([\s\S]*)?"
+)
 _REFUSES = re.compile(
     r"throw\b|(std::)?(abort|_?[eE]xit|terminate|unreachable)\s*\(|__builtin_(trap|unreachable)"
-    r"|\w*(?i:assert|check|error|fatal|abort|panic|fail)\w*\s*\(|goto\s+(err|fail|bad)"
-    rf"|return\s+(-\s*\d+|-?{_ERROR_NAME}(\([\s\S]*)?|false|NULL|nullptr|std::nullopt)\s*$"
+    r"|(\w+_)?(?i:assert|check|error|fatal|abort|panic|fail|die)(_[A-Z_]+)?\s*\("
+    rf"|return\s+(-\s*\d+|-?{_ERROR_NAME}|false|NULL|nullptr|std::nullopt)\s*$"
+    r"|goto\s+(err|fail|bad)"
 )
 _COMPLAINS = re.compile(r"(std::)?(f?printf|f?puts|perror|cerr|clog)\b|errno\s*=|\w*LOG\w*\s*\(")
 _TIDIES = re.compile(r"(std::)?(free|fflush|fclose)\s*\(|delete\b")
@@ -60,7 +64,8 @@ def _stretches(numbers: list[int], code: list[str]) -> Iterator[list[int]]:
         yield stretch
 
 
-def _worth_naming(file: Path, numbers: Collection[int]) -> Iterator[int]:
+def worth_naming(file: Path, numbers: Collection[int]) -> Iterator[int]:
+    """Those of the lines that have code, and do more than refuse an input."""
     text = file.read_text("utf-8", "replace")
     code = _NO_CODE.sub(lambda found: "\n" * found[0].count("\n"), text).split("\n")
     real = [n for n in sorted(numbers) if n <= len(code) and not _ONLY_FORM.fullmatch(code[n - 1])]
@@ -82,7 +87,7 @@ def unreached_lines(lines: OwnLines, blocks: Collection[int]) -> list[Line]:
     return [
         Line(file, number)
         for file, own in groupby(never, lambda line: line.file)
-        for number in _worth_naming(file, [line.number for line in own])
+        for number in worth_naming(file, [line.number for line in own])
     ]
 
 

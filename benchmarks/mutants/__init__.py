@@ -1,0 +1,1 @@
+"""Mutants of right kernels, which measure what the search for sizes catches."""
