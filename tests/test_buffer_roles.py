@@ -297,3 +297,14 @@ def test_a_trace_says_how_its_original_gets_a_gradient():
 @pytest.mark.parametrize("python", [by_backward, by_a_copy])
 def test_its_gradients_are_not_taken_for_those_of_its_result(python):
     assert run(python, lambda _, x, up: up / x.cosh() ** 2, zeros(), a, b).status == "agree"
+
+
+def test_an_original_may_branch_inside_torch():
+    def python(first, second, third):
+        return torch.ops.higher_order.cond(
+            second.sum() < 1e9, torch.mul, torch.add, (second, third)
+        )
+
+    python = torch.no_grad()(python)
+    assert run(python, writing(first=product), zeros(), a, b).status == "agree"
+    assert run(python, writing(third=product), zeros(), a, b).status == "differ"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -76,6 +76,7 @@ class TrialRun:
         self._judge = Judge(case, trial, backend.device, experience)
         self.link: WeightLink | None = None
         self._held: list[Outcome] = []
+        self._writable: dict[int, Sequence[int]] = {}  # in each step that has such arguments
         self._points: list[list[float | None]] = []
         self.held_bytes = 0
         self.follow_ups: list[Trial] = []
@@ -130,6 +131,8 @@ class TrialRun:
             and isinstance(cpp, Observation)
         ):
             match_forms(python, cpp, arguments)
+            if cpp.writable:
+                self._writable[index] = cpp.writable
         outcome = self._judge.compare(index, step, python, cpp, arguments.labels)
         self._has_lost_its_object = has_asserted and self.trial.construction is not None
         if self._has_lost_its_object and self.trial.is_trace and self.trial.steps[index + 1 :]:
@@ -242,7 +245,10 @@ class TrialRun:
 
     def replayer(self) -> Replayer:
         weights = self.link.pairing.weights if self.link else ()
-        likes = {outcome.index: outcome.cpp for outcome in self._held}
+        # Watching its buffers may change how Python rounds, so a replay watches the same steps.
+        likes: dict[int, Observation | None]
+        likes = {index: Observation(writable=each) for index, each in self._writable.items()}
+        likes |= {outcome.index: outcome.cpp for outcome in self._held}
         return Replayer(self.case, self.trial, self.backend.device, weights, likes)
 
     def _explain(self, doubts: Doubts) -> None:

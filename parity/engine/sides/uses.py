@@ -57,12 +57,22 @@ class _Accesses:
 
 
 class _Operators(Watcher):
+    supports_higher_order_operators = True
+
     def __init__(self, accesses: _Accesses) -> None:
         super().__init__()
         self._accesses = accesses
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, known = kwargs or {}, operator(func)
+        kwargs = kwargs or {}
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            self._accesses.note_read((args, kwargs))
+        else:
+            self._note(func, args, kwargs)
+        return func(*args, **kwargs)
+
+    def _note(self, func: Any, args: Any, kwargs: Any) -> None:
+        known = operator(func)
         is_aten = func.namespace == "aten"
         is_view = func.is_view or torch.Tag.inplace_view in func.tags
         if not (is_aten and (is_view or _TAKES_THE_FORM.fullmatch(known.name))):
@@ -74,7 +84,6 @@ class _Operators(Watcher):
                 only_written.update(written)
             self._accesses.note_read([given[name] for name in given.keys() - only_written])
             self._accesses.note_write(written)
-        return func(*args, **kwargs)
 
 
 class _Escapes(TorchFunctionMode):

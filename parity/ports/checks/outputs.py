@@ -62,10 +62,11 @@ class PoisonedOutputs:
     def run(self, exam: Examination) -> None:
         for trial, outputs in self._trials.values():
             for poison in get_args(Poison):
-                if self._fails(exam, replace(trial, probe=Probe()), outputs, poison):
+                if self._ends_at(exam, replace(trial, probe=Probe()), outputs, poison):
                     return
 
-    def _fails(self, exam: Examination, own: Trial, outputs: _Outputs, poison: Poison) -> bool:
+    def _ends_at(self, exam: Examination, own: Trial, outputs: _Outputs, poison: Poison) -> bool:
+        """Tries one poison in one trial. Returns whether further ones would add nothing."""
         port = exam.case.port
         assert port
         steps = (_poisoned(port, s, outputs.get(n, ()), poison) for n, s in enumerate(own.steps))
@@ -79,7 +80,7 @@ class PoisonedOutputs:
             for outcome in probed.outcomes:
                 excuse_stateful_original(outcome)
             exam.tally.note(Omission.STATEFUL_ORIGINAL())
-            return False
+            return True
         if not again.failure or probe(exam, own, SAME_INPUT).failure:
             if not exam.tally.has_fault_of("repeat"):
                 probed.report(exam, AGAIN)
