@@ -52,6 +52,9 @@ def test_a_loader_that_drops_a_weight_is_named():
         port.load_state_dict({k: v for k, v in saved.state_dict().items() if k != dropped}, False)
         return port
 
+    assert module(lambda: load(""), saved, weights="own").status == "unproven"  # by its new norm
+    for tensor in (*saved[1].parameters(), saved[1].running_mean, saved[1].running_var):
+        tensor.data += torch.rand(8)
     assert module(lambda: load(""), saved, weights="own").status == "agree"
     assert ("init", "4.bias") in found(module(lambda: load("4.bias"), saved, weights="own"))
 
