@@ -93,7 +93,7 @@ torchvision: build/vision-venv
 exported: setup
 	$(MAKE) -f examples/exported/Makefile PYTHON=$(BIN)/python
 
-# Needs micromamba, and 5 GB under build/.
+# Needs micromamba, and 7 GB under build/.
 llama-cpp: setup
 	$(MAKE) -f examples/llama_cpp/Makefile PYTHON=$(BIN)/python
 

@@ -18,9 +18,10 @@ from parity.core.values.crossing import Block, Single, Struct
 from parity.core.values.snapshot import DTYPE_CODES, Snapshot
 from parity.core.values.tensors import map_leaves
 from parity.judge.allowances import allowances
-from parity.judge.budget import Budget, precision_of
+from parity.judge.budget import Budget
 from parity.judge.compare import compare_step, misplaced_tensors
 from parity.judge.doubt import plainly
+from parity.judge.dtypes import dtype_of
 from parity.judge.forms import _shaped_as
 from parity.judge.memory import overruns
 from parity.ports.record.case_file import CaseFile
@@ -94,9 +95,7 @@ def drawn_pairs():
             python,
             moved(python, pick(1, 4, 16, 64) * eps, pick(0.01, 0.3, 1)),
             pick(None, moved(python, 4 * eps, pick(0.05, 0.5, 1))),
-            pick(
-                *[Checks()] * 7, Checks(rtol=20 * eps, scales_atol=True), Checks(rtol=0, atol=eps)
-            ),
+            pick(*[Checks()] * 7, Checks(rtol=20 * eps), Checks(rtol=0, atol=eps)),
             pick("output", "output", "buffers", "param_grad"),
         )
 
@@ -106,7 +105,7 @@ def corpus():
     unstable = with_item(x, 5, INF)
     mask = torch.cat([torch.full((600,), -1e9), torch.ones(400)])
     vector, whole = [n + 0.1 for n in range(8)], list(range(8))
-    exact, tight = Checks(rtol=0, atol=0), Checks(rtol=0, scales_atol=True)
+    exact, tight = Checks(rtol=0, atol=0), Checks(rtol=0)
     mixed = "Expected all tensors to be on the same device"
     agreeing = {
         "an unstable element that overflows": Pair(x, with_item(x, 5, INF), unstable),
@@ -116,7 +115,6 @@ def corpus():
         "a number within its budget": Pair(0.1, 0.1 + 1e-14),
         "a float of C++": Pair(0.1, Single(0.10000000149)),
         "a vector within its budget": Pair(vector, [n * (1 + 1e-14) for n in vector]),
-        "integers against rounded floats": Pair(whole, [n * (1 + 1e-15) for n in whole]),
         "an integer against an equal float": Pair([3, True], [3.0, 1]),
         "an integer of 70 bits against a double": Pair(2**70, 2.0**70),
         "a long integer in a buffer": Pair(2**53 + 1, torch.tensor([2**53 + 1]), is_buffer=True),
@@ -139,6 +137,7 @@ def corpus():
         "infinity beside an unstable element": Pair(x, with_item(x, 6, INF), unstable),
         "one error among exact values": Pair(ones, with_item(ones, 7, 1 + 1e-5)),
         "small values beside a mask": Pair(mask, torch.where(mask > 0, 1.001, mask)),
+        "integers against rounded floats": Pair(whole, [n * (1 + 1e-15) for n in whole]),
         "NaN for a number": Pair(1.0, NAN),
         "a number beyond its budget": Pair(0.1, 0.1 + 1e-9),
         "a small number in the state": Pair(1e-6, 1e-6 + 1e-9, checks=tight, group="buffers"),
@@ -206,7 +205,9 @@ def judged(pair):
         if not isinstance(mismatch.fact, Inexact):
             return INF
         ours, theirs = python.at(mismatch.path), cpp.at(mismatch.path)
-        budget = Budget(ours, theirs, precision_of(ours, theirs, False), 0, mismatch.is_of_gradient)
+        budget = Budget(
+            ours, theirs, dtype_of(ours, theirs), mismatch.is_of_gradient, None, mismatch.tolerances
+        )
         if pair.rounded is not None:
             budget.add_run(pair.observed(pair.rounded).at(mismatch.path))
         budget.is_final = True
@@ -227,14 +228,14 @@ def answer_in(file, value):
 
 
 def record(pair, path):
-    def replay(indices, around=plainly):
+    def replay(indices, around=plainly, backward=True):
         if around is plainly:
             yield 0, outcome.python
         elif pair.rounded is not None:
             yield 0, pair.observed(pair.rounded)
 
     outcome, file = outcome_of(pair), CaseFile()
-    allowed = allowances({0: outcome}, pair.checks, replay, lambda _: 0, "cpu")
+    allowed = allowances({0: outcome}, pair.checks, replay, "cpu")
     value = expected_value(file, outcome, allowed, pair.path)
     expected = {"name": pair.group, "at": pair.path, "value": value}
     if pair.is_buffer:

@@ -10,20 +10,26 @@ namespace {
 
 constexpr size_t kAlignment = 64, kSmallestGuard = 4096, kLargestGuard = 1 << 20;
 
+bool is_float8(Dtype dtype) {
+  return (dtype >= Dtype::Float8E5M2 && dtype <= Dtype::Float8E4M3Fnuz) || dtype == Dtype::Float8E8M0;
+}
+
 const char* name_of(Dtype dtype) {
   constexpr const char* kNames[] = {"uint8",   "int8",      "int16",     "int32",
                                     "int64",   "float16",   "float32",   "float64",
                                     "complex32", "complex64", "complex128", "bool"};
   constexpr const char* kUnsigned[] = {"uint16", "uint32", "uint64"};
+  if (is_float8(dtype)) return "float8";
   if (dtype >= Dtype::Uint16) return kUnsigned[static_cast<int>(dtype) - 27];
   return dtype == Dtype::BFloat16 ? "bfloat16" : kNames[static_cast<int>(dtype)];
 }
 
-// C has no type for a 16-bit float, so it passes the bits. Bytes have no sign.
+// C has no type for a float of 8 or 16 bits, so it passes the bits. Bytes have no sign.
 bool fills(const Value& value, Dtype given, Dtype wanted) {
   if (given == Dtype::Float16 || given == Dtype::BFloat16) {
     if (wanted == Dtype::Uint16) return true;
   }
+  if (is_float8(given) && wanted == Dtype::Uint8) return true;
   if (value.is(Value::Kind::Bytes) && wanted == Dtype::Int8) return true;
   return wanted == given || wanted == Dtype::Any;
 }

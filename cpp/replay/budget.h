@@ -18,6 +18,7 @@ struct Pooling {
   size_t width;  // of a row
   double reach;  // no element gets more than so many times its own noise
   double floor;
+  double most;   // for an element that has no noise of its own
 };
 
 struct Allowance {
@@ -71,7 +72,7 @@ inline void pool(std::vector<double>& noise, const std::vector<char>& is_live, c
   for (size_t at = 0; at < count; ++at) {
     const double least = has_lines ? std::min({of_all, of_rows[at / width], of_columns[at % width]}) : of_all;
     const double own = noise[at];
-    noise[at] = std::max(own > 0 ? std::clamp(least, own, pooling.reach * own) : least, pooling.floor);
+    noise[at] = std::max(own > 0 ? std::clamp(least, own, pooling.reach * own) : std::min(least, pooling.most), pooling.floor);
   }
 }
 

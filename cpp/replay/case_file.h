@@ -83,10 +83,11 @@ class CaseFile {
     }
   }
 
-  // The c10::ScalarTypes that a tensor may have had. Complex numbers are stored as pairs of reals.
+  // The c10::ScalarTypes that a tensor may have had. Complex numbers are stored as pairs of reals,
+  // and float8 as bytes.
   static std::vector<char> dtypes_stored_as(const std::string& stored, bool is_empty) {
     static const std::map<std::string, std::vector<char>> all = {
-        {"U8", {0}},     {"I8", {1}},      {"I16", {2}},   {"I32", {3}},   {"I64", {4}},
+        {"U8", {0, 23, 24, 25, 26, 44}},   {"I8", {1}},    {"I16", {2}},   {"I32", {3}}, {"I64", {4}},
         {"F16", {5, 8}}, {"F32", {6, 9}},  {"F64", {7, 10}}, {"BOOL", {11}}, {"BF16", {15}},
         {"U16", {27}},   {"U32", {28}},    {"U64", {29}}};
     std::vector<char> found;

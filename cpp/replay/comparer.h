@@ -219,8 +219,9 @@ class Comparer {
     if (const Value* flags = expected.find("unstable")) allowance.unstable = {file_.bytes_of(*flags)};
     if (const Value* part = expected.find("part")) allowance.part = count_in(*part);
     if (const Value* pooling = expected.find("pooling")) {
+      const Value* most = pooling->find("most");
       allowance.pooling = {count_in(pooling->at("width")), pooling->at("reach").to_float(),
-                           pooling->at("floor").to_float()};
+                           pooling->at("floor").to_float(), most ? most->to_float() : INFINITY};
     }
     return allowance;
   }

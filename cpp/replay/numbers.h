@@ -43,6 +43,25 @@ inline long double load_float16(const char* at) {
   return bits >> 15 ? -size : size;
 }
 
+// Which bytes of a float8 are not finite.
+enum class Specials { AsInIeee, AllOnesIsNan, MinusZeroIsNan };
+
+template <int kFractionBits, int kBias, Specials kSpecials>
+long double load_float8(const char* at) {
+  const auto bits = static_cast<int>(load<uint8_t>(at)), one = 1 << kFractionBits;
+  const int exponent = (bits & 127) >> kFractionBits, fraction = bits % one;
+  if (kSpecials == Specials::MinusZeroIsNan && bits == 128) return NAN;
+  if (kSpecials == Specials::AllOnesIsNan && (bits & 127) == 127) return NAN;
+  double size = std::ldexp(exponent ? one + fraction : fraction, std::max(exponent, 1) - kBias - kFractionBits);
+  if (kSpecials == Specials::AsInIeee && exponent == 127 >> kFractionBits) size = fraction ? NAN : INFINITY;
+  return bits >> 7 ? -size : size;
+}
+
+inline long double load_power_of_two(const char* at) {
+  const auto bits = static_cast<int>(load<uint8_t>(at));
+  return bits == 255 ? NAN : std::ldexp(1.0, bits - 127);
+}
+
 struct Format {
   const char* name;
   size_t bytes;  // of a real number
@@ -59,7 +78,12 @@ inline const Format& format_of(Dtype dtype) {
       {8, {"complex32", 2, load_float16, 2}},  {9, {"complex64", 4, load<float>, 2}},
       {10, {"complex128", 8, load<double>, 2}}, {11, {"bool", 1, load<uint8_t>}},
       {15, {"bfloat16", 2, load_bfloat16}},    {27, {"uint16", 2, load<uint16_t>}},
-      {28, {"uint32", 4, load<uint32_t>}},     {29, {"uint64", 8, load<uint64_t>}}};
+      {28, {"uint32", 4, load<uint32_t>}},     {29, {"uint64", 8, load<uint64_t>}},
+      {23, {"float8_e5m2", 1, load_float8<2, 15, Specials::AsInIeee>}},
+      {24, {"float8_e4m3fn", 1, load_float8<3, 7, Specials::AllOnesIsNan>}},
+      {25, {"float8_e5m2fnuz", 1, load_float8<2, 16, Specials::MinusZeroIsNan>}},
+      {26, {"float8_e4m3fnuz", 1, load_float8<3, 8, Specials::MinusZeroIsNan>}},
+      {44, {"float8_e8m0fnu", 1, load_power_of_two}}};
   const auto found = formats.find(static_cast<int>(dtype));
   if (found == formats.end()) throw Fault{text_of("no tensor of c10::ScalarType ", int(dtype), " can be compared")};
   return found->second;

@@ -5,12 +5,14 @@ LLAMA_CPP ?= llama.cpp=9222=cpu*
 GGUF ?= gguf==0.19.0
 export PYTHONPATH := $(abspath $(OUT)/site)$(if $(PYTHONPATH),:$(PYTHONPATH))
 
-MODELS := f32 f16 q8_0 wrong_epsilon wrong_rope_base unpermuted
-$(OUT)/f16.gguf: OPTIONS := --type F16
-$(OUT)/q8_0.gguf: OPTIONS := --type Q8_0
-$(OUT)/wrong_epsilon.gguf: OPTIONS := --epsilon 1e-6
-$(OUT)/wrong_rope_base.gguf: OPTIONS := --rope-base 10000
-$(OUT)/unpermuted.gguf: OPTIONS := --unpermuted
+FAULTS := wrong_epsilon wrong_rope_base unpermuted
+MODELS := $(foreach kind,f32 f16 q8_0,$(kind) $(FAULTS:%=$(kind).%))
+# A file's name lists its options, between dots.
+OPTIONS_f16 := --type F16
+OPTIONS_q8_0 := --type Q8_0
+OPTIONS_wrong_epsilon := --epsilon 1e-6
+OPTIONS_wrong_rope_base := --rope-base 10000
+OPTIONS_unpermuted := --unpermuted
 
 .PHONY: test
 test: $(OUT)/ready
@@ -29,4 +31,4 @@ $(OUT)/site/gguf:
 	$(PYTHON) -m pip install --quiet --no-deps --target $(OUT)/site '$(GGUF)'
 
 $(OUT)/%.gguf: $(HERE)/convert.py $(HERE)/smollm.py | $(OUT)/site/gguf
-	$(PYTHON) $(HERE)/convert.py $@ $(OPTIONS)
+	$(PYTHON) $(HERE)/convert.py $@ $(foreach part,$(subst ., ,$*),$(OPTIONS_$(part)))

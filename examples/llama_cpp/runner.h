@@ -43,8 +43,6 @@ class Runner {
     return torch::from_blob(llama_get_logits(context_.get()), {1, ids.size(1), vocabulary}).clone();
   }
 
-  torch::Tensor last(const torch::Tensor& ids) { return forward(ids).select(1, -1); }
-
  private:
   static void log_errors(ggml_log_level level, const char* text, void*) {
     if (level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);

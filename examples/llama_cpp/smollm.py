@@ -24,6 +24,3 @@ class SmolLM:
         result = self.model(ids, past_key_values=self.cache)
         self.cache = result.past_key_values
         return result.logits
-
-    def last(self, ids):
-        return self.forward(ids)[:, -1]

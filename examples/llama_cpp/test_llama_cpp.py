@@ -23,23 +23,23 @@ suite = parity.Suite(
 )
 
 
-def check(name, method="forward", **options):
+def check(name, **options):
     suite.trace(
         name,
         python=SmolLM,
         cpp=f'port::Runner("../../build/llama-cpp/{name}.gguf")',
-        calls=[(method, part) for part in ids.split([11, 1], 1)],
+        calls=[("forward", part) for part in ids.split([11, 1], 1)],
         **options,
     )
 
 
-check("f32")
-# llama.cpp rounds a product's input to the type of its weights. Doing so in torch moves a product
-# by up to 3e-4 of its size, and a logit of this prompt by 0.06.
-check("f16", rtol=1e-3, atol=0.1)
-# For Q8_0, that is 3% and about 2. But the first token's logits move by 10, in torch too, and an
-# `atol` that large would pass anything. So this compares only those that generation uses.
-check("q8_0", "last", rtol=0.04, atol=2)
-check("wrong_epsilon", xfail="the file has an epsilon of 1e-6, and the model 1e-5")
-check("wrong_rope_base", xfail="the file has a RoPE base of 10000, and the model 100000")
-check("unpermuted", xfail="the rows of Q and K are in the order of transformers")
+FAULTS = {
+    "wrong_epsilon": "the file has an epsilon of 1e-6, and the model 1e-5",
+    "wrong_rope_base": "the file has a RoPE base of 10000, and the model 100000",
+    "unpermuted": "the rows of Q and K are in the order of transformers",
+}
+# llama.cpp rounds the input of a product to the type of its weights.
+for kind, precision in {"f32": None, "f16": torch.float16, "q8_0": torch.int8}.items():
+    check(kind, precision=precision)
+    for fault, reason in FAULTS.items():
+        check(f"{kind}.{fault}", precision=precision, xfail=reason)

@@ -1,35 +1,27 @@
 """The rounding budget of one value: how far from Python's a right port's may lie.
 
-docs/verdicts.md describes the rule. The constants here and in random_rounding.py are all of it.
+docs/verdicts.md describes the rule, and cpp/replay/budget.h applies it to a recording.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from parity.core.model.mismatch import Values
-from parity.core.values.crossing import Single
+from parity.core.model.precision import Precision, coarser, of_dtype
 from parity.core.values.snapshot import Array, Snapshot
 from parity.judge.compare import errors_between, is_vector, values_in
 
-
-@dataclass(frozen=True)
-class _Least:
-    """The least noise of a value, in eps of its size."""
-
-    seen: float  # where runs have measured the noise
-    unseen: float  # where it comes from arithmetic that they cannot see, as in numpy
-
-
-# By the bytes of an element.
-_LEAST_NOISE = {2: _Least(0.35, 0.7), 4: _Least(2.0, 8.0), 8: _Least(8192.0, 8192.0)}
-_REACH = 1000
+# A budget that could hide a fault of this share of a value proves little.
+WIDEST_BUDGET = 0.25
+# An element gets at most so many times its own noise from its neighbours.
+_REACH, _NARROW_REACH = 1000, 16
 _LINE_MARGIN = 4  # on the median of a row or column, which rests on few values
 _GROSS = 3  # budgets
 _FLIP = 2  # times the farthest that the runs before have moved a value
@@ -41,9 +33,9 @@ def _overall_limit(count: int) -> float:
     return 2 + 2.5 / math.sqrt(count)
 
 
-def _single_limit(count: int, precision: torch.dtype) -> float:
+def _single_limit(count: int, precision: Precision) -> float:
     """For the worst of them. Errors have heavy tails, for which 32 bits leave more room."""
-    return (4.5 + 1.25 * math.log10(count)) * (1 if precision.itemsize == 2 else 3)
+    return (4.5 + 1.25 * math.log10(count)) * (1 if precision.is_narrow else 3)
 
 
 def _typical_of_lines(noise: Array, axis: int) -> Array:
@@ -56,22 +48,38 @@ def _typical_of_lines(noise: Array, axis: int) -> Array:
     return np.where(counts >= _SHORTEST_LINE, medians, np.inf)
 
 
-def _pooled(noise: Array, is_live: Array, width: int, reach: float) -> Array:
+def _median(sizes: Array) -> float:
+    """Returns that of the positive, finite values, or zero if there are none."""
+    positive = sizes[(sizes > 0) & (sizes < np.inf)]
+    sample = np.sort(positive[:: max(1, len(positive) // _SAMPLED) | 1])
+    return float(sample[(len(sample) - 1) // 2]) if len(sample) else 0
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """How much noise an element gets from its neighbours."""
+
+    width: int  # of a row
+    reach: float  # times its own
+    floor: float  # the least noise of all
+    most: float  # for one that has no noise of its own
+
+
+def _pooled(noise: Array, is_live: Array, pooling: Pooling) -> Array:
     """A few runs say little about one element, so each gets at least what its neighbours show.
 
-    That is the least of the medians of its row, its column and the whole, and at most `reach` times
-    its own. Only elements that move or differ count. So large values, such as those of a mask,
-    cover for no fault in small ones.
+    That is the least of the medians of its row, its column and the whole. Only elements that move
+    or differ count. So large values, such as those of a mask, cover for no fault in small ones.
     """
-    live = np.where(is_live, noise, 0)
-    moved = live[live > 0]
-    sample = np.sort(moved[:: max(1, len(moved) // _SAMPLED) | 1])
-    least = sample[(len(sample) - 1) // 2] if len(sample) else 0
+    live, width = np.where(is_live, noise, 0), pooling.width
+    least: Any = _median(live)
     if 1 < width < len(noise) and len(noise) % width == 0:
         rows = live.reshape(-1, width)
         lines = np.minimum(_typical_of_lines(rows, 0), _typical_of_lines(rows, 1))
         least = np.minimum(_LINE_MARGIN * lines, least).ravel()
-    return np.where(noise > 0, np.clip(least, noise, reach * noise), least)
+    most = np.where(noise > 0, pooling.reach * noise, pooling.most)
+    pooled: Array = np.maximum(np.clip(least, noise, most), pooling.floor)
+    return pooled
 
 
 def _parts(value: Any) -> Iterator[Array]:
@@ -97,19 +105,18 @@ def jitter_between(first: Any, again: Any) -> float:
     return moved / largest if largest else math.inf
 
 
-def _fits_float32(value: Any) -> bool:
-    """A whole number fits by chance, such as one that a port has cut short."""
-    numbers = np.array(value, np.float64)
-    with np.errstate(all="ignore"):
-        return bool((numbers.astype(np.float32) == numbers).all() and (numbers % 1).any())
+@dataclass(frozen=True)
+class Blindness:
+    """How much of a value within its budget has really been judged."""
 
+    # Sums of squares over the judged elements: of the largest fault that would pass, and of them.
+    hidden: float = 0
+    size: float = 0
+    blind: int = 0  # the elements that differ, and whose budget could hide a gross fault
+    count: int = 0  # all elements but constant zeros
 
-def precision_of(python: Any, cpp: Any, has_float32_inputs: bool) -> torch.dtype:
-    """A plain number is a double in Python, whatever it was computed in."""
-    if isinstance(python, Snapshot):
-        return python.dtype.to_real()
-    is_single = isinstance(cpp[0] if isinstance(cpp, list) else cpp, Single)
-    return torch.float32 if is_single or has_float32_inputs or _fits_float32(cpp) else torch.float64
+    def __add__(self, other: Blindness) -> Blindness:
+        return Blindness(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -117,18 +124,7 @@ class Usage:
     budgets: float  # above 1, the values differ
     at_least: float  # the same, were every element as noisy as the noisiest
     is_gross: bool  # many elements are over it several times
-    # Sums of squares: of the largest fault that would pass, and of the values.
-    hidden: float
-    size: float
-
-
-@dataclass(frozen=True)
-class Pooling:
-    """What a replay needs for `_pooled`, which depends on the elements that differ."""
-
-    width: int
-    reach: float
-    floor: float  # the least noise of all
+    blindness: Blindness
 
 
 @dataclass(frozen=True)
@@ -151,21 +147,27 @@ class Allowance:
 
 
 class Budget:
-    """`typical` is the size of the values that a lone number is one of."""
+    """`dtype` is the one that the value is judged in, unless `declared` is coarser.
+
+    `tolerances` are the user's `rtol` and `atol`, below which the noise never lies.
+    """
 
     def __init__(
         self,
         python: Any,
         cpp: Any,
-        precision: torch.dtype,
-        typical: float = 0,
+        dtype: torch.dtype,
         is_gradient: bool = False,
+        declared: Precision | None = None,
+        tolerances: tuple[float, float] | None = None,
     ) -> None:
-        self._python, self._cpp, self.precision = python, cpp, precision
-        self._typical = typical * (_LEAST_NOISE[8].unseen if precision == torch.float64 else 1)
+        self._python, self._cpp, self.dtype = python, cpp, dtype
+        self.precision, self._tolerances = coarser(dtype, declared), tolerances
+        self._is_declared = self.precision is not of_dtype(dtype)
         self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
         self._is_gradient = is_gradient
-        self._limit = _single_limit(max(1, math.prod(self._shape)), precision)
+        self._limit = _single_limit(max(1, math.prod(self._shape)), self.precision)
+        self._is_in_torch = isinstance(python, Snapshot)  # so that the runs see all its arithmetic
         self._farthest: list[Array] = []  # for each element, of all runs from Python's value
         self._unstable: list[Array | None] = []  # finite in some runs only
         self.runs = 0
@@ -178,17 +180,18 @@ class Budget:
 
     @property
     def is_near_overflow(self) -> bool:
-        largest = torch.finfo(self.precision).max
+        largest = torch.finfo(self.dtype).max
         parts = (part for side in (self._python, self._cpp) for part in _parts(side))
         return any((np.isfinite(part) & (abs(part) > largest / 2)).any() for part in parts)
 
     @np.errstate(all="ignore")
-    def add_run(self, value: Any, gain: float = 1) -> None:
+    def add_run(self, value: Any, gain: float = 1, is_in_torch: bool = True) -> None:
         """Takes the value of a run with random rounding, unless that run took another course."""
         python = self._python
         if not _have_one_form(python, value):
             return
         self.runs += 1
+        self._is_in_torch &= is_in_torch
         for number, (ours, moved) in enumerate(zip(_parts(python), _parts(value), strict=True)):
             distance = errors_between(ours, moved)
             if number == len(self._farthest):
@@ -199,31 +202,39 @@ class Budget:
                 self._unstable[number] = is_unstable if known is None else is_unstable | known
             if gain > 1:  # larger errors move a value in proportion, and what is more has flipped
                 far = self._farthest[number]
-                is_flipped = distance > _FLIP * gain * _pooled(far, far > 0, 1, np.inf)
+                is_flipped = distance > _FLIP * gain * np.maximum(far, _median(far))
                 distance = np.where(is_flipped, distance, distance / gain)
             np.maximum(self._farthest[number], distance, out=self._farthest[number])
 
     def _before_pooling(self, number: int, ours: Array) -> tuple[Array, Pooling]:
         """The noise that each element of a part shows by itself, and how its neighbours count."""
-        info, itemsize = torch.finfo(self.precision), self.precision.itemsize
+        precision, info = self.precision, torch.finfo(self.dtype)
         # What is computed in float32 and returned in 16 bits may not move at all.
-        is_steady = self.runs > 0 and itemsize == 2
-        is_seen = isinstance(self._python, Snapshot) and (
-            self.is_moved or is_steady or not self.is_final
-        )
+        is_steady = self.runs > 0 and precision.is_narrow
+        is_seen = self._is_in_torch and (self.is_moved or is_steady or not self.is_final)
         # Autograd adds up the uses of a 16-bit tensor in 16 bits, and a port may have more of them.
-        is_summed = self._is_gradient and itemsize == 2
-        least = _LEAST_NOISE[itemsize]
-        share = (least.seen if is_seen and not is_summed else least.unseen) * info.eps
-        sizes = abs(ours)
-        noise = np.maximum(share * np.where(np.isfinite(sizes), sizes, 0), self._typical * info.eps)
+        is_summed = self._is_gradient and precision.is_narrow
+        least = precision.least_seen if is_seen and not is_summed else precision.least_unseen
+        share, sizes = least * precision.eps, np.nan_to_num(abs(ours), posinf=0)
+        if precision.kind == "int8" and not precision.block:
+            noise = np.full_like(sizes, share * sizes.max(initial=0))
+        else:
+            noise = share * sizes
+        if self._tolerances:
+            noise = np.maximum(noise, self._tolerances[1] + self._tolerances[0] * sizes)
         if self._farthest:
             # The farthest of so many normal draws lies about this many deviations out.
             deviations = 0.8 + 0.46 * math.log(self.runs)
             noise = np.maximum(noise, self._farthest[number] / deviations)
-        # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
-        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
-        return noise, Pooling(self._shape[-1] if self._shape else 1, reach, info.tiny * info.eps)
+        reach = own_reach = _NARROW_REACH if precision.is_narrow else _REACH
+        if not is_seen:  # Of many values, some are tiny by chance, and only neighbours show it.
+            reach = max(_REACH, 100 * math.prod(self._shape))
+        elif self._is_declared:  # whose errors need not shrink with the values
+            reach = _REACH
+        # Elements that jump, as those on the border of a cell do, say nothing about the others.
+        most = own_reach * share * _median(sizes)
+        width = self._shape[-1] if self._shape else 1
+        return noise, Pooling(width, reach, info.tiny * info.eps, most)
 
     def _noise(self, number: int, ours: Array, differs: Array | bool) -> tuple[Array, Array]:
         """The noise of each element of a part, and which of them move or differ."""
@@ -231,12 +242,8 @@ class Budget:
         is_live = np.broadcast_to(differs, ours.shape)
         if self._farthest:
             is_live = is_live | (self._farthest[number] > 0)
-        # A gradient is a sum that may cancel, so its size says little of its noise.
-        if self._is_gradient:
-            noise = _pooled(noise, noise > 0, 1, np.inf)
-        else:
-            noise = _pooled(noise, is_live, pooling.width, pooling.reach)
-        return np.maximum(noise, pooling.floor), is_live
+        # A gradient has no masks, and its few elements that differ may be those that cancel.
+        return _pooled(noise, noise > 0 if self._is_gradient else is_live, pooling), is_live
 
     def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each part: both sides' elements, their errors in units of noise, and that noise.
@@ -273,26 +280,49 @@ class Budget:
             len(noises[0]) if len(noises) > 1 else None,
         )
 
+    def widest_errors(self) -> Array:
+        """Returns the most that each element may be off by, whichever others differ."""
+        parts = enumerate(_parts(self._python))
+        return np.concatenate([self._limit * self._noise(n, ours, True)[0] for n, ours in parts])
+
+    def _blindness(self, ours: Array, theirs: Array, budget: Array) -> Blindness:
+        """Takes one part, with a budget of zero where nothing moves or differs."""
+        sizes = np.nan_to_num(abs(ours), posinf=0)
+        squares = np.square(sizes, dtype=np.float64)
+        # What is zero but for rounding has no size of its own. A cotangent has the size 1.
+        whole = max(math.sqrt(squares.mean()), float(self._is_gradient))
+        resolution = math.sqrt(min(self.precision.eps, 1e-2)) * whole
+        # The median of normal values is two thirds of their deviation.
+        typical = max(1.5 * _median(sizes), resolution)
+        is_wide = budget > WIDEST_BUDGET * np.maximum(sizes, typical)
+        is_judged = (budget > 0) & ~is_wide
+        errors = errors_between(ours, theirs)
+        if (is_lost := errors == np.inf).any() and not self.is_near_overflow:
+            is_wide |= is_lost
+        return Blindness(
+            float(np.square(budget[is_judged], dtype=np.float64).sum()),
+            max(float(squares[is_judged].sum()), np.count_nonzero(is_judged) * resolution**2),
+            int(np.count_nonzero(is_wide & (errors > 0))),
+            int(np.count_nonzero((budget > 0) | (sizes > 0))),
+        )
+
     @np.errstate(all="ignore")
     def usage(self) -> Usage:
-        budgets = at_least = hidden = size = 0.0
-        is_gross = False
+        budgets = at_least = 0.0
+        is_gross, blindness = False, Blindness()
         self._last = list(self._measured()) if math.prod(self._shape) <= _SAMPLED else []
-        for ours, _, errors, noise in self._last or self._measured():
-            counted = noise > 0  # or constants and zeros would water the errors down
-            if count := int(np.count_nonzero(counted)):
+        for ours, theirs, errors, noise in self._last or self._measured():
+            # Constants and zeros would water the errors down.
+            if count := int(np.count_nonzero(noise)):
                 overall = _overall_limit(count)
                 spread = math.sqrt(np.square(errors, dtype=np.float64).sum() / count)
                 budgets = max(budgets, float(errors.max()) / self._limit, spread / overall)
                 at_least = max(at_least, float((errors * noise).max() / noise.max()) / self._limit)
                 far = np.count_nonzero(errors > _GROSS * overall)
                 is_gross |= bool(far > max(_SHORTEST_LINE, count / 4))
-                if budgets > 1:  # so nothing is hidden
-                    continue
-                counted &= np.isfinite(ours)
-                hidden += overall**2 * float(np.square(noise[counted], dtype=np.float64).sum())
-                size += float(np.square(abs(ours[counted]), dtype=np.float64).sum())
-        return Usage(budgets, at_least, is_gross, hidden, size)
+                if budgets <= 1:
+                    blindness += self._blindness(ours, theirs, overall * noise)
+        return Usage(budgets, at_least, is_gross, blindness)
 
     @np.errstate(all="ignore")
     def values(self) -> Values:

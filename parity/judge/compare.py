@@ -27,7 +27,7 @@ from parity.core.model.result import Aspect
 from parity.core.values.crossing import Single, Struct
 from parity.core.values.snapshot import Array, Snapshot
 
-# What stands in for the one of `rtol` and `atol` that a user leaves out: assert_close's own.
+# The most that stands in for the one of `rtol` and `atol` that a user leaves out: assert_close's.
 TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
     torch.bfloat16: (1.6e-2, 1e-5),
@@ -37,7 +37,6 @@ TOLERANCES = {
     torch.complex64: (1.3e-6, 1e-5),
     torch.complex128: (1e-7, 1e-7),
 }
-_SMALLEST_SCALE, _SMALLEST_SCALE_OF_A_FLOAT = 1e-5, 1e-2
 # A shorter list may be a tuple of unrelated numbers.
 _SHORTEST_VECTOR = 8
 
@@ -63,21 +62,30 @@ def widened(elements: Array) -> Array:
     return elements.astype(np.complex128 if elements.dtype.kind == "c" else np.float64)
 
 
+def has_floats(value: Snapshot) -> bool:
+    return value.dtype.to_real().is_floating_point
+
+
+def is_float_vector(python: Any) -> bool:
+    """Integers compare exactly, whichever type C++ returns them in."""
+    return is_vector(python) and any(isinstance(item, float) for item in python)
+
+
 def tolerances_of(python: Snapshot | float, cpp: Any, checks: Checks) -> tuple[float, float]:
+    """Returns `rtol` and `atol`, with the most that could stand in for one that is left out."""
     if isinstance(python, Snapshot):
-        sizes = (abs(part) for part in python.parts() if checks.scales_atol)
-        largest = max((size.max(initial=0, where=np.isfinite(size)) for size in sizes), default=0)
-        dtype, least = python.dtype, _SMALLEST_SCALE
-    elif isinstance(cpp, Single):
-        dtype, largest, least = torch.float32, abs(python), _SMALLEST_SCALE_OF_A_FLOAT
+        dtype = python.dtype
     else:
-        dtype, largest, least = torch.float64, abs(python), _SMALLEST_SCALE
-    scale = min(1, max(10 * float(largest), least)) if checks.scales_atol else 1
-    rtol, atol = TOLERANCES[dtype]
+        dtype = torch.float32 if isinstance(cpp, Single) else torch.float64
+    rtol, atol = TOLERANCES.get(dtype, (0, 0))
     return (
         rtol if checks.rtol is None else checks.rtol,
-        atol * scale if checks.atol is None else checks.atol,
+        atol if checks.atol is None else checks.atol,
     )
+
+
+def stated_tolerances(checks: Checks) -> tuple[float, float]:
+    return checks.rtol or 0, checks.atol or 0
 
 
 @np.errstate(all="ignore")
@@ -124,14 +132,20 @@ def _exactly(python: Array, cpp: Array) -> tuple[Array, Array, Array]:
 def _compare_tensors(
     blank: Mismatch, python: Snapshot, cpp: Snapshot, checks: Checks
 ) -> Iterator[Mismatch]:
-    pairs, is_float = zip(python.parts(), cpp.parts(), strict=True), python.dtype in TOLERANCES
-    if is_float and not checks.has_tolerances:
+    def beyond(tolerances: tuple[float, float]) -> Values | None:
+        pairs = zip(python.parts(), cpp.parts(), strict=True)
+        return values_in(((*pair, _beyond(*pair, tolerances)) for pair in pairs), python.shape)
+
+    pairs = zip(python.parts(), cpp.parts(), strict=True)
+    if has_floats(python) and not checks.has_tolerances:
         yield blank
-    elif is_float:
-        checks = replace(checks, scales_atol=checks.scales_atol and blank.aspect == "output")
-        tolerances = tolerances_of(python, cpp, checks)
-        if found := values_in(((*p, _beyond(*p, tolerances)) for p in pairs), python.shape):
+    elif has_floats(python):
+        tolerances, stated = tolerances_of(python, cpp, checks), stated_tolerances(checks)
+        if found := beyond(tolerances):
             yield replace(blank, fact=found, tolerances=tolerances)
+        # A tolerance that the user has not stated forgives only what the budget does too.
+        elif stated != tolerances and beyond(stated):
+            yield replace(blank, tolerances=stated)
     elif found := values_in((_exactly(*pair) for pair in pairs), python.shape):
         yield replace(blank, fact=found, hints=_hints_on_integers(checks))
 
@@ -145,9 +159,11 @@ def _compare_numbers(blank: Mismatch, python: Any, cpp: Any, checks: Checks) -> 
     elif not checks.has_tolerances:
         yield blank
     else:
-        rtol, atol = tolerances_of(python, cpp, checks)
+        (rtol, atol), stated = tolerances_of(python, cpp, checks), stated_tolerances(checks)
         if not abs(cpp - python) <= atol + rtol * abs(python) or abs(python) == np.inf:
             yield replace(blank, fact=Unequal(python, cpp))
+        elif abs(cpp - python) > stated[1] + stated[0] * abs(python):
+            yield replace(blank, tolerances=stated)
 
 
 def compare_values(
@@ -168,7 +184,7 @@ def compare_values(
     elif isinstance(python, int | float) and isinstance(cpp, int | float):
         yield from _compare_numbers(blank, python, cpp, checks)
     elif isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):
-        are_floats = is_vector(python) and all(isinstance(item, float) for item in cpp)
+        are_floats = is_float_vector(python) and all(isinstance(item, float) for item in cpp)
         if are_floats and not checks.has_tolerances:
             yield blank
             return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from parity.core.model.observation import Observation, Outcome
 
@@ -16,6 +16,14 @@ Around = Callable[[int], AbstractContextManager[Any]]
 
 def plainly(_: int) -> AbstractContextManager[None]:
     return nullcontext()
+
+
+@runtime_checkable
+class ChangesArguments(Protocol):
+    """What surrounds a step may also give the original other arguments."""
+
+    def argument(self, value: Any) -> Any:
+        """Returns what to pass in the place of one tensor, array or number."""
 
 
 class Replay(Protocol):

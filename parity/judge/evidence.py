@@ -17,10 +17,9 @@ from parity.core.model.result import Excuse
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import is_inexact, leaves_in
 from parity.core.values.wire import Arguments
+from parity.judge.budget import WIDEST_BUDGET
 from parity.judge.leniency import has_nan
 
-# A budget that could hide a fault of this share of a value proves little.
-WIDEST_BUDGET = 0.25
 _LONGEST_MESSAGE = 200
 
 
@@ -142,7 +141,8 @@ class Evidence:
             yield Doubt.MOSTLY_REFUSED(count=self.refused, total=total, error=self.first_refusal)
         if self._no_backward:
             yield Doubt.BACKWARD_REFUSED(error=self._no_backward)
-        if self.hidden.get("value", 0) > WIDEST_BUDGET:
+        shares = (self.hidden.get(kind, 0) for kind in ("value", "gradient"))
+        if max(shares) > WIDEST_BUDGET:
             yield Doubt.WIDE_BUDGET()
         if self.proving and not self._rules_out_zeros and len(self._values) > 1:
             yield Doubt.WIDE_TOLERANCE()

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import median_low
 from typing import Any
 
 from parity.core.model.case import Case, Step, Trial
@@ -24,45 +21,22 @@ from parity.judge.gradients import (
     excuse_no_second_derivative,
     excuse_unpaired_gradients,
 )
+from parity.judge.integers import excuse_rounded_integers
 from parity.judge.memory import overruns
 from parity.judge.precedents import Precedents
 from parity.judge.rounding import excuse_rounding
+from parity.judge.signs import hint_at_signs
+from parity.judge.suggesting import suggest_precision
 from parity.judge.ties import hint_at_ties
 from parity.judge.uninitialised import excuse_uninitialised
-
-_FEWEST_RESULTS = 8
-
-
-class Magnitudes:
-    """The sizes of the plain numbers that the calls of one case return.
-
-    They are to one such number what the other elements of a tensor are to one element.
-    """
-
-    def __init__(self) -> None:
-        self._seen: dict[str, list[float]] = defaultdict(list)
-        self._medians: dict[str, float] = {}
-
-    def add(self, step: Step, output: object) -> None:
-        if isinstance(output, float) and output and math.isfinite(output):
-            self._seen[step.method].append(abs(output))
-            self._medians.pop(step.method, None)
-
-    def typical(self, outcome: Outcome) -> float:
-        if not (outcome.step and isinstance(outcome.python.output, float)):
-            return 0
-        if (method := outcome.step.method) not in self._medians:
-            seen = self._seen[method]
-            self._medians[method] = median_low(seen) if len(seen) >= _FEWEST_RESULTS else 0
-        return self._medians[method]
 
 
 @dataclass
 class Experience:
     """What the judge carries from one trial of a case to the next."""
 
-    magnitudes: Magnitudes = field(default_factory=Magnitudes)
     precedents: Precedents = field(default_factory=Precedents)
+    has_suggested: bool = False  # a precision, which takes further runs
 
 
 def _problem(error: Exception) -> str:
@@ -74,7 +48,7 @@ class Judge:
 
     def __init__(self, case: Case, trial: Trial, device: str, experience: Experience) -> None:
         self._case, self._trial, self._device = case, trial, device
-        self._magnitudes, self._precedents = experience.magnitudes, experience.precedents
+        self._experience, self._precedents = experience, experience.precedents
         self._drawn: dict[int, Layouts] = {}
 
     def compare(
@@ -112,7 +86,6 @@ class Judge:
                 return
         if self._trial.probe and not self._trial.probe.is_compared:
             return
-        self._magnitudes.add(step, python.output)
         if python.drew and cpp.drew:
             self._drawn[outcome.index] = cpp.draws if python.generators == cpp.generators else None
         if python != cpp:
@@ -131,8 +104,9 @@ class Judge:
 
     def is_certain(self, outcome: Outcome) -> bool:
         """Whether it has a mismatch that neither rounding nor random draws can excuse."""
+        may_move = self._drawn or self._case.checks.precision
         return any(
-            not (isinstance(mismatch.fact, Inexact) or (mismatch.path and self._drawn))
+            not (isinstance(mismatch.fact, Inexact) or (mismatch.path and may_move))
             for mismatch in outcome.mismatches
         )
 
@@ -143,7 +117,7 @@ class Judge:
             for outcome in doubts.values():
                 self._precedents.apply(outcome)
         # Without the user's own tolerances, values are `Inexact` until this has judged them.
-        excuse_rounding(case, trial, doubts, replay, self._magnitudes.typical, self._device)
+        excuse_rounding(case, trial, doubts, replay, self._device)
         if case.policy.plan:
             for outcome in doubts.values():
                 self._precedents.remember(outcome)
@@ -151,9 +125,14 @@ class Judge:
             excuse_uninitialised(doubts, replay)
         if "random_draws" in trial.excuses:
             excuse_draws(doubts, replay, self._drawn, self._device, trial.construction is not None)
+        if case.checks.precision:
+            excuse_rounded_integers(doubts, replay, case.checks.precision)
         locate(doubts)
         if case.policy.is_hand_written:
             hint_at_ties(doubts, replay)
+            hint_at_signs(doubts, replay)
+            if not (trial.probe or trial.altered or self._experience.has_suggested):
+                self._experience.has_suggested = suggest_precision(case, doubts, replay)
 
 
 def _breaches(

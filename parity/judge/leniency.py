@@ -15,6 +15,7 @@ from parity.core.model.result import Excuse
 from parity.core.values.snapshot import Array, Snapshot
 from parity.core.values.tensors import is_inexact, leaves_in
 from parity.judge.compare import errors_between, widened
+from parity.judge.integers import is_reached
 from parity.judge.refusals import is_deliberate
 
 _BREACHES = Remark.INVARIANT_UNMET, Remark.INVARIANT_RETURNS_NONE, Remark.INVARIANT_RAISES
@@ -77,20 +78,6 @@ def _is_beyond_any_kink(python: object, cpp: object, nearby: Sequence[object]) -
     return bool(nearby) and all(error > _KINK_MARGIN * _distance(python, each) for each in nearby)
 
 
-def _is_reached_by_rounding(python: Snapshot, cpp: object, runs: Iterable[object]) -> bool:
-    """Whether Python, under random rounding, gives each integer that C++ gives in its place."""
-    if not (isinstance(cpp, Snapshot) and cpp.header == python.header):
-        return False
-    theirs = cpp.elements()
-    unreached = python.elements() != theirs
-    for run in runs:
-        if isinstance(run, Snapshot) and run.header == python.header:
-            unreached &= run.elements() != theirs
-            if not unreached.any():
-                return True
-    return False
-
-
 def _is_other_length(mismatch: Mismatch) -> bool:
     fact = mismatch.fact
     return (
@@ -140,7 +127,7 @@ def _excuse_of_value(mismatch: Mismatch, outcome: Outcome, given: DerivedInput) 
         if given.is_coarse:
             return "coarse"
         runs = (seen.at(mismatch.path) for seen in given.rounded())
-        return "rounding" if _is_reached_by_rounding(python, cpp, runs) else None
+        return "rounding" if is_reached(python, cpp, runs) else None
     return "negligible" if _is_negligible(python, cpp, is_gradient=False) else None
 
 

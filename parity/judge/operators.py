@@ -26,15 +26,42 @@ _EXACT = re.compile(
     re.VERBOSE,
 )
 # One correctly rounded operation, so any right program gets an exact result exactly.
-_BASIC = re.compile(r"r?sub|add|mul|div|sqrt|reciprocal|remainder|fmod|floor_divide")
+_BASIC = re.compile(
+    r"r?sub(tract)?|add|mul(tiply)?|div(ide)?|sqrt|reciprocal|remainder|fmod|floor_divide"
+)
 # They subtract numbers of the size of their input, or do so when they are written out.
 _CANCELLING = re.compile(
     r"(r?sub|add|gelu|silu|mish|softplus|hardswish|log_sigmoid|[cs]?elu)(_\w+ward)?"
 )
+# Their vectors have no sign of their own, and get other ones in another dtype.
+_FREE_SIGNS = re.compile(r"linalg_(eigh?|svd|qr)|geqrf")
 _WITHIN_ONE = {"sigmoid", "hardsigmoid", "tanh", "softmax", "safe_softmax", "sin", "cos", "erf"}
 _PRODUCT = re.compile(r"(add|badd)?b?m[mv]|v?dot")
 _ONE_BY_ONE = re.compile(r"embedding_(bag.*|dense_backward)|(index|scatter)_add")
 _ALONG_A_DIMENSION = re.compile(r".*softmax.*|cum(sum|prod)|logcumsumexp")
+_SOFTMAX = {"softmax", "log_softmax", "safe_softmax"}
+_LARGEST_SCORE = 256  # of a softmax; one beyond it is a mask
+
+# The same kinds under the names of numpy and of `math`.
+_EXACT_IN_NUMPY = {"negative", "positive", "absolute", "fabs", "rint", "clip"}
+_SUMS_IN_NUMPY = re.compile(r"matmul|(v|tensor|vec)?dot|inner|einsum|convolve|correlate|i?r?fft.?")
+OF_MATH = (
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "pow", "sqrt", "hypot", "erf", "erfc"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+    *("gamma", "lgamma", "radians", "degrees"),
+)
+
+
+def is_basic(name: str) -> bool:
+    return bool(_BASIC.fullmatch(name))
+
+
+def is_exact_in_numpy(name: str) -> bool:
+    return name in _EXACT_IN_NUMPY or bool(_EXACT.fullmatch(name))
+
+
+def sums_in_numpy(name: str) -> bool:
+    return bool(_SUMS_IN_NUMPY.fullmatch(name))
 
 
 class Watcher(TorchDispatchMode):
@@ -54,6 +81,7 @@ class Operator:
     is_within_one: bool  # which later code may assert
     is_random: bool
     is_repeatable: bool  # it does nothing but return and write its tensors
+    takes_dtype: bool
     written: tuple[tuple[int, str], ...]  # the position and name of each argument
 
     def terms(self, args: Sequence[Any], inputs: Sequence[torch.Tensor], result: int) -> int:
@@ -74,9 +102,27 @@ class Operator:
 
     def size_of(self, tensor: torch.Tensor, args: Sequence[Any]) -> torch.Tensor:
         """Of the numbers that an input turns into. A softmax first subtracts the maximum."""
-        if self.name in ("softmax", "log_softmax", "safe_softmax") and tensor.numel():
+        if self.name in _SOFTMAX and tensor.numel():
             return torch.maximum(tensor.abs(), tensor.amax(args[1], keepdim=True) - tensor)
         return tensor
+
+    def size_on_the_way(self, given: torch.Tensor, result: torch.Tensor, args: Any) -> Any:
+        """Returns the size at which its result is rounded when it is written out, if larger.
+
+        A softmax may be computed from `score - logsumexp`, as fused attention does it again.
+        """
+        if self.is_cancelling:
+            return given.abs() / 2
+        if self.name in _SOFTMAX and given.itemsize > 2 and given.numel():
+            largest = given.amax(args[1], keepdim=True).abs()
+            if self.name == "log_softmax":
+                return largest / 2
+            return result * largest.clamp_max(_LARGEST_SCORE)
+        return None
+
+    @property
+    def has_free_signs(self) -> bool:
+        return bool(_FREE_SIGNS.fullmatch(self.name))
 
     @property
     def takes_probabilities(self) -> bool:
@@ -111,10 +157,11 @@ def operator(func: Any) -> Operator:
     return Operator(
         name,
         is_exact=bool(func.is_view or torch.Tag.inplace_view in tags or _EXACT.fullmatch(name)),
-        is_basic=bool(_BASIC.fullmatch(name)),
+        is_basic=is_basic(name),
         is_cancelling=bool(_CANCELLING.fullmatch(name)),
         is_within_one=name in _WITHIN_ONE,
         is_random=torch.Tag.nondeterministic_seeded in tags,
         is_repeatable=func.namespace == "aten",
+        takes_dtype=any(each.name == "dtype" and each.kwarg_only for each in schema.arguments),
         written=tuple(written),
     )

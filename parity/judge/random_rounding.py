@@ -7,11 +7,10 @@ in-place operators, gradients, `item()` and `numpy()` all carry them on.
 from __future__ import annotations
 
 import cmath
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from random import Random
 from typing import Any
 
@@ -20,23 +19,20 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from parity.core.model.observation import CONSTRUCTION
+from parity.core.model.precision import Precision, coarser, of_dtype
 from parity.core.values import placement
 from parity.core.values.seeding import generator_states, rewound
 from parity.core.values.tensors import map_leaves, tensors_in
+from parity.judge import widths
 from parity.judge.operators import Operator, Watcher, operator
+from parity.judge.outside_torch import Errors, rounding_itself, rounding_with
 
 _WIDER = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
-_WIDEST = {**_WIDER, torch.float32: torch.float64}
-_ROUNDED = {*_WIDEST, torch.float64, torch.complex64, torch.complex128}
-# The width of one operator's error, in units of eps. With 32 bits or more, faults are so much
-# larger than rounding that there is room for a port that takes many operations for one.
-_WIDTH_IN_16_BITS, _WIDTH = 1.0, 4.0
-# A plain loop over n terms is off by about this many eps, times the root of n.
-_WIDTH_OF_A_SUM = 0.75
+_WIDEST = {**_WIDER, torch.float32: torch.float64, torch.complex64: torch.complex128}
+_ROUNDED = {*_WIDEST, *_WIDEST.values()}
 _NOISE, _LARGEST_INSPECTED = 1 << 20, 1 << 16  # elements
 # A copy of a tensor this large costs more than all else, so it gets none that can be spared.
 _LARGE, _HUGE = 1 << 19, 1 << 24
-_LARGEST_SCORE = 256  # of a softmax; one beyond it is a mask
 _FIRST_STRETCH = 4096  # operators
 _STRIDES = (1, 131, 1031, 257, 521, 67, 17, 5)
 
@@ -60,29 +56,27 @@ def _storages(values: Any) -> Iterator[torch.UntypedStorage]:
     return (tensor.untyped_storage() for tensor in tensors_in(values) if _is_rounded(tensor))
 
 
-def _is_plain(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """Small whole numbers and halves, such as counts and ties, which no program rounds."""
-    if tensor.is_complex():
-        return tensor == 1
-    return ((tensor * 2).frac() == 0) & (tensor.abs() <= 1 / (32 * torch.finfo(dtype).eps))
+def _is_plain(tensor: Tensor, precision: Precision) -> Tensor:
+    plain: Tensor = tensor == 1 if tensor.is_complex() else widths.is_plain(tensor, precision)
+    return plain
 
 
-def _is_all_plain(tensor: Tensor) -> bool:
+def _is_all_plain(tensor: Tensor, precision: Precision) -> bool:
     if not 0 < tensor.numel() <= _LARGEST_INSPECTED:
         return False
     first = tensor[(0,) * tensor.dim()].item()  # which settles most
-    return (abs(first) * 2) % 1 == 0 and bool(_is_plain(tensor, tensor.dtype).all())
+    return (abs(first) * 2) % 1 == 0 and bool(_is_plain(tensor, precision).all())
+
+
+def _is_narrowed_gradient(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """A cast is exact, but a port may round the gradient that passes it at other places."""
+    if op.name != "to_copy" or torch._C._current_graph_task_id() < 0:
+        return False
+    return kwargs.get("dtype") in _ROUNDED and kwargs["dtype"].itemsize < args[0].itemsize
 
 
 def _is_finite(tensor: Tensor) -> bool:
     return cmath.isfinite(tensor.sum().item())
-
-
-@cache
-def _width(dtype: torch.dtype, terms: int) -> float:
-    """Sums of 16-bit numbers are taken in float32."""
-    own = torch.finfo(dtype).eps * (_WIDTH_IN_16_BITS if dtype.itemsize == 2 else _WIDTH)
-    return max(own, torch.finfo(_WIDER.get(dtype, dtype)).eps * _WIDTH_OF_A_SUM * math.sqrt(terms))
 
 
 @dataclass(frozen=True)
@@ -99,15 +93,33 @@ class _Run:
     before: Mapping[int, Tensor]  # what those held, by their ids
 
 
+@dataclass(frozen=True)
+class Arithmetic:
+    """What is known of how a port computes, beyond the dtypes of its original."""
+
+    declared: Precision | None = None
+    # The dtype in which it computes with plain numbers. None leaves numbers and arrays alone.
+    numbers: torch.dtype | None = None
+    rounds_whole_numbers: bool = False  # in a sum, as it does if it scales the terms first
+
+
 class RandomRounding(Watcher):
-    def __init__(self, seed: int, gain: float = 1) -> None:
+    def __init__(self, seed: int, gain: float = 1, arithmetic: Arithmetic | None = None) -> None:
         super().__init__()
-        self._gain = gain
+        self._gain, self._arithmetic = gain, arithmetic or Arithmetic()
+        self._declared = self._arithmetic.declared
         self._random = Random(seed)
+        self._errors = Errors(seed, gain, self._declared, self._arithmetic.numbers or torch.float64)
+        self._entered = ExitStack()
         self._count = 0  # of operators in this call
         self._weights: WeakIdKeyDictionary | None = None  # their storages, during a construction
+        self._computed = WeakIdKeyDictionary()  # the storages of this call's results, under int8
         self._last_sum = 0, 1  # the address of the latest sum, and its number of terms
         self.dtypes: set[torch.dtype] = set()  # that it has rounded in
+
+    @property
+    def has_rounded(self) -> bool:
+        return bool(self.dtypes) or self._errors.has_moved
 
     def around(self, index: int) -> RandomRounding:
         """Weights that a constructor draws are the same on both sides, whatever it does to them."""
@@ -115,16 +127,29 @@ class RandomRounding(Watcher):
         self._weights = WeakIdKeyDictionary() if index == CONSTRUCTION else None
         return self
 
+    def argument(self, value: Any) -> Any:
+        return rounding_itself(value) if self._arithmetic.numbers else value
+
     def __enter__(self) -> RandomRounding:
         """Unfused attention widens 16 bits to 32, which a port that writes it out does not."""
-        self._was_narrow = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)  # on every device
+        allow_narrow = torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp  # on every device
+        was_allowed = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+        self._entered.callback(allow_narrow, was_allowed)
+        allow_narrow(True)
+        if self._arithmetic.numbers:
+            self._entered.enter_context(rounding_with(self._errors))
         super().__enter__()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(self._was_narrow)
+        self._entered.close()
         super().__exit__(*error)
+
+    def _precision(self, dtype: torch.dtype) -> Precision:
+        """Returns that in which results of this dtype are rounded. int8 rounds only inputs."""
+        if self._declared and self._declared.kind == "int8":
+            return of_dtype(dtype.to_real())
+        return coarser(dtype.to_real(), self._declared)
 
     def _noise(self, like: Tensor) -> Tensor:
         """Uniform within a half of zero. Overlapping strides make a large one for nothing."""
@@ -147,24 +172,37 @@ class RandomRounding(Watcher):
             else pool[start : start + reach].view(shape)
         )
 
-    def _moved_input(self, copy: Tensor, size: Tensor, dtype: torch.dtype, terms: int) -> Tensor:
+    def _shifted(self, tensor: Tensor, size: Tensor, width: float) -> Tensor:
+        moved = torch.addcmul(tensor, size, self._noise(tensor), value=self._gain * width)
+        return moved if _is_finite(moved) else moved.where(moved.isfinite(), tensor)
+
+    def _moved_input(self, run: _Run, given: Tensor, copy: Tensor, terms: int) -> Tensor:
         """A stable algorithm gives the exact result for inputs that are a little off."""
-        moved = torch.addcmul(
-            copy, size, self._noise(copy), value=self._gain * _width(dtype, terms)
-        )
-        return moved if _is_finite(moved) else moved.where(moved.isfinite(), copy)
+        op, declared, dtype = run.op, self._declared, given.dtype.to_real()
+        precision, sums = self._precision(dtype), terms > 1
+        if declared and declared.kind == "int8":
+            if op.is_product or given.untyped_storage() not in self._computed:
+                if _is_all_plain(given, declared):
+                    return copy
+                return self._shifted(copy, widths.scales_of(copy, declared.block), declared.eps)
+        elif precision.kind == "operation" and not sums:
+            precision = of_dtype(dtype)
+        is_exact = not (sums and self._arithmetic.rounds_whole_numbers and self._gain > 1)
+        if op.is_basic or (is_exact and _is_all_plain(given, precision)):
+            return copy
+        size = op.size_of(copy, run.args)
+        return self._shifted(copy, size, widths.of_operator(precision, dtype, terms))
 
     def _move_result(
-        self, real: Tensor, exact: Tensor, kept: Tensor | None, terms: int, least: Tensor | None
+        self, real: Tensor, exact: Tensor, kept: Tensor | None, width: float, least: Tensor | None
     ) -> None:
-        width, info = self._gain * _width(real.dtype, terms), torch.finfo(real.dtype)
         is_simple = kept is None and least is None and real.dtype == exact.dtype == torch.float32
         if is_simple and real.numel() > _LARGE and _is_finite(exact):
             torch.addcmul(exact, exact, self._noise(exact), value=width, out=real)
             return
-        size = exact
-        if real.dtype == torch.float16:  # whose small numbers have fewer digits
-            size = exact.abs().clamp_min(info.tiny) * exact.sign()
+        size, tiny = exact, self._precision(real.dtype).tiny
+        if tiny > torch.finfo(torch.float32).tiny:  # small numbers have fewer digits in float16
+            size = exact.abs().clamp_min(tiny) * exact.sgn().abs()
         if least is not None:
             size = torch.maximum(size.abs(), least)
         moved = torch.addcmul(exact, size, self._noise(exact), value=width)
@@ -185,10 +223,11 @@ class RandomRounding(Watcher):
             result = func(*args, **kwargs)
             drawn.update(dict.fromkeys(_storages(result)))
             return result
-        self._count += not op.is_exact
+        is_exact = op.is_exact and not _is_narrowed_gradient(op, args, kwargs)
+        self._count += not is_exact
         # A loop that runs until it converges needs a stretch without errors, so those come in turn.
         is_quiet = (self._count // _FIRST_STRETCH).bit_length() % 2
-        if op.is_exact or is_quiet or kwargs.get("generator"):
+        if is_exact or is_quiet or kwargs.get("generator"):
             return func(*args, **kwargs)
         given = [args[n] if n < len(args) else kwargs.get(name) for n, name in op.written]
         written, inputs = list(tensors_in(given)), list(tensors_in((args, kwargs)))
@@ -209,8 +248,11 @@ class RandomRounding(Watcher):
         op, copies, moved = run.op, dict[int, Tensor](), list[Tensor]()
         # In a product, the errors of the smaller factor do as well as those of both.
         factors = sorted(run.inputs[-2:], key=Tensor.numel) if op.is_matrix_product else []
+        is_quantized = self._declared and self._declared.kind == "int8"
         spared = {
-            id(factor) for factor in factors[1:] if factors[0].numel() < factor.numel() > _LARGE
+            id(factor)
+            for factor in factors[1:]
+            if factors[0].numel() < factor.numel() > _LARGE and not is_quantized
         }
 
         def copied(value: Any) -> Any:
@@ -219,15 +261,18 @@ class RandomRounding(Watcher):
             if _is_rounded(value) and id(value) not in copies:
                 given = run.before.get(id(value), value)
                 copy = given.to(wider.get(value.dtype, value.dtype), copy=given is not value)
-                if not (op.is_basic or id(value) in spared or _is_all_plain(given)):
+                near = copy if id(value) in spared else self._moved_input(run, value, copy, terms)
+                if near is not copy:
                     moved.append(value)
-                    copy = self._moved_input(copy, op.size_of(copy, run.args), value.dtype, terms)
+                    copy = near
                     if op.takes_probabilities and any(value is first for first in run.args[:2]):
                         copy.clamp_(0, 1)
                 copies[id(value)] = copy
             return copies.get(id(value), value)
 
         args, kwargs = map_leaves((tuple(run.args), dict(run.kwargs)), copied)
+        if op.takes_dtype and not run.inputs:
+            kwargs["dtype"] = wider.get(run.results[0].dtype, run.results[0].dtype)
         return [*tensors_in(run.func(*args, **kwargs)), *map(copied, run.written)], bool(moved)
 
     def _terms(self, run: _Run, smallest: int) -> int:
@@ -246,36 +291,54 @@ class RandomRounding(Watcher):
         terms, size = self._terms(run, min(t.numel() or 1 for t in rounded)), rounded[0].numel()
         # The dtype decides what is drawn, and the size of a kernel's workspace, which is in bytes.
         is_bound = op.is_random or any(tensor.dtype == torch.uint8 for tensor in inputs)
-        needs_exact = (op.is_basic or op.adds_one_by_one) and size < _HUGE
+        # In a wider dtype, the distance from the real result holds the kernel's own error too.
+        needs_exact = not (op.is_product or op.has_free_signs) and size < _HUGE
         wider = {} if is_bound else _WIDEST if needs_exact else _WIDER
-        exacts, has_moved_inputs = results, False
-        if op.is_repeatable and (rounded[0].dtype in wider or not op.is_basic):
+        exacts, is_moved = results, False
+        if op.is_repeatable and (rounded[0].dtype in wider or self._declared or not op.is_basic):
             # A norm's sum moves its result, but not each input on its own.
             sums_inputs = op.is_product or (inputs and size < inputs[0].numel())
             try:
-                exacts, has_moved_inputs = self._again(run, wider, terms if sums_inputs else 1)
+                exacts, is_moved = self._again(run, wider, terms if sums_inputs else 1)
             except RuntimeError:  # a GPU's fused attention takes 16 bits only
-                exacts, has_moved_inputs = self._again(run, {}, terms if sums_inputs else 1)
+                exacts, is_moved = self._again(run, {}, terms if sums_inputs else 1)
 
         seen = {id(tensor) for tensor in inputs} - run.before.keys()
         for real, exact in zip(results, exacts, strict=False):
             if id(real) in seen or not (_is_rounded(real) and real.shape == exact.shape):
                 continue
             seen.add(id(real))
-            exact, kept, least = exact.to(wider.get(real.dtype, real.dtype)), None, None
-            if op.is_basic and exact.dtype != real.dtype:
-                kept = exact == real
-            elif not has_moved_inputs and real.numel() <= _LARGEST_INSPECTED:
-                kept = (exact == real) & (real != 0) & _is_plain(exact, real.dtype)
-            if id(real) in run.before and not op.is_basic:
-                untouched = real == run.before[id(real)]
-                kept = untouched if kept is None else kept | untouched
-            if op.is_cancelling and real is results[0] and size < _HUGE:
-                least = run.before.get(id(inputs[0]), inputs[0]).to(exact.dtype).abs() / 2
-            elif op.name in ("softmax", "safe_softmax") and real.dtype == torch.float32:
-                # A fused kernel may compute it again, as exp(score - logsumexp).
-                largest = inputs[0].amax(run.args[1], keepdim=True).abs()
-                least = exact * largest.clamp_max(_LARGEST_SCORE)
-            self._move_result(real, exact, kept, terms, least)
+            self._move_one(run, real, exact.to(wider.get(real.dtype, real.dtype)), terms, is_moved)
             if op.is_within_one and not real.is_complex():
                 real.clamp_(-1, 1)
+            if self._declared:
+                self._computed[real.untyped_storage()] = None
+
+    def _kept(self, run: _Run, real: Tensor, exact: Tensor, is_moved: bool) -> Tensor | None:
+        """Marks the elements of a result that any right program gets exactly."""
+        op, precision, kept = run.op, self._precision(real.dtype), None
+        if op.is_basic and exact.dtype != real.dtype and precision is not self._declared:
+            kept = exact == real
+        elif not is_moved and real.numel() <= _LARGEST_INSPECTED:
+            kept = (exact == real) & (real != 0) & _is_plain(exact, precision)
+        if id(real) in run.before and not op.is_basic:
+            untouched = real == run.before[id(real)]
+            kept = untouched if kept is None else kept | untouched
+        return kept
+
+    def _move_one(self, run: _Run, real: Tensor, exact: Tensor, terms: int, is_moved: bool) -> None:
+        op, sizes = run.op, []
+        width = widths.of_operator(self._precision(real.dtype), real.dtype.to_real(), terms)
+        if run.inputs and real is run.results[0] and real.numel() < _HUGE:
+            first = run.before.get(id(run.inputs[0]), run.inputs[0])
+            sizes.append(op.size_on_the_way(first, exact, run.args))
+            if op.name in ("sum", "mean") and first.dtype == torch.float32 and terms > 1:
+                dims = run.args[1] if run.args[1:] else None
+                if (looped := widths.of_a_loop(first.numpy(force=True), dims or None)) is not None:
+                    sizes.append(exact.abs() * exact.new_tensor(looped / width).view(exact.shape))
+        if not op.is_basic and exact.itemsize > real.itemsize > 2:
+            # Another port may be as far from the exact result as this kernel, on the other side.
+            sizes.append((exact - real).abs().nan_to_num(0, 0) * (2 / width))
+        least = reduce(torch.maximum, known) if (known := list(tensors_in(sizes))) else None
+        kept = self._kept(run, real, exact, is_moved)
+        self._move_result(real, exact, kept, self._gain * width, least)

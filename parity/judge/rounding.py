@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain
 from typing import Any
 
-import numpy as np
 import torch
 
 from parity.core.model.case import Case, Trial
@@ -18,26 +17,17 @@ from parity.core.model.findings import Findings
 from parity.core.model.mismatch import Inexact, Mismatch, Unequal
 from parity.core.model.notes import Hint, Note
 from parity.core.model.observation import CONSTRUCTION, Outcome
-from parity.core.values.snapshot import Snapshot
-from parity.core.values.tensors import is_inexact, leaves_in
-from parity.judge.budget import Budget, Usage, jitter_between, precision_of
+from parity.core.model.precision import Precision
+from parity.judge.budget import Blindness, Budget, Usage, jitter_between
 from parity.judge.doubt import Doubts, Replay
-from parity.judge.random_rounding import RandomRounding
+from parity.judge.dtypes import dtype_of, dtypes_of, numbers_in
+from parity.judge.noise import ROUNDS, Noise, Round
+from parity.judge.random_rounding import Arithmetic, RandomRounding
 
-
-@dataclass(frozen=True)
-class _Round:
-    """Only a value that is still undecided gets the next."""
-
-    runs: int
-    agrees_below: float = 1  # budgets
-    hopeless_above: float = 30
-    gain: float = 1  # on the errors
-
-
-# One run settles most values. The last round flips each ReLU or maximum that a port could.
-ROUNDS = (_Round(1, 0.5, 10_000), _Round(2), _Round(5), _Round(12), _Round(8, gain=4))
-_JITTER = {2: 2, 4: 64, 8: 64}  # in eps of the largest element, by the bytes of one
+_JITTER = {1: 0, 2: 2, 4: 64, 8: 64}  # in eps of the largest element, by the bytes of one
+# With a larger share of blind elements, a value counts as not judged at all. Of the gradients of a
+# call, whole ones may be zero but for rounding.
+_MOST_BLIND = {"value": 1 / 8, "gradient": 1 / 2}
 
 
 @dataclass
@@ -46,27 +36,34 @@ class _Claim:
     mismatch: Mismatch
     budget: Budget
     usage: Usage
+    is_of_a_port: bool
     hints: tuple[Note, ...] = ()
     is_open: bool = True
     needs_a_flip: bool = False  # nothing else could explain it
 
-    def takes(self, round_: _Round) -> bool:
-        # In float64, no input lies so near a kink by chance.
-        may_flip = self.mismatch.is_of_gradient and self.budget.precision != torch.float64
+    @property
+    def has_equal_output(self) -> bool:
+        return bool(self.outcome.cpp and self.outcome.cpp.output == self.outcome.python.output)
+
+    def takes(self, round_: Round) -> bool:
+        # In float64, nothing lies so near a kink by chance. But a port whose output has other bits
+        # may have missed a kink that Python hits exactly.
+        is_exact = self.budget.precision.spelling == str(torch.float64) and self.has_equal_output
+        may_flip = self.mismatch.is_of_gradient and not is_exact
         return self.is_open and (may_flip if round_.gain > 1 else not self.needs_a_flip)
 
-    def review(self, round_: _Round, rounded_in: Collection[torch.dtype]) -> None:
+    def review(self, round_: Round, last: RandomRounding) -> None:
         usage = self.usage = self.budget.usage()
         self.is_open = usage.budgets > round_.agrees_below
         self.hints = () if self.budget.runs else (Hint.FRAGILE(),)
         # In 16 bits, a value that was widened or may overflow can take many runs to make one step.
-        is_slow = any(dtype.itemsize == 2 for dtype in rounded_in) and (
-            self.budget.precision.itemsize > 2 or self.budget.is_near_overflow
+        is_slow = any(dtype.itemsize == 2 for dtype in last.dtypes) and (
+            self.budget.dtype.itemsize > 2 or self.budget.is_near_overflow
         )
         is_far = usage.at_least > round_.hopeless_above or (usage.is_gross and round_.runs > 1)
-        if (is_far and not is_slow) or not rounded_in:
+        if (is_far and not is_slow) or not last.has_rounded:
             self.needs_a_flip = True
-            if not (self.takes(ROUNDS[-1]) and rounded_in and math.isfinite(usage.budgets)):
+            if not (self.takes(ROUNDS[-1]) and last.has_rounded and math.isfinite(usage.budgets)):
                 self.close()
 
     @property
@@ -80,7 +77,9 @@ class _Claim:
             side.at(self.mismatch.path) for side in (self.outcome.python, self.outcome.cpp)
         )
         fact = Unequal(python, cpp) if isinstance(python, float) else self.budget.values()
-        return replace(self.mismatch, fact=fact, budgets=self.usage.budgets, hints=self.hints)
+        return replace(
+            self.mismatch, fact=fact, budgets=self.usage.budgets, tolerances=None, hints=self.hints
+        )
 
     def close(self) -> None:
         self.is_open, self.budget.is_final = False, True
@@ -91,30 +90,35 @@ class _Claim:
 Claims = Mapping[int, list[_Claim]]  # by the indices of their steps
 
 
-def has_float32_inputs(outcome: Outcome) -> bool:
-    given = outcome.step.named_arguments() if outcome.step else {}
-    return any(
-        is_inexact(tensor.dtype) and tensor.dtype.to_real() != torch.float64
-        for tensor in leaves_in(given, torch.Tensor)
-    ) or any(
-        array.dtype in (np.float16, np.float32, np.complex64)
-        for array in leaves_in(given, np.ndarray)
-    )
+def _claims(
+    case: Case,
+    doubts: Doubts,
+    mismatches: Mapping[int, Iterable[Mismatch]],
+    replay: Replay,
+    declared: Precision | None,
+) -> Claims:
+    pairs = {
+        (index, mismatch.path): (doubts[index].python.at(mismatch.path), cpp.at(mismatch.path))
+        for index, own in mismatches.items()
+        if (cpp := doubts[index].cpp)
+        for mismatch in own
+    }
+    dtypes = dtypes_of(doubts, pairs, replay)
 
+    def claim(index: int, mismatch: Mismatch) -> _Claim:
+        key, outcome = (index, mismatch.path), doubts[index]
+        is_gradient, tolerances = mismatch.is_of_gradient, mismatch.tolerances
+        budget = Budget(*pairs[key], dtypes[key], is_gradient, declared, tolerances)
+        # Initial parameters are drawn or constant, so no run would move them.
+        is_initial = case.checks.initial_weights and not outcome.step
+        budget.is_final = is_initial and mismatch.path[0] == "parameters"
+        usage = budget.usage()
+        is_open = usage.budgets > 1 and not budget.is_final
+        return _Claim(
+            outcome, mismatch, budget, usage, case.policy.is_hand_written, is_open=is_open
+        )
 
-def _claim(outcome: Outcome, mismatch: Mismatch, typical: float, is_drawn: bool) -> _Claim:
-    assert outcome.cpp
-    python, cpp = outcome.python.at(mismatch.path), outcome.cpp.at(mismatch.path)
-    is_tensor = isinstance(python, Snapshot)
-    precision = precision_of(python, cpp, not is_tensor and has_float32_inputs(outcome))
-    typical = typical if mismatch.path == ("output",) else 0
-    budget = Budget(python, cpp, precision, typical, mismatch.is_of_gradient)
-    # Initial parameters are drawn or constant, so no run would move them.
-    budget.is_final = is_drawn and not outcome.step and mismatch.path[0] == "parameters"
-    usage = budget.usage()
-    return _Claim(
-        outcome, mismatch, budget, usage, is_open=usage.budgets > 1 and not budget.is_final
-    )
+    return {index: [claim(index, each) for each in own] for index, own in mismatches.items()}
 
 
 def _looks_wrong(claim: _Claim) -> bool:
@@ -126,11 +130,11 @@ def _those(claims: Claims, is_wanted: Callable[[_Claim], bool]) -> Claims:
     return {index: own for index, own in found.items() if own}
 
 
-def is_repeated(first: Any, again: Any, precision: torch.dtype, device: str) -> bool:
+def is_repeated(first: Any, again: Any, dtype: torch.dtype, device: str) -> bool:
     """An accelerator's atomic additions come in another order each time."""
     if first == again or device == "cpu":
         return bool(first == again)
-    return jitter_between(first, again) <= _JITTER[precision.itemsize] * torch.finfo(precision).eps
+    return jitter_between(first, again) <= _JITTER[dtype.itemsize] * torch.finfo(dtype).eps
 
 
 def _require_repeatable(claims: Claims, replay: Replay, device: str) -> None:
@@ -145,7 +149,7 @@ def _require_repeatable(claims: Claims, replay: Replay, device: str) -> None:
             if not is_repeated(
                 claim.outcome.python.at(claim.mismatch.path),
                 again.at(claim.mismatch.path),
-                claim.budget.precision,
+                claim.budget.dtype,
                 device,
             )
         ]
@@ -165,26 +169,37 @@ def _close_what_cannot_matter(claims: Claims, is_ordered: bool) -> None:
         is_past_a_failure |= is_ordered and index != CONSTRUCTION and bool(failed)
 
 
-def _measure(claims: Claims, replay: Replay, is_ordered: bool) -> None:
-    seeds = count()
+def _by_arithmetic(
+    claims: Claims, declared: Precision | None
+) -> dict[Arithmetic, list[tuple[int, _Claim]]]:
+    """Groups the claims that can share their runs. No call's budget depends on another call."""
+    groups = defaultdict(list)
+    for index, own in claims.items():
+        for claim in own:
+            numbers = numbers_in([claim.budget.dtype]) if claim.is_of_a_port else None
+            rounds_whole_numbers = not claim.has_equal_output
+            groups[Arithmetic(declared, numbers, rounds_whole_numbers)].append((index, claim))
+    return groups
+
+
+def _measure(claims: Claims, replay: Replay, is_ordered: bool, declared: Precision | None) -> None:
+    noise = Noise(replay)
     for round_ in ROUNDS:
         _close_what_cannot_matter(claims, is_ordered)
-        if not (waiting := _those(claims, partial(_Claim.takes, round_=round_))):
-            continue
-        backward = any(claim.mismatch.is_of_gradient for claim in chain(*waiting.values()))
-        for seed in islice(seeds, round_.runs):
-            rounding = RandomRounding(seed, round_.gain)
-            for index, seen in replay(waiting.keys(), rounding.around, backward=backward):
-                for claim in waiting[index]:
-                    claim.budget.add_run(seen.at(claim.mismatch.path), round_.gain)
-        for claim in chain(*waiting.values()):
-            claim.review(round_, rounding.dtypes)
+        waiting = _those(claims, partial(_Claim.takes, round_=round_))
+        for arithmetic, alike in _by_arithmetic(waiting, declared).items():
+            budgets = {(index, claim.mismatch.path): claim.budget for index, claim in alike}
+            last = noise.measure(budgets, round_, arithmetic)
+            for _, claim in alike:
+                claim.review(round_, last)
     for claim in chain(*claims.values()):
         if claim.is_open:
             claim.close()
 
 
-def _measure_suspects(case: Case, trial: Trial, claims: Claims, replay: Replay) -> None:
+def _measure_suspects(
+    case: Case, trial: Trial, claims: Claims, replay: Replay, declared: Precision | None
+) -> None:
     """What looks plainly wrong goes first, since it saves most of the work if it is."""
     suspects = _those(claims, _looks_wrong)
     if case.is_expected:
@@ -193,7 +208,7 @@ def _measure_suspects(case: Case, trial: Trial, claims: Claims, replay: Replay) 
             if case.is_expected(trial, alone):
                 for claim in own:
                     claim.is_open = False
-    _measure(suspects, replay, trial.is_ordered)
+    _measure(suspects, replay, trial.is_ordered, declared)
     # The gradients of a wrong output need no backward pass.
     for index, own in suspects.items():
         if any(claim.has_failed and claim.mismatch.aspect == "output" for claim in own):
@@ -201,58 +216,77 @@ def _measure_suspects(case: Case, trial: Trial, claims: Claims, replay: Replay) 
                 claim.is_open &= not claim.mismatch.is_of_gradient
 
 
-def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
-    excused = [claim for claim in claims if claim.usage.budgets <= 1]
-    # Some gradients are zero but for rounding, so all those of a call count as one value.
-    groups: dict[Any, list[Usage]] = defaultdict(list)
+def _hidden(excused: Iterable[_Claim]) -> dict[str, float]:
+    """Returns how large a fault could have hidden, as a share of a value and of a gradient."""
+    groups: dict[Any, Blindness] = defaultdict(Blindness)
     for claim in excused:
         mismatch = claim.mismatch
-        groups["gradient" if mismatch.is_of_gradient else mismatch.path].append(claim.usage)
+        groups["gradient" if mismatch.is_of_gradient else mismatch.path] += claim.usage.blindness
     hidden: dict[str, float] = {}
-    for key, usages in groups.items():
-        kind, size = "gradient" if key == "gradient" else "value", sum(u.size for u in usages)
-        share = math.sqrt(sum(usage.hidden for usage in usages) / size) if size else 0
-        hidden[kind] = max(hidden.get(kind, 0), share)
-    outcome.hidden = hidden
+    for key, whole in groups.items():
+        kind = "gradient" if key == "gradient" else "value"
+        share = min(math.sqrt(whole.hidden / whole.size), 1) if whole.size else 0
+        is_blind = whole.blind > _MOST_BLIND[kind] * whole.count
+        hidden[kind] = max(hidden.get(kind, 0), 1 if is_blind else share)
+    return hidden
+
+
+def _decide(outcome: Outcome, claims: list[_Claim]) -> None:
+    excused = [claim for claim in claims if claim.usage.budgets <= 1]
+    outcome.hidden = _hidden(claim for claim in excused if not claim.mismatch.tolerances)
     outcome.findings.excuse("rounding", [claim.mismatch for claim in excused])
     for claim in claims:
         if claim.usage.budgets > 1:
             judged = claim.judged()
             outcome.findings.describe(
-                claim.mismatch, *claim.hints, fact=judged.fact, budgets=judged.budgets
+                claim.mismatch,
+                *claim.hints,
+                fact=judged.fact,
+                budgets=judged.budgets,
+                tolerances=None,
             )
 
 
-def excuse_rounding(
-    case: Case,
-    trial: Trial,
-    doubts: Doubts,
-    replay: Replay,
-    typical: Callable[[Outcome], float],
-    device: str,
-) -> None:
-    """`typical` gives the usual size of what a call returns, if that is a plain number."""
-    claims = {
-        index: [
-            _claim(outcome, mismatch, typical(outcome), case.checks.initial_weights)
-            for mismatch in outcome.mismatches
-            if isinstance(mismatch.fact, Inexact)
-        ]
+def excuse_rounding(case: Case, trial: Trial, doubts: Doubts, replay: Replay, device: str) -> None:
+    """Judges by the most exact grade of a declared precision first, since that hides the least."""
+    waiting = {
+        index: [mismatch for mismatch in outcome.mismatches if isinstance(mismatch.fact, Inexact)]
         for index, outcome in doubts.items()
     }
-    if not case.checks.is_repeatable and (waiting := _those(claims, lambda claim: claim.is_open)):
-        _require_repeatable(waiting, replay, device)
-    _measure_suspects(case, trial, claims, replay)
-    _measure(claims, replay, trial.is_ordered)
-    for index, own in claims.items():
+    settled: dict[int, list[_Claim]] = defaultdict(list)
+    grades = case.checks.precision.grades() if case.checks.precision else (None,)
+    for grade in grades:
+        claims = _claims(case, doubts, waiting, replay, grade)
+        if not case.checks.is_repeatable and (open_ := _those(claims, lambda claim: claim.is_open)):
+            _require_repeatable(open_, replay, device)
+        _measure_suspects(case, trial, claims, replay, grade)
+        _measure(claims, replay, trial.is_ordered, grade)
+        for index, own in claims.items():
+            is_last = grade is grades[-1]
+            settled[index] += [claim for claim in own if is_last or not claim.has_failed]
+            waiting[index] = [claim.mismatch for claim in own if claim.has_failed]
+    for index, own in settled.items():
         if own:
             _decide(doubts[index], own)
 
 
-def exceeds_rounding(python: Any, cpp: Any, mismatch: Mismatch) -> bool:
+def hidden_under(
+    case: Case, outcome: Outcome, replay: Replay, declared: Precision
+) -> dict[str, float] | None:
+    """Judges the values that are over their budget again. None means that one still is."""
+    over = [mismatch for mismatch in outcome.mismatches if mismatch.budgets]
+    claims = _claims(case, {outcome.index: outcome}, {outcome.index: over}, replay, declared)
+    _measure(claims, replay, False, declared)
+    own = claims[outcome.index]
+    return None if any(claim.has_failed for claim in own) else _hidden(own)
+
+
+def exceeds_rounding(
+    python: Any, cpp: Any, mismatch: Mismatch, declared: Precision | None = None
+) -> bool:
     """Judges values that no run computes, such as two constants, by the fixed budget."""
     if not isinstance(mismatch.fact, Inexact):
         return True
-    budget = Budget(python, cpp, precision_of(python, cpp, False))
+    budget = Budget(python, cpp, dtype_of(python, cpp), False, declared, mismatch.tolerances)
     budget.is_final = True
     return budget.usage().budgets > 1

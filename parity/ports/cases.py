@@ -109,9 +109,7 @@ class PortCases:
         self._name = name
         self._python = python
         self._cpp = cpp.strip().removesuffix(";")
-        self._checks = replace(
-            checks, scales_atol=True, gradients=project.libtorch or bool(port.built)
-        )
+        self._checks = replace(checks, gradients=project.libtorch or bool(port.built))
         self._project = project
         takes = re.findall(r"\bparity\s*::\s*(weights|weights_file)\s*\(", cpp)
         if "weights" in takes and not project.libtorch:

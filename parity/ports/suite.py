@@ -20,6 +20,7 @@ from parity.core.model.case import Case, Checks, Mode, Port, Project, Renamed, V
 from parity.core.model.declarations import Declaration, Declarations
 from parity.core.model.devices import STAND_IN, type_of
 from parity.core.model.errors import CaseError, TargetError
+from parity.core.model.precision import declared_as
 from parity.core.model.result import Waiver
 from parity.core.system.toolchain import Toolchain
 from parity.core.values.placement import device, on_cpu
@@ -110,12 +111,16 @@ def _validate(project: Project, checks: Checks) -> None:
 def _checks_of(
     rtol: float | None,
     atol: float | None,
+    precision: torch.dtype | float | None,
     invariants: Invariant | Sequence[Invariant],
     normalize: Normalize | None,
     allow: Names,
 ) -> Checks:
-    """Turns the keywords that functions, modules, traces and scripts share into their `Checks`."""
-    return Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
+    """Turns the keywords that all kinds of case share into their `Checks`."""
+    if precision is not None and not (rtol is None and atol is None):
+        raise ValueError("`rtol` and `atol` replace the budget that `precision` sets. Give one.")
+    checks = Checks(rtol, atol, tuple(_several(invariants)), normalize, _waivers(allow))
+    return replace(checks, precision=declared_as(precision))
 
 
 class Suite(Declarations):
@@ -203,6 +208,7 @@ class Suite(Declarations):
         *,
         rtol: float | None = None,
         atol: float | None = None,
+        precision: torch.dtype | float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
         allow: Names = (),
@@ -215,13 +221,10 @@ class Suite(Declarations):
             raise TypeError("A dict needs libtorch, which this suite is built without.")
         if not params.get("test_cpp_api_parity", True):
             return
-        checks = Checks(
-            params.get("rtol") if rtol is None else rtol,
-            params.get("atol") if atol is None else atol,
-            tuple(_several(invariants)),
-            normalize,
-            _waivers(allow),
-        )
+        if precision is None:
+            rtol = params.get("rtol") if rtol is None else rtol
+            atol = params.get("atol") if atol is None else atol
+        checks = _checks_of(rtol, atol, precision, invariants, normalize, allow)
         declared = declare_dict(params, *_caller(), self._project, checks)
         self._declare(replace(declared, xfail=xfail or declared.xfail), self._project, checks)
 
@@ -235,6 +238,7 @@ class Suite(Declarations):
         vary: Varied = None,
         rtol: float | None = None,
         atol: float | None = None,
+        precision: torch.dtype | float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
         allow: Names = (),
@@ -245,7 +249,7 @@ class Suite(Declarations):
         `cpp` names a C++ function or an operator, or is a lambda, or a callable that is built.
         Without `cpp`, `python` is a function of torch.nn.functional, or a `partial` of one.
         """
-        checks = _checks_of(rtol, atol, invariants, normalize, allow)
+        checks = _checks_of(rtol, atol, precision, invariants, normalize, allow)
         if cpp is None:
             if vary:
                 raise TypeError("`vary` is for a port. Give `cpp` as well.")
@@ -267,6 +271,7 @@ class Suite(Declarations):
         rename: Mapping[str, Renamed] | Callable[[str], Renamed] | None = None,
         rtol: float | None = None,
         atol: float | None = None,
+        precision: torch.dtype | float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
         allow: Names = (),
@@ -276,7 +281,7 @@ class Suite(Declarations):
 
         Without `cpp`, `python` is a module class of torch.nn, or a `partial` of one.
         """
-        checks = _checks_of(rtol, atol, invariants, normalize, allow)
+        checks = _checks_of(rtol, atol, precision, invariants, normalize, allow)
         default: list[Mode] = ["eval", "train"] if cpp is None else ["eval"]
         chosen = default if modes is None else _several(modes)
         if cpp is None:
@@ -300,6 +305,7 @@ class Suite(Declarations):
         calls: Iterable[Any],
         rtol: float | None = None,
         atol: float | None = None,
+        precision: torch.dtype | float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
         allow: Names = (),
@@ -309,7 +315,7 @@ class Suite(Declarations):
 
         Each call is a method's name and its arguments, as in `("set_epoch", 1)`.
         """
-        checks = _checks_of(rtol, atol, invariants, normalize, allow)
+        checks = _checks_of(rtol, atol, precision, invariants, normalize, allow)
         port = Port("trace", self._folder)
         self._declare_port(name, python, cpp, checks, port, xfail, lambda c: c.trace(calls))
 
@@ -322,6 +328,7 @@ class Suite(Declarations):
         calls: Iterable[Any],
         rtol: float | None = None,
         atol: float | None = None,
+        precision: torch.dtype | float | None = None,
         invariants: Invariant | Sequence[Invariant] = (),
         normalize: Normalize | None = None,
         allow: Names = (),
@@ -331,7 +338,7 @@ class Suite(Declarations):
 
         `api` is spelled as in the tracker, and `make` holds the constructor's arguments.
         """
-        checks = _checks_of(rtol, atol, invariants, normalize, allow)
+        checks = _checks_of(rtol, atol, precision, invariants, normalize, allow)
 
         def load() -> Case:
             checkable = find_checkable(api)

@@ -69,8 +69,8 @@ _OMISSIONS: dict[Topic, str] = {
     Omission.GRADIENT_BEFORE_NORMALIZE: "the gradients, as the results differ before `normalize`",
     Omission.LATER_LAYERS: "the check of each layer, beyond the first calls that need it",
     Omission.LAYERS_UNREPEATABLE: "the check of each layer, as a second run gives other results",
-    Omission.LAYERS_UNTRACEABLE: "the check of each layer, as the case has a `normalize`, or the "
-    "original turns tensors into plain numbers on the way",
+    Omission.LAYERS_UNTRACEABLE: "the check of each layer, as the case has a `normalize`, or not "
+    "all of the original's steps can be repeated one by one",
     Omission.LATER_DISTRIBUTIONS: "other seeds for calls beyond the first {count} that draw "
     "random numbers",
     Omission.FEW_SEEDS: "all but {count:#seed} for a large call that draws random numbers",
@@ -173,6 +173,10 @@ _HINTS: dict[Topic, str] = {
     Hint.RENAME: "if the likely matches are right, add rename={rename}",
     Hint.NO_OWN_CHECK: "this error does not come from a check of the port's own; to refuse such an "
     "input on purpose, use TORCH_CHECK or throw",
+    Hint.SIGNS: "its {lines} differ only in their signs. If those are free, as in an "
+    "eigenvector, add normalize={normalize}",
+    Hint.NEAR: "the largest relative error is {relative:.2g}, or {ulps:,.0f} ulps of {dtype}",
+    Hint.PRECISION: "if the port is less exact on purpose, precision={precision} passes this call",
     Hint.LOCATED: "{text}",
 }
 _SUMMARIES = {

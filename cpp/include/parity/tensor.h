@@ -21,7 +21,8 @@ using Tensor = at::Tensor;
 // c10::ScalarType's numbers, as in parity/core/values/snapshot.py.
 enum class Dtype : int {
   Uint8, Int8, Int16, Int32, Int64, Float16, Float32, Float64,
-  Bool = 11, BFloat16 = 15, Uint16 = 27, Uint32, Uint64, Any = -1
+  Bool = 11, BFloat16 = 15, Float8E5M2 = 23, Float8E4M3, Float8E5M2Fnuz, Float8E4M3Fnuz,
+  Uint16 = 27, Uint32, Uint64, Float8E8M0 = 44, Any = -1
 };
 
 // A tensor's elements row by row, on the CPU.

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from parity.core.model.calls import Call
     from parity.core.model.observation import Outcome
+    from parity.core.model.precision import Precision
 
 Mode = Literal["eval", "train", "as_built"]
 # The bundled suite's four parts, or a user's own suite.
@@ -212,8 +213,7 @@ class Checks:
     # A call that Python refuses for its types has no twin: C++ would not have compiled.
     skip_ill_typed: bool = False
     gradients: bool = True
-    # Given `rtol` alone, shrink the default atol with an output that is small throughout.
-    scales_atol: bool = False
+    precision: Precision | None = None  # if the port computes less exactly than its original
 
     @property
     def has_tolerances(self) -> bool:

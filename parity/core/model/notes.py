@@ -141,4 +141,7 @@ class Hint(Topic):
     TIE = auto()
     RENAME = auto()
     NO_OWN_CHECK = auto()
+    SIGNS = auto()
+    NEAR = auto()
+    PRECISION = auto()
     LOCATED = auto()

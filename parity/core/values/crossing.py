@@ -62,13 +62,13 @@ def _checked_tensor(tensor: torch.Tensor, is_argument: bool) -> torch.Tensor:
 
 
 def _as_block(numbers: Any, like: Block) -> torch.Tensor | None:
-    """In the coarser of the two sides' precisions. None if they are not all numbers."""
+    """Floats take the coarser of the two sides' precisions. None if they are not all numbers."""
     if not isinstance(numbers, torch.Tensor):
         if not all(isinstance(item, int | float) for item in numbers):
             return None
         return _as_block(torch.from_numpy(np.asarray(numbers)), like)
     is_coarser = like.dtype.is_floating_point and like.dtype.itemsize < numbers.dtype.itemsize
-    return numbers.to(like.dtype) if is_coarser else numbers
+    return numbers.to(like.dtype) if is_coarser and numbers.is_floating_point() else numbers
 
 
 def _as_sequence(tensor: torch.Tensor, like: list[Any]) -> Any:

@@ -15,6 +15,7 @@ import torch
 
 from parity.core.model.errors import CaseError
 from parity.core.values.spool import LARGEST_IN_MEMORY, SpoolFile
+from parity.core.values.tensors import is_float8
 
 # c10::ScalarType's numbers, which PyTorch keeps fixed for the sake of saved files.
 DTYPE_CODES = {
@@ -31,9 +32,14 @@ DTYPE_CODES = {
     torch.complex128: 10,
     torch.bool: 11,
     torch.bfloat16: 15,
+    torch.float8_e5m2: 23,
+    torch.float8_e4m3fn: 24,
+    torch.float8_e5m2fnuz: 25,
+    torch.float8_e4m3fnuz: 26,
     torch.uint16: 27,
     torch.uint32: 28,
     torch.uint64: 29,
+    torch.float8_e8m0fnu: 44,
 }
 _DTYPES = {code: dtype for dtype, code in DTYPE_CODES.items()}
 _HEADER = struct.Struct("4q")
@@ -66,6 +72,7 @@ def dtype_name(dtype: torch.dtype) -> str:
 _NUMPY_DTYPES = {
     dtype: np.dtype(dtype_name(dtype))
     for dtype in DTYPE_CODES.keys() - {torch.bfloat16, torch.complex32}
+    if not is_float8(dtype)
 }
 
 

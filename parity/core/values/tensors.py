@@ -58,9 +58,13 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     return leaves_in(value, torch.Tensor)
 
 
+def is_float8(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point and dtype.itemsize == 1
+
+
 def is_inexact(dtype: torch.dtype) -> bool:
-    """As in numpy: floating or complex. torch's `is_floating_point` leaves the latter out."""
-    return dtype.is_floating_point or dtype.is_complex
+    """As in numpy: floating or complex. float8 is left out, since torch cannot compute with it."""
+    return (dtype.is_floating_point or dtype.is_complex) and not is_float8(dtype)
 
 
 def is_numeric_array(value: Any) -> bool:

@@ -109,7 +109,8 @@ class WeightLink:
                 is_other = weight.needs_noise and _is_unwritten(theirs)
             else:
                 found = compare_values("init", "", (), ours, theirs, self._case.checks)
-                is_other = any(exceeds_rounding(ours, theirs, mismatch) for mismatch in found)
+                declared = self._case.checks.precision
+                is_other = any(exceeds_rounding(ours, theirs, each, declared) for each in found)
                 is_other = is_other and not _is_placeholder(theirs, ours)
             if is_other:
                 names.append(weight.name)

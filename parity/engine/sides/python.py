@@ -6,6 +6,7 @@ import copy
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -29,7 +30,7 @@ from parity.engine.sides.asserts import contained, fingerprint
 from parity.engine.sides.backward import run_backward
 from parity.engine.sides.moving import move
 from parity.engine.sides.raising import raised_in
-from parity.judge.doubt import Around, plainly
+from parity.judge.doubt import Around, ChangesArguments, plainly
 
 _WEIGHT_NOISE = 0.1
 _MISCALLED = re.compile("keyword argument|positional argument|invalid combination of arguments")
@@ -255,7 +256,11 @@ class PythonSide:
             # In libtorch, whether Python drew matters only if the other side did.
             is_watched = like and (like.drew or self._case.policy.is_hand_written)
             before = generator_states(self._device) if is_watched else []
-            with watchdog, self._around(index), (self._trial.altered or plainly)(self.subject):
+            surrounding = self._around(index)
+            if self._around is not plainly and isinstance(surrounding, ChangesArguments):
+                args, kwargs = map_leaves((own.args, dict(own.kwargs)), surrounding.argument)
+                own = replace(own, args=args, kwargs=kwargs)
+            with watchdog, surrounding, (self._trial.altered or plainly)(self.subject):
                 original = self._run(own)
                 if isinstance(original, Iterator):  # which runs only now
                     original = list(islice(original, MAX_ITEMS + 1))

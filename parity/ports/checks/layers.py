@@ -27,7 +27,7 @@ _LONGEST_ERROR = 200
 
 @dataclass
 class LayerCheck:
-    """Takes the calls that have agreed in 16 bits, or within an `rtol` that is as wide."""
+    """Takes the calls that agree in 16 bits, in a declared precision, or within a wide `rtol`."""
 
     case: Case
     name: Waiver = "layers"
@@ -44,12 +44,12 @@ class LayerCheck:
         }
         if 0 in calls and self._is_surveyed(trial, calls[0]):
             self._surveyed = trial, calls[0]
-        if not any(map(is_narrow, calls.values())):
+        if not any(is_narrow(self.case, outcome) for outcome in calls.values()):
             return
-        steps = steps_to_record(trial, calls)
+        steps = steps_to_record(self.case, trial, calls)
         if len(self._narrow) == MOST_CALLS:
             steps = []
-        self._has_more |= any(is_narrow(o) and n not in steps for n, o in calls.items())
+        self._has_more |= any(is_narrow(self.case, o) and n not in steps for n, o in calls.items())
         if steps:
             self._narrow[id(trial)] = trial, {n: o for n, o in calls.items() if n in steps}
 

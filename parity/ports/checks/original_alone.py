@@ -22,8 +22,8 @@ from parity.engine.examination import Examination
 from parity.engine.replay import Replayer
 from parity.engine.sides.python import SLOWDOWN
 from parity.judge.doubt import plainly
+from parity.judge.integers import runs_near_boundaries
 from parity.judge.leniency import has_nan, is_finite
-from parity.judge.random_rounding import RandomRounding
 from parity.ports.vary.batches import is_taken_for_a_batch
 from parity.ports.vary.kinks import neighbours
 from parity.ports.vary.variation import Variation, tensors_of
@@ -34,7 +34,6 @@ _SECONDS_OUTSIDE_A_WORKER = 60
 _MOST_WORK, _TIMES_THE_USERS = 1 << 21, 4
 _ODD_VALUES_TAKE_LONGER = 16  # times, as an iteration does that converges slowly
 _LARGEST_UNBOUNDED = 1 << 13  # elements, whose square still fits into memory
-_ROUNDED_RUNS = 24  # since one run pushes an integer over a boundary only by chance
 
 
 def _stays_in_range(python: Observation, variation: Variation) -> bool:
@@ -126,6 +125,4 @@ class OriginalAlone:
         return taken if len(taken) == len(found) else []
 
     def rounded(self, trial: Trial) -> Iterator[Observation]:
-        replay = self._replayer(trial)
-        for seed in range(_ROUNDED_RUNS):
-            yield from dict(replay([0], RandomRounding(seed).around, backward=False)).values()
+        return runs_near_boundaries(self._replayer(trial), 0, self._exam.case.checks.precision)

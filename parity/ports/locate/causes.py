@@ -14,6 +14,7 @@ from parity.ports.locate.changes import Change, Changed, scope_of
 from parity.ports.locate.follow import EPS_OF_16_BITS, Fault, Follower
 from parity.ports.locate.harmless import harmful
 from parity.ports.locate.mixed_up import mixed_up_weights
+from parity.ports.locate.precisions import hold_to_peers
 from parity.ports.locate.search import Search, error_with
 from parity.ports.locate.sites import Site
 from parity.ports.locate.stream import Seen, Stream
@@ -22,13 +23,14 @@ from parity.ports.locate.tape import Node, Tape
 _MOST_CAUSES, _NEAREST_VALUES = 6, 40
 
 
-def _is_sure(fault: Fault) -> bool:
+def _is_sure(fault: Fault, tape: Tape) -> bool:
     """Says whether rounding is ruled out.
 
     It may decide whether a value overflows, and a leaf has no rounding to measure.
     """
     is_finite = fault.found and torch.equal(fault.found.value.isfinite(), fault.own.isfinite())
-    return bool(is_finite and fault.node.operation and fault.node.eps >= EPS_OF_16_BITS)
+    is_narrow = fault.node.eps >= EPS_OF_16_BITS or (tape.declared and fault.node.eps)
+    return bool(is_finite and fault.node.operation and is_narrow)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class RecordedSteps:
 
     def follow(self, changed: Changed) -> Follower:
         follower = self._followed(changed)
+        if self.tape.declared and not changed.changes and hold_to_peers(follower):
+            follower = self._followed(changed)
         if detours := [fault.node for fault in follower.faults if follower.rejoins(fault)]:
             self.trusted.update(detours)
             follower = self._followed(changed)
@@ -70,7 +74,9 @@ class RecordedSteps:
         follower.faults = others if self.wrong and not (kept or changed.changes) else kept
         if not self.wrong:
             # Nothing else speaks against the port, so only what is certain counts.
-            follower.faults = [f for f in follower.faults if follower.is_whole and _is_sure(f)]
+            follower.faults = [
+                f for f in follower.faults if follower.is_whole and _is_sure(f, self.tape)
+            ]
         follower.faults.sort(key=lambda fault: fault.node.number)
         return follower
 

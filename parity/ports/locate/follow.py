@@ -12,13 +12,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from parity.judge.random_rounding import RandomRounding
-from parity.ports.locate.stream import Found, Stream, distance, found_as
-from parity.ports.locate.tape import Caller, Node, Tape, compute
+from parity.core.values.tensors import map_leaves
+from parity.judge.random_rounding import Arithmetic, RandomRounding
+from parity.ports.locate.stream import Found, Stream, distance, found_as, peak_of
+from parity.ports.locate.tape import Caller, Node, Operation, Tape, compute
 
 EPS_OF_16_BITS = torch.finfo(torch.float16).eps
 _NEAR = 0.7  # as a share of a value: any farther, and another is as likely its counterpart
@@ -54,6 +56,7 @@ class Follower:
         self.stale: set[Node] = set()  # that could not be computed from C++'s values
         self._own: dict[Node, Tensor] = {}  # before a match replaced it
         self._reruns: dict[Node, list[Tensor]] = {}
+        self._drifts = [0.0]  # the largest, after each number of escaped values
         for stream in streams.values():
             stream.release()
 
@@ -75,7 +78,7 @@ class Follower:
                     known.add(given)
         return sorted(found, key=lambda each: each.number)
 
-    def _stretch_to(self, node: Node) -> list[Node]:
+    def stretch_to(self, node: Node) -> list[Node]:
         """Lists the operations since the last values that agree.
 
         A rearranged value matches whatever its order, so it does not end the stretch.
@@ -89,25 +92,52 @@ class Follower:
         inputs = {given: self.value(given) for each in before for given in each.inputs}
         return replace(fault, stretch=stretch, inputs=inputs | fault.inputs)
 
+    def _drift(self, node: Node) -> float:
+        """Returns how far a constant of it may be from C++'s, if it came from an escaped value."""
+        if node.is_weight or node.name:
+            return 0
+        return self._drifts[min(node.escapes, len(self._drifts) - 1)]
+
+    def _note_escapes(self, node: Node) -> None:
+        """The tape has the constants of Python's own run, which rounding has led away from C++."""
+        for each in self._tape.escaped[len(self._drifts) - 1 : node.escapes]:
+            drift = each.eps + distance(each.recorded, self.value(each))
+            self._drifts.append(max(self._drifts[-1], min(drift, _NEAR)))
+
+    def _rerun(self, node: Node, run: int) -> Tensor:
+        seed = node.number * _RERUNS + run
+        generator = torch.Generator().manual_seed(seed)
+
+        def moved(value: Any, width: float) -> Any:
+            if type(value) is float:
+                return value * (1 + width * (float(torch.rand((), generator=generator)) - 0.5))
+            if not (isinstance(value, Tensor) and value.is_floating_point() and width):
+                return value
+            drawn = torch.rand(value.shape, generator=generator).to(value) - 0.5
+            return value * (1 + width * drawn)
+
+        def given(other: Node) -> Any:
+            if not other.operation and other not in self.matches:
+                return moved(self.value(other), 4 * self._drift(other))
+            return self.value(other) if self._is_start(other) else self._reruns[other][run]
+
+        def call(operation: Operation, args: Any, kwargs: Any) -> Any:
+            if drift := self._drift(node):
+                args, kwargs = map_leaves(
+                    (args, kwargs), lambda v: moved(v, 4 * drift) if type(v) is float else v
+                )
+            with RandomRounding(seed, arithmetic=Arithmetic(node.precision)):
+                return self._caller(operation, args, kwargs)
+
+        result = compute(node, given, call)
+        # A port may stay in 16 bits where Python widens.
+        is_widened = result.is_floating_point() and torch.finfo(result.dtype).eps < node.eps
+        return moved(result, node.eps) if is_widened and not node.moves else result
+
     def _reruns_of(self, node: Node) -> list[Tensor]:
         """Computes a node again, with other rounding errors since the last matches."""
         for each in self._back_from(node, lambda n: self._is_start(n) or n in self._reruns):
-            reruns = []
-            for run in range(_RERUNS):
-
-                def given(other: Node, run: int = run) -> Tensor:
-                    is_exact = self._is_start(other)
-                    return self.value(other) if is_exact else self._reruns[other][run]
-
-                with RandomRounding(each.number * _RERUNS + run):
-                    moved = compute(each, given, self._caller)
-                # A port may stay in 16 bits where Python widens.
-                if moved.is_floating_point() and torch.finfo(moved.dtype).eps < each.eps:
-                    generator = torch.Generator().manual_seed(each.number * _RERUNS + run)
-                    drawn = torch.rand(moved.shape, generator=generator).to(moved) - 0.5
-                    moved = moved if each.moves else moved * (1 + each.eps * drawn)
-                reruns.append(moved)
-            self._reruns[each] = reruns
+            self._reruns[each] = [self._rerun(each, run) for run in range(_RERUNS)]
         return self._reruns[node]
 
     def _floor(self, node: Node) -> float:
@@ -117,6 +147,9 @@ class Follower:
     def _allowed(self, node: Node, own: Tensor, error: float) -> float:
         """Returns the error that rounding explains, which is measured only if `error` needs it."""
         floor = self._floor(node)
+        if node.precision and node.precision.kind == "int8" and own.any():
+            # A value that is held in int8 is off by a share of its largest element.
+            floor *= max(1, peak_of(own) / 2)
         if not (floor < error < min(3e4 * node.eps, _NEAR) and node.operation):
             return floor
         try:
@@ -226,7 +259,7 @@ class Follower:
         own = self._own.get(node, self.value(node))
         error = distance(own, found.value) if found else math.inf
         had_it = self.matches.pop(node, None) is not None and not node.moves
-        stretch = self._stretch_to(node)
+        stretch = self.stretch_to(node)
         if error > (allowed := self._allowed(node, own, error)) and self.stale.isdisjoint(stretch):
             inputs = {given: self.value(given) for each in stretch for given in each.inputs}
             found = found and Found(found.value, error, found.seen, found.is_permuted)
@@ -249,6 +282,7 @@ class Follower:
 
     def take(self, node: Node, is_changed: Callable[[Node], bool], is_wrong: bool) -> None:
         """Matches the next node. `is_wrong` says that the call is known to differ."""
+        self._note_escapes(node)
         own = self._computed(node, is_changed)
         found = self._nearest(node, own)
         error = found.error if found else math.inf
@@ -308,7 +342,7 @@ class Follower:
         """Returns the same fault, at the value that showed it."""
         reader = fault.reader
         assert reader
-        stretch = self._stretch_to(reader)
+        stretch = self.stretch_to(reader)
         inputs = {given: self.value(given) for each in stretch for given in each.inputs}
         inputs |= self._with({fault.node: Found(fault.own, 0)}, stretch)
         own, match = inputs.get(reader, self.value(reader)), self.matches[reader]

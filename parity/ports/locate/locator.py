@@ -94,7 +94,8 @@ def _record(
     assert isinstance(cpp, Records)
     wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
     backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
-    tape, streams, results = Tape(backend.device, backward), {}, dict[Node, torch.Tensor | None]()
+    tape = Tape(backend.device, backward, case.checks.precision)
+    streams, results = {}, dict[Node, torch.Tensor | None]()
     values = partial(_results, is_normalized=bool(case.checks.normalize))
     python: PythonSide = python_side(
         case,
@@ -145,15 +146,15 @@ def _explain_training(case: Case, trial: Trial, backend: Backend, outcome: Outco
     outcome.findings.describe(outcome.mismatches[0], *first_few)
 
 
-def is_narrow(outcome: Outcome) -> bool:
-    """Whether it has needed a budget that only 16 bits do."""
-    return outcome.hidden.get("value", 0) > WIDE
+def is_narrow(case: Case, outcome: Outcome) -> bool:
+    """Whether it has needed the budget of a declared precision, or one that only 16 bits do."""
+    return outcome.hidden.get("value", 0) > (0 if case.checks.precision else WIDE)
 
 
-def steps_to_record(trial: Trial, doubts: Doubts) -> list[int]:
+def steps_to_record(case: Case, trial: Trial, doubts: Doubts) -> list[int]:
     """Those that differ. Failing that, those whose 16-bit rounding could hide a fault."""
     calls = [doubts[index] for index in sorted(doubts) if index != CONSTRUCTION]
-    narrow = [outcome.index for outcome in calls if is_narrow(outcome)]
+    narrow = [outcome.index for outcome in calls if is_narrow(case, outcome)]
     if trial.is_trace:
         if first := next((outcome for outcome in calls if outcome.mismatches), None):
             last = first.index if _has(is_of_result, first) else -1
@@ -170,7 +171,7 @@ def steps_to_record(trial: Trial, doubts: Doubts) -> list[int]:
 
 def locate_faults(case: Case, trial: Trial, backend: Backend, doubts: Doubts) -> bool:
     """Lays each fault on its layer. Returns whether all of Python's values could be followed."""
-    cpp, steps = backend.side(case, trial), steps_to_record(trial, doubts)
+    cpp, steps = backend.side(case, trial), steps_to_record(case, trial, doubts)
     if not (steps and isinstance(cpp, Records)):
         return False
     recording = _record(case, trial, backend, cpp, doubts, steps)

@@ -50,6 +50,13 @@ def distance(ours: Tensor, theirs: Tensor) -> float:
     return apart / size
 
 
+def peak_of(tensor: Tensor) -> float:
+    """Returns the largest size of an element, in units of their root mean square."""
+    values = _comparable(tensor)
+    size = _norm(values) / math.sqrt(values.numel())
+    return float(values.abs().max()) / size if size else 1
+
+
 @cache
 def _orders(shape: tuple[int, ...]) -> tuple[list[_Order], Tensor]:
     """Lists each order of the dimensions, with the flat places of the sample in that order."""

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from parity.core.model.precision import Precision, coarser
 from parity.core.values.seeding import generator_states, rewound
 from parity.core.values.tensors import is_inexact, leaves_in, map_leaves, tensors_in
 from parity.engine.sides.giving import modules_in
@@ -29,6 +30,7 @@ _MOVES = re.compile(
 )
 # After these, values come back as constants, which hides how rounding moves them.
 _ESCAPES = {"item", "tolist", "numpy", "array", "float", "backward", "grad"}
+_DIFFERENTIATES = {"backward", "grad"}
 _MAY_DRAW = re.compile(r".*(rand|dropout|normal|uniform|bernoulli|multinomial|attention|gumbel).*")
 _LARGEST_COPIED = 1 << 16  # elements of a tensor that the run did not make
 _Geometry = tuple[Sequence[int], Sequence[int], int]
@@ -72,6 +74,8 @@ class Node:
     is_weight: bool = False  # a parameter, or a rearranged one
     gradient: Tensor | None = None
     eps: float = 0  # of the coarsest dtype that it was computed through
+    precision: Precision | None = None  # that the port declares, if that is coarser
+    escapes: int = 0  # the values that had left the tape before it, and may be among its constants
 
 
 def _cloned(value: Any) -> Any:
@@ -126,8 +130,11 @@ class _TapedLayers(Layers):
 
 
 class Tape(TorchFunctionMode):
-    def __init__(self, device: str, keeps_gradients: bool = False) -> None:
+    def __init__(
+        self, device: str, keeps_gradients: bool = False, declared: Precision | None = None
+    ) -> None:
         super().__init__()
+        self.declared = declared
         self._keeps_gradients, self._hooks = keeps_gradients, ExitStack()
         self.first_backward = math.inf  # the number of the first node after a backward pass
         self.nodes: list[Node] = []
@@ -174,7 +181,9 @@ class Tape(TorchFunctionMode):
             node.inputs = list(dict.fromkeys(leaves_in((operation.args, operation.kwargs), Node)))
             node.eps = max((given.eps for given in node.inputs if not given.is_weight), default=0)
         if is_inexact(tensor.dtype):
-            node.eps = max(node.eps, torch.finfo(tensor.dtype).eps)
+            precision = coarser(tensor.dtype.to_real(), self.declared)
+            node.eps, node.escapes = max(node.eps, precision.eps), len(self.escaped)
+            node.precision = precision if precision is self.declared else None
         else:
             node.eps = 0
         return node
@@ -232,7 +241,7 @@ class Tape(TorchFunctionMode):
             self.escaped += escaped
             if site.name == "backward":
                 self.first_backward = min(self.first_backward, len(self.nodes))
-            self.is_whole &= not escaped
+            self.is_whole &= not (escaped and site.name in _DIFFERENTIATES)
         if site.name == "grad":
             return result
         storages = set(map(_storage, given))

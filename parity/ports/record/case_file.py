@@ -18,6 +18,7 @@ import torch
 from parity.core.model.errors import ParityError
 from parity.core.values.crossing import NamedItems
 from parity.core.values.snapshot import Array, Snapshot, dtype_code, dtype_of_code
+from parity.core.values.tensors import is_float8
 from parity.core.values.wire import TensorIndex
 from parity.judge.budget import Allowance
 
@@ -45,7 +46,9 @@ class CaseFile:
         name = _hash(bytes([dtype_code(dtype)]) + data)
         if name not in self._tensors:
             raw = torch.frombuffer(bytearray(data), dtype=torch.uint8) if data else torch.empty(0)
-            self._tensors[name] = raw.view(dtype.to_real()) if data else raw
+            self._tensors[name] = (
+                raw.view(dtype.to_real()) if data and not is_float8(dtype) else raw
+            )
         return name
 
     def argument(self, fields: list[Any]) -> list[Any]:

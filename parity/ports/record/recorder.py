@@ -100,13 +100,7 @@ class Recorder:
         likes = {index: outcome.cpp for index, outcome in played.outcomes.items()}
         replay = replace(run.replayer(), likes=likes)
         with_results = {n: o for n, o in outcomes.items() if o.step and o.python.error is None}
-        allowed = allowances(
-            with_results,
-            case.checks,
-            replay,
-            self._experience.magnitudes.typical,
-            self._worker.device,
-        )
+        allowed = allowances(with_results, case.checks, replay, self._worker.device)
         for index, outcome in outcomes.items():
             step, python = side.calls[index], outcome.python
             call = case.spell(run.trial, outcome.step, partial(show, run.trial))[0]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from parity.core.model.calls import Call
 from parity.core.shrinking import ShrinkPass, shrink
+from parity.core.values.tensors import is_inexact
 from parity.ports.vary.sizes import Accepts, groups_of
 from parity.ports.vary.variation import changing
 
@@ -16,7 +17,7 @@ _MOST_TRIES = 60
 
 
 def _rounded(digits: int, tensor: Tensor) -> Tensor:
-    if not tensor.is_floating_point():
+    if not (tensor.is_floating_point() and is_inexact(tensor.dtype)):
         return tensor
     return tensor.double().round(decimals=digits).to(tensor)
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from parity.core.model.calls import Call
 from parity.core.values.snapshot import dtype_name
+from parity.core.values.tensors import is_inexact
 from parity.ports.vary.sizes import Accepts
 from parity.ports.vary.variation import (
     MOST_TENSORS,
@@ -118,7 +119,7 @@ def values(call: Call, names: Sequence[str], accepts: Accepts) -> Iterator[Varia
 def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:
     if dtype.is_complex:
         return tensor.to(dtype) if tensor.is_complex() else tensor
-    return tensor.to(dtype) if tensor.is_floating_point() else tensor
+    return tensor.to(dtype) if tensor.is_floating_point() and is_inexact(tensor.dtype) else tensor
 
 
 def dtypes(call: Call) -> Iterator[Variation]:
