@@ -49,7 +49,8 @@ def test_with_a_tolerance_the_verdict_is_that_of_assert_close(dtype, value, erro
         agrees = True
     except AssertionError:
         agrees = False
-    assert agrees == (not details(Snapshot.of(python), Snapshot.of(cpp), rtol=TOLERANCES[dtype][0]))
+    rtol, atol = TOLERANCES[dtype]
+    assert agrees == (not details(Snapshot.of(python), Snapshot.of(cpp), rtol=rtol, atol=atol))
 
 
 def test_integers_compare_exactly_whatever_the_tolerance():

@@ -108,6 +108,7 @@ class RandomRounding(Watcher):
         super().__init__()
         self._gain, self._arithmetic = gain, arithmetic or Arithmetic()
         self._declared = self._arithmetic.declared
+        self._is_quantized = bool(self._declared and self._declared.kind == "int8")
         self._random = Random(seed)
         self._errors = Errors(seed, gain, self._declared, self._arithmetic.numbers or torch.float64)
         self._entered = ExitStack()
@@ -147,7 +148,7 @@ class RandomRounding(Watcher):
 
     def _precision(self, dtype: torch.dtype) -> Precision:
         """Returns that in which results of this dtype are rounded. int8 rounds only inputs."""
-        if self._declared and self._declared.kind == "int8":
+        if self._is_quantized:
             return of_dtype(dtype.to_real())
         return coarser(dtype.to_real(), self._declared)
 
@@ -180,7 +181,7 @@ class RandomRounding(Watcher):
         """A stable algorithm gives the exact result for inputs that are a little off."""
         op, declared, dtype = run.op, self._declared, given.dtype.to_real()
         precision, sums = self._precision(dtype), terms > 1
-        if declared and declared.kind == "int8":
+        if declared and self._is_quantized:
             if op.is_product or given.untyped_storage() not in self._computed:
                 if _is_all_plain(given, declared):
                     return copy
@@ -248,11 +249,8 @@ class RandomRounding(Watcher):
         op, copies, moved = run.op, dict[int, Tensor](), list[Tensor]()
         # In a product, the errors of the smaller factor do as well as those of both.
         factors = sorted(run.inputs[-2:], key=Tensor.numel) if op.is_matrix_product else []
-        is_quantized = self._declared and self._declared.kind == "int8"
         spared = {
-            id(factor)
-            for factor in factors[1:]
-            if factors[0].numel() < factor.numel() > _LARGE and not is_quantized
+            id(factor) for factor in factors[1:] if factors[0].numel() < factor.numel() > _LARGE
         }
 
         def copied(value: Any) -> Any:
@@ -262,6 +260,8 @@ class RandomRounding(Watcher):
                 given = run.before.get(id(value), value)
                 copy = given.to(wider.get(value.dtype, value.dtype), copy=given is not value)
                 near = copy if id(value) in spared else self._moved_input(run, value, copy, terms)
+                if spared and value is factors[0] and self._declared and self._is_quantized:
+                    near = self._shifted(near, near, widths.of_int8(factors[1], self._declared))
                 if near is not copy:
                     moved.append(value)
                     copy = near
@@ -311,7 +311,7 @@ class RandomRounding(Watcher):
             self._move_one(run, real, exact.to(wider.get(real.dtype, real.dtype)), terms, is_moved)
             if op.is_within_one and not real.is_complex():
                 real.clamp_(-1, 1)
-            if self._declared:
+            if self._is_quantized:
                 self._computed[real.untyped_storage()] = None
 
     def _kept(self, run: _Run, real: Tensor, exact: Tensor, is_moved: bool) -> Tensor | None:

@@ -18,6 +18,7 @@ _WIDTH_OF_A_SUM = 0.75
 _SHORTEST_LOOP = 256  # terms, below which that rule holds for any values
 _WORST_LOOP = 10  # times that rule: a loop that loses more is numerically poor
 _LEAST_BITS_OF_A_SUM = 32
+_PEAK_OF_A_BLOCK = 5  # twice the largest of 32 normal values
 
 
 @cache
@@ -51,6 +52,14 @@ def of_a_loop(terms: Array, dims: Any) -> Array | None:
     return width
 
 
+def of_int8(tensor: Tensor, precision: Precision) -> float:
+    """Returns the step of a quantized tensor, as a share of the size of its elements."""
+    least, most = map(float, tensor.aminmax())
+    size = float(torch.linalg.vector_norm(tensor)) / math.sqrt(tensor.numel())
+    peak = max(-least, most) / size if 0 < size < math.inf else 1
+    return precision.eps * (min(peak, _PEAK_OF_A_BLOCK) if precision.block else peak)
+
+
 def scales_of(tensor: Tensor, block: int) -> Tensor:
     """Returns the largest value that shares an int8 scale with each element.
 
@@ -68,4 +77,5 @@ def scales_of(tensor: Tensor, block: int) -> Tensor:
     blocks = torch.nn.functional.pad(rows, (0, -length % block)).unflatten(-1, (-1, block))
     scales = (2 * blocks.amax(-1, True)).clamp_max(largest).expand_as(blocks).flatten(-2)
     scales = scales[..., :length] * (rows > 0)
-    return scales.mT if is_transposed else scales
+    in_place: Tensor = scales.mT if is_transposed else scales
+    return in_place

@@ -33,6 +33,7 @@ class LayerCheck:
     name: Waiver = "layers"
     _narrow: dict[int, tuple[Trial, dict[int, Outcome]]] = field(default_factory=dict)
     _has_more: bool = False
+    _hidden_in_others: float = 0  # the calls that it does not take
     _surveyed: tuple[Trial, Outcome] | None = None
 
     def watch(self, trial: Trial, outcomes: list[Outcome]) -> None:
@@ -44,14 +45,15 @@ class LayerCheck:
         }
         if 0 in calls and self._is_surveyed(trial, calls[0]):
             self._surveyed = trial, calls[0]
-        if not any(is_narrow(self.case, outcome) for outcome in calls.values()):
-            return
-        steps = steps_to_record(self.case, trial, calls)
-        if len(self._narrow) == MOST_CALLS:
-            steps = []
+        steps = []
+        if len(self._narrow) < MOST_CALLS and any(is_narrow(self.case, o) for o in calls.values()):
+            steps = steps_to_record(self.case, trial, calls)
         self._has_more |= any(is_narrow(self.case, o) and n not in steps for n, o in calls.items())
         if steps:
-            self._narrow[id(trial)] = trial, {n: o for n, o in calls.items() if n in steps}
+            _, taken = self._narrow.setdefault(id(trial), (trial, {}))
+            taken |= {n: o for n, o in calls.items() if n in steps}
+        others = [o.hidden.get("value", 0) for o in outcomes if o.index not in steps]
+        self._hidden_in_others = max([self._hidden_in_others, *others])
 
     def _wants(self, trial: Trial, outcome: Outcome) -> bool:
         is_call = outcome.step and outcome.cpp and not (trial.is_sweep or outcome.is_retried)
@@ -75,6 +77,9 @@ class LayerCheck:
                 exam.tally.note(Omission.LAYERS_UNTRACEABLE())
             else:
                 self._check(exam, trial, calls)
+        checked = [o for _, calls in self._narrow.values() for o in calls.values()]
+        if hidden := [outcome.hidden.get("value", 0) for outcome in checked]:
+            exam.tally.evidence.hidden["value"] = max(self._hidden_in_others, *hidden)
 
     def _check(self, exam: Examination, trial: Trial, calls: dict[int, Outcome]) -> None:
         exam.backend.renew(False)

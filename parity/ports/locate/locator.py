@@ -32,6 +32,7 @@ from parity.ports.locate.causes import RecordedSteps, causes_in
 from parity.ports.locate.changes import Changed
 from parity.ports.locate.loader import explain_loading
 from parity.ports.locate.outliers import report_layers
+from parity.ports.locate.precisions import bound_by_local_errors
 from parity.ports.locate.relations import relation
 from parity.ports.locate.stream import Stream
 from parity.ports.locate.tape import Node, Tape
@@ -182,6 +183,10 @@ def locate_faults(case: Case, trial: Trial, backend: Backend, doubts: Doubts) ->
         for index in doubts.keys() & steps:
             if _has(_is_of_gradient, doubts[index]):
                 blame_backward(doubts[index], recording.tape, follower, cpp.lines_of)
+    if case.checks.precision and follower.is_whole and not causes:
+        bound_by_local_errors(
+            [doubts[n] for n in doubts.keys() & steps], recording.results, follower
+        )
     return follower.is_whole
 
 

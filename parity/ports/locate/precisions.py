@@ -1,17 +1,15 @@
-"""Holds a port of a declared precision to more, wherever it shows that it computes more exactly.
-
-A port with int8 weights still has float32 norms. If one line of the original is matched almost
-exactly in most layers, then a larger error of that line in one layer is no rounding.
-"""
+"""What local errors show about a port of a declared precision."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from statistics import median
 
 import torch
+from torch import Tensor
 
+from parity.core.model.observation import Outcome
 from parity.ports.locate.follow import Follower
 from parity.ports.locate.tape import Node
 
@@ -21,9 +19,11 @@ _MARGIN = 5  # on the usual error
 
 
 def hold_to_peers(follower: Follower) -> bool:
-    """Changes the precision of those nodes, and returns whether there were any.
+    """Holds the port to more where it shows that it computes more exactly. Tells if it does.
 
-    Matrices are left alone, since a port may quantize only some of them.
+    A port with int8 weights still has float32 norms. If a line of the original is matched almost
+    exactly in most layers, a larger error of that line in one layer is no rounding. Matrices are
+    left alone, since a port may quantize only some of them.
     """
     peers: dict[Hashable, list[tuple[float, list[Node]]]] = defaultdict(list)
     for node, match in follower.matches.items():
@@ -42,3 +42,18 @@ def hold_to_peers(follower: Follower) -> bool:
                 node.precision = None
                 node.eps = max(torch.finfo(node.recorded.dtype).eps, _MARGIN * usual)
     return has_changed
+
+
+def bound_by_local_errors(
+    calls: Iterable[Outcome], results: Mapping[Node, Tensor | None], follower: Follower
+) -> None:
+    """Lowers what could hide in these calls, where rounding grows large only over many layers.
+
+    No step on the way to a result has a fault beyond its local error and as much of rounding.
+    """
+    for outcome in calls:
+        own = [node for node in results if node.step == outcome.index and node.eps]
+        if own and all(results[node] is not None and node in follower.matches for node in own):
+            errors = (m.error for n, m in follower.matches.items() if n.step <= outcome.index)
+            bound = min(outcome.hidden.get("value", 0), 2 * max(errors, default=0))
+            outcome.hidden = {**outcome.hidden, "value": bound}
