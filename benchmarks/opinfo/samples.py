@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from parity.core.values.tensors import is_inexact, map_leaves, tensors_in
+from parity.judge.operators import Watcher
 from parity.libtorch.apis.upstream import reading_test_data
 
 with reading_test_data():
@@ -58,10 +59,23 @@ def _grown_size(sample: Sample) -> int:
     )
 
 
+class _Drawing(Watcher):
+    has_drawn = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        before = torch.get_rng_state()
+        result = func(*args, **(kwargs or {}))
+        self.has_drawn |= not torch.get_rng_state().equal(before)
+        return result
+
+
 def _has_floats(op: Any, sample: Sample) -> bool:
     with suppress(Exception):
         copy = sample.changed(lambda value: value.clone() if torch.is_tensor(value) else value)
-        results = list(tensors_in(op.op(*copy.args, **copy.kwargs)))
+        with _Drawing() as drawing:
+            results = list(tensors_in(op.op(*copy.args, **copy.kwargs)))
+        if drawing.has_drawn:  # which is no matter of rounding
+            return False
         is_dense = all(each.layout == torch.strided for each in (*results, *sample.tensors))
         return is_dense and any(is_inexact(each.dtype) and each.numel() for each in results)
     return False

@@ -7,6 +7,7 @@ They are not moved themselves, so a comparison with an input stays exact.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -28,6 +29,7 @@ _DTYPES: dict[Any, torch.dtype] = {
     np.complex64: torch.float32,
     np.complex128: torch.float64,
 }
+_LIBRARIES = ("parity", "torch", "numpy")  # which use `math` for sizes and bounds
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 
 
@@ -44,7 +46,8 @@ class Errors:
     def number(self, value: float, size: float = 0) -> float:
         """Moves a number as if it had been computed from others of that size."""
         precision = coarser(self._numbers, self._declared)
-        if not math.isfinite(value) or (widths.is_plain(value, precision) and not size):
+        # A whole number may be a size, which no precision rounds.
+        if not math.isfinite(value) or (value % 0.5 == 0 and not size):
             return value
         self.has_moved = True
         width = self._gain * widths.of_operator(precision, self._numbers, 1)
@@ -110,7 +113,7 @@ def _arithmetic(base: type, name: str) -> Callable[..., Any]:
             result = method(self, other, *modulus)
         errors = _ERRORS.get()
         if errors and type(result) is float:
-            is_whole = float(self) % 0.5 == 0 and float(other) % 0.5 == 0
+            is_whole = _bare(self) % 0.5 == 0 and _bare(other) % 0.5 == 0
             size = abs(float(self)) / 2 if cancels and result and not is_whole else 0
             result = errors.number(result, size)
         return rounding_itself(result)
@@ -172,7 +175,8 @@ def _of_math(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def rounded(*args: Any) -> Any:
         errors = _ERRORS.get()
-        if not (errors and any(isinstance(value, _Float | _Int) for value in args)):
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not errors or caller.partition(".")[0] in _LIBRARIES:
             return function(*args)
         return _Float(errors.number(function(*args)))
 
@@ -181,7 +185,7 @@ def _of_math(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def rounding_with(errors: Errors) -> Iterator[None]:
-    """Inside it, the values from `rounding_itself` get those errors, in `math` too."""
+    """Inside it, the values from `rounding_itself` and the results of `math` get those errors."""
     token, functions = _ERRORS.set(errors), {name: getattr(math, name) for name in OF_MATH}
     vars(math).update({name: _of_math(function) for name, function in functions.items()})
     try:

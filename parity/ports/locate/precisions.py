@@ -31,7 +31,9 @@ def hold_to_peers(follower: Follower) -> bool:
             stretch = follower.stretch_to(node)
             reads = (given for each in stretch for given in each.inputs if given.is_weight)
             if all(weight.recorded.dim() < 2 for weight in reads):
-                sites = tuple(each.operation.site for each in stretch if each.operation)
+                sites = tuple(
+                    each.operation.site for each in stretch if each.operation and not each.moves
+                )
                 peers[sites].append((match.error, stretch))
     has_changed = False
     for alike in peers.values():
