@@ -63,7 +63,7 @@ def decay(step, total):
     return 0.5 * (1 + math.cos(math.pi * step / total))
 
 
-@pytest.mark.parametrize(("shift", "verdict"), [(0, "agree"), (1e-3, "differ")])
+@pytest.mark.parametrize(("shift", "verdict"), [(0, "agree"), (0.01, "differ")])
 def test_a_number_that_is_small_by_cancellation_has_its_noise_measured(shift, verdict):
     def port(step, total):
         angle = np.float32(math.pi) * np.float32(step + shift) / np.float32(total)

@@ -18,7 +18,7 @@ struct Pooling {
   size_t width;  // of a row
   double reach;  // no element gets more than so many times its own noise
   double floor;
-  double most;   // for an element that has no noise of its own
+  double most;   // nor more than this, beyond the short reach
 };
 
 struct Allowance {
@@ -54,7 +54,7 @@ inline double median_of(const double* first, size_t count, size_t stride, size_t
 // count, so this cannot be done before C++ has run.
 inline void pool(std::vector<double>& noise, const std::vector<char>& is_live, const Pooling& pooling) {
   constexpr size_t kSampled = 4096, kSampledInALine = 48, kShortestLine = 8;
-  constexpr double kLineMargin = 4;
+  constexpr double kLineMargin = 4, kShortReach = 16;
   const size_t count = noise.size(), width = pooling.width;
   std::vector<double> live(count), positive, of_rows, of_columns;
   for (size_t at = 0; at < count; ++at) {
@@ -72,7 +72,8 @@ inline void pool(std::vector<double>& noise, const std::vector<char>& is_live, c
   for (size_t at = 0; at < count; ++at) {
     const double least = has_lines ? std::min({of_all, of_rows[at / width], of_columns[at % width]}) : of_all;
     const double own = noise[at];
-    noise[at] = std::max(own > 0 ? std::clamp(least, own, pooling.reach * own) : std::min(least, pooling.most), pooling.floor);
+    const double most = std::max(pooling.most, kShortReach * own);
+    noise[at] = std::max(std::clamp(least, own, own > 0 ? std::min(most, pooling.reach * own) : most), pooling.floor);
   }
 }
 

@@ -14,14 +14,15 @@ import numpy as np
 import torch
 
 from parity.core.model.mismatch import Values
-from parity.core.model.precision import Precision, coarser, of_dtype
+from parity.core.model.precision import Precision, coarser
 from parity.core.values.snapshot import Array, Snapshot
 from parity.judge.compare import errors_between, is_vector, values_in
 
 # A budget that could hide a fault of this share of a value proves little.
 WIDEST_BUDGET = 0.25
-# An element gets at most so many times its own noise from its neighbours.
-_REACH, _NARROW_REACH = 1000, 16
+# From its neighbours, an element may always get up to the first times its own noise, and never more
+# than the second.
+_SHORT_REACH, _REACH = 16, 1000
 _LINE_MARGIN = 4  # on the median of a row or column, which rests on few values
 _GROSS = 3  # budgets
 _FLIP = 2  # times the farthest that the runs before have moved a value
@@ -62,7 +63,7 @@ class Pooling:
     width: int  # of a row
     reach: float  # times its own
     floor: float  # the least noise of all
-    most: float  # for one that has no noise of its own
+    most: float  # beyond the short reach
 
 
 def _pooled(noise: Array, is_live: Array, pooling: Pooling) -> Array:
@@ -77,7 +78,8 @@ def _pooled(noise: Array, is_live: Array, pooling: Pooling) -> Array:
         rows = live.reshape(-1, width)
         lines = np.minimum(_typical_of_lines(rows, 0), _typical_of_lines(rows, 1))
         least = np.minimum(_LINE_MARGIN * lines, least).ravel()
-    most = np.where(noise > 0, pooling.reach * noise, pooling.most)
+    most = np.maximum(pooling.most, _SHORT_REACH * noise)
+    most = np.where(noise > 0, np.minimum(most, pooling.reach * noise), most)
     pooled: Array = np.maximum(np.clip(least, noise, most), pooling.floor)
     return pooled
 
@@ -163,7 +165,6 @@ class Budget:
     ) -> None:
         self._python, self._cpp, self.dtype = python, cpp, dtype
         self.precision, self._tolerances = coarser(dtype, declared), tolerances
-        self._is_declared = self.precision is not of_dtype(dtype)
         self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
         self._is_gradient = is_gradient
         self._limit = _single_limit(max(1, math.prod(self._shape)), self.precision)
@@ -226,13 +227,10 @@ class Budget:
             # The farthest of so many normal draws lies about this many deviations out.
             deviations = 0.8 + 0.46 * math.log(self.runs)
             noise = np.maximum(noise, self._farthest[number] / deviations)
-        reach = own_reach = _NARROW_REACH if precision.is_narrow else _REACH
-        if not is_seen:  # Of many values, some are tiny by chance, and only neighbours show it.
-            reach = max(_REACH, 100 * math.prod(self._shape))
-        elif self._is_declared:  # whose errors need not shrink with the values
-            reach = _REACH
+        # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
+        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
         # Elements that jump, as those on the border of a cell do, say nothing about the others.
-        most = own_reach * share * _median(sizes)
+        most = (_SHORT_REACH if precision.is_narrow else _REACH) * share * _median(sizes)
         width = self._shape[-1] if self._shape else 1
         return noise, Pooling(width, reach, info.tiny * info.eps, most)
 

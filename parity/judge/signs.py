@@ -44,7 +44,7 @@ def _dimension_of(outcome: Outcome, mismatch: Mismatch) -> int | None:
     ):
         return None
     python, cpp = outcome.python.at(mismatch.path), outcome.cpp.at(mismatch.path)
-    if not (isinstance(python, Snapshot) and python.shape and python.dtype.itemsize > 2):
+    if not (isinstance(python, Snapshot) and python.shape and python.dtype.to_real().itemsize > 2):
         return None
     ours, theirs = python.tensor(), cpp.tensor()
     bound = _NEAR * ours.abs().max()

@@ -308,6 +308,8 @@ class Follower:
             self._match(node, found)
             if found.error:
                 self._own[node], self._values[node] = own, found.value
+        elif found and error < _NEAR and node.is_in_cpp:
+            self._replace(node, found, None)
         elif found and error < _NEAR and not (node.moves and self._is_guessed(node)):
             self.guesses[node] = found
 

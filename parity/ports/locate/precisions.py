@@ -40,6 +40,8 @@ def hold_to_peers(follower: Follower) -> bool:
         usual, last = median(error for error, _ in alike), alike[0][1][-1]
         if len(alike) >= _FEWEST_PEERS and usual < _EXACT_BELOW * last.eps and last.precision:
             has_changed = True
+            for _, stretch in alike:
+                stretch[-1].is_in_cpp = True
             for node in (node for _, stretch in alike for node in stretch if node.precision):
                 node.precision = None
                 node.eps = max(torch.finfo(node.recorded.dtype).eps, _MARGIN * usual)

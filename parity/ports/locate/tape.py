@@ -75,6 +75,7 @@ class Node:
     gradient: Tensor | None = None
     eps: float = 0  # of the coarsest dtype that it was computed through
     precision: Precision | None = None  # that the port declares, if that is coarser
+    is_in_cpp: bool = False  # as its line's other values are, so a near one stands for it
     escapes: int = 0  # the values that had left the tape before it, and may be among its constants
 
 
