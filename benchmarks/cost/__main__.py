@@ -26,9 +26,9 @@ CASES = {
 }
 
 
-def float64_run(width: int, depth: int) -> tuple[float, int]:
+def plain_run(width: int, depth: int, dtype: torch.dtype) -> tuple[float, int]:
     """Its seconds, on as many threads as a side has, and the number of parameters."""
-    model, seconds = llama(width, depth, torch.float64), []
+    model, seconds = llama(width, depth, dtype), []
     torch.set_num_threads(usual_threads())
     for _ in range(2):
         started = time.perf_counter()
@@ -57,7 +57,12 @@ def main() -> None:
     print("|---" * 7 + "|")
     for size in sys.argv[1:] or SIZES:
         width, depth = map(int, size.split("x"))
-        unit, count = float64_run(width, depth)
+        unit, count = plain_run(width, depth, torch.float64)
+        # Without instructions for it, a processor takes many times as long in bfloat16.
+        narrow = plain_run(width, depth, torch.bfloat16)[0]
+        print(
+            f"| {count / 1e6:,.0f} M | {depth} | one run in bfloat16 | | {narrow:.1f} s | {narrow / unit:.1f} | |"
+        )
         for name, case in CASES.items():
             seconds, memory, verdict = check(f"{width} {depth} {case}")
             weights = count * getattr(torch, case.split()[0]).itemsize

@@ -21,8 +21,13 @@ _LARGER_SAMPLES = 2
 REFERENCES = {
     (ref.torch_opinfo.name, ref.torch_opinfo.variant_test_name): ref for ref in python_ref_db
 }
-# Their results are not a function of their inputs.
-OPERATORS = [op for op in op_db if not (op.has_nondeterministic_output or "empty" in op.name)]
+# The results of these are not a function of their inputs' elements.
+_LEFT_OUT = ("empty", "as_strided")
+OPERATORS = [
+    op
+    for op in op_db
+    if not (op.has_nondeterministic_output or any(part in op.name for part in _LEFT_OUT))
+]
 
 
 @dataclass(frozen=True)

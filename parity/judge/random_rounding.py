@@ -9,7 +9,7 @@ from __future__ import annotations
 import cmath
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from random import Random
 from typing import Any
@@ -50,6 +50,10 @@ def _is_rounded(value: Any) -> bool:
         and value.layout == torch.strided
         and not (value.is_meta or value.is_nested or value._is_zerotensor())
     )
+
+
+def _are_narrow(tensors: Sequence[Tensor]) -> bool:
+    return all(_is_rounded(each) and each.dtype in _WIDER for each in tensors)
 
 
 def _storages(values: Any) -> Iterator[torch.UntypedStorage]:
@@ -234,6 +238,8 @@ class RandomRounding(Watcher):
         written, inputs = list(tensors_in(given)), list(tensors_in((args, kwargs)))
         if not all(map(_is_rounded, written)):
             return func(*args, **kwargs)
+        if op.is_matrix_product and not written and _are_narrow(inputs) and not kwargs:
+            return self._narrow_product(_Run(op, func, args, kwargs, inputs, [], [], {}))
         before = {id(tensor): tensor.clone() for tensor in written}
         device = placement.device().type  # an operator that only draws has no input to tell
         states = generator_states(device) if op.is_random else []
@@ -243,6 +249,15 @@ class RandomRounding(Watcher):
             results = [*tensors_in(result), *written]
             self._move(_Run(op, func, args, kwargs, inputs, results, written, before))
         return result
+
+    def _narrow_product(self, run: _Run) -> Tensor:
+        """Spares the product in 16 bits, which takes many times as long on most processors."""
+        terms = run.op.terms(run.args, run.inputs, 1)
+        [exact], is_moved = self._again(run, _WIDER, terms)
+        real = exact.to(run.inputs[-1].dtype)
+        self.dtypes.add(real.dtype)
+        self._move_one(replace(run, results=[real]), real, exact, terms, is_moved)
+        return real
 
     def _again(self, run: _Run, wider: Mapping[Any, Any], terms: int) -> tuple[list[Tensor], bool]:
         """The results from wider copies of the inputs, and whether any of those was moved."""
@@ -311,8 +326,6 @@ class RandomRounding(Watcher):
             self._move_one(run, real, exact.to(wider.get(real.dtype, real.dtype)), terms, is_moved)
             if op.is_within_one and not real.is_complex():
                 real.clamp_(-1, 1)
-            if self._is_quantized:
-                self._computed[real.untyped_storage()] = None
 
     def _kept(self, run: _Run, real: Tensor, exact: Tensor, is_moved: bool) -> Tensor | None:
         """Marks the elements of a result that any right program gets exactly."""
@@ -342,3 +355,5 @@ class RandomRounding(Watcher):
         least = reduce(torch.maximum, known) if (known := list(tensors_in(sizes))) else None
         kept = self._kept(run, real, exact, is_moved)
         self._move_result(real, exact, kept, self._gain * width, least)
+        if self._is_quantized:
+            self._computed[real.untyped_storage()] = None
