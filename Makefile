@@ -6,7 +6,7 @@ CUDA_TORCH ?= torch==2.11.0
 VISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-long test-cpp test-cuda wheels gpu-check locating verdicts operator-bugs catalogue audits picture llama-cpp exported torchvision lint format clean
+.PHONY: setup parity tracker unit test test-long test-cpp test-cuda wheels gpu-check locating verdicts opinfo operator-bugs catalogue audits picture llama-cpp exported torchvision lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -63,6 +63,9 @@ locating: setup
 
 verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts
+
+opinfo: setup
+	$(BIN)/python -m benchmarks.opinfo $(ARGS)
 
 operator-bugs: setup
 	$(BIN)/python -m benchmarks.operator_bugs

@@ -60,9 +60,8 @@ def main() -> None:
         unit, count = plain_run(width, depth, torch.float64)
         # Without instructions for it, a processor takes many times as long in bfloat16.
         narrow = plain_run(width, depth, torch.bfloat16)[0]
-        print(
-            f"| {count / 1e6:,.0f} M | {depth} | one run in bfloat16 | | {narrow:.1f} s | {narrow / unit:.1f} | |"
-        )
+        costs = f"{narrow:.1f} s | {narrow / unit:.1f} |"
+        print(f"| {count / 1e6:,.0f} M | {depth} | one plain run in bfloat16 | | {costs} |")
         for name, case in CASES.items():
             seconds, memory, verdict = check(f"{width} {depth} {case}")
             weights = count * getattr(torch, case.split()[0]).itemsize

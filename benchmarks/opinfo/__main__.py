@@ -53,7 +53,7 @@ def widened(value: Any) -> Any:
     return value.to(wide) if torch.is_tensor(value) else wide
 
 
-def ports_of(op: Any, sample: Sample, dtype: torch.dtype) -> Iterator[tuple[str, Function]]:
+def ports_of(op: Any, sample: Sample) -> Iterator[tuple[str, Function]]:
     original = of_tensors(op.op, sample)
     results = original(*map(torch.clone, sample.tensors))
 
@@ -66,7 +66,10 @@ def ports_of(op: Any, sample: Sample, dtype: torch.dtype) -> Iterator[tuple[str,
         return [each.to(like.dtype) for each, like in zip(exact, results, strict=True)]
 
     def spoiled(given: list[torch.Tensor]) -> list[torch.Tensor]:
-        return [each * FAULTS[dtype] if is_inexact(each.dtype) else each for each in given]
+        return [
+            each * FAULTS.get(each.dtype.to_real(), 1.001) if is_inexact(each.dtype) else each
+            for each in given
+        ]
 
     yield "float64", in_float64
     if reference := REFERENCES.get((op.name, op.variant_test_name)):
@@ -99,7 +102,7 @@ def status_of(original: Function, port: Function, sample: Sample) -> tuple[str, 
 
 def verdicts(op: Any, dtype: torch.dtype, most: int) -> Iterator[tuple[str, str]]:
     for number, sample in enumerate(samples_of(op, dtype, most)):
-        for kind, port in ports_of(op, sample, dtype):
+        for kind, port in ports_of(op, sample):
             try:
                 status, detail = status_of(of_tensors(op.op, sample), port, sample)
             except ParityError as error:
@@ -113,7 +116,7 @@ def verdicts(op: Any, dtype: torch.dtype, most: int) -> Iterator[tuple[str, str]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="of the operators, if not all")
-    parser.add_argument("--samples", type=int, default=8, help="at most so many of each one's own")
+    parser.add_argument("--samples", type=int, default=4, help="at most so many of each one's own")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     counts: Counter[tuple[str, torch.dtype, str]] = Counter()

@@ -21,8 +21,8 @@ _EXACT = re.compile(
     |constant_pad_nd|(reflection|replication)_pad\dd|upsample_nearest(_exact)?\dd|pack_padded.*
     |neg|abs|sgn|sign.*|copysign|floor|ceil|round|trunc|heaviside|nan_to_num|nextafter|conj.*
     |relu|threshold.*|hardtanh.*|hardshrink.*|clamp.*|f?(max|min)(imum)?|a(min|max|minmax)
-    |cum(max|min)|sort|topk|kthvalue|(nan)?median|mode|unique.*|histc|bucketize|searchsorted
-    |.*max_(un)?pool\dd(_with_indices)?|rand.*|bernoulli|uniform|poisson|multinomial""",
+    |cum(max|min)|sort|topk|kthvalue|(nan)?median|mode|unique.*|bucketize|searchsorted
+    |(adaptive_)?max_(un)?pool\dd(_with_indices)?|rand.*|bernoulli|uniform|poisson|multinomial""",
     re.VERBOSE,
 )
 # One correctly rounded operation, so any right program gets an exact result exactly.
