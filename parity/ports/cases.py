@@ -137,9 +137,7 @@ class PortCases:
         self._name = name
         self._python = python
         self._cpp = cpp.strip().removesuffix(";")
-        self._checks = replace(
-            checks, scales_atol=True, gradients=project.libtorch or bool(port.built)
-        )
+        self._checks = replace(checks, gradients=project.libtorch or bool(port.built))
         self._project = project
         self._port = replace(port, takes=_takes(cpp, port, project))
         trial = Trial(python, (), torch.get_default_dtype(), seed=seed_of(name), keeps_offsets=True)

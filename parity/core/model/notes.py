@@ -162,4 +162,7 @@ class Hint(Topic):
     READS_OUTPUT = auto()
     UNTOUCHED_OUTPUT = auto()
     OTHER_BUFFER = auto()
+    SIGNS = auto()
+    NEAR = auto()
+    PRECISION = auto()
     LOCATED = auto()

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -32,7 +33,7 @@ from parity.engine.sides.backward import run_backward
 from parity.engine.sides.moving import move
 from parity.engine.sides.raising import raised_in
 from parity.engine.sides.uses import UseWatcher
-from parity.judge.doubt import Around, plainly
+from parity.judge.doubt import Around, ChangesArguments, plainly
 
 _WEIGHT_NOISE = 0.1
 _MISCALLED = re.compile("keyword argument|positional argument|invalid combination of arguments")
@@ -269,11 +270,15 @@ class PythonSide:
             # In libtorch, whether Python drew matters only if the other side did.
             is_watched = like and (like.drew or self._case.policy.is_hand_written)
             before = generator_states(self._device) if is_watched else []
+            surrounding = self._around(index)
+            if self._around is not plainly and isinstance(surrounding, ChangesArguments):
+                args, kwargs = map_leaves((own.args, dict(own.kwargs)), surrounding.argument)
+                own = replace(own, args=args, kwargs=kwargs)
             watcher = UseWatcher(step, own, self._target(own)) if like and like.writable else None
             with (
                 watchdog,
                 watcher.watching() if watcher else nullcontext(),
-                self._around(index),
+                surrounding,
                 (self._trial.altered or plainly)(self.subject),
             ):
                 original = self._run(own)

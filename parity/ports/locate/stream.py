@@ -52,6 +52,13 @@ def distance(ours: Tensor, theirs: Tensor) -> float:
     return apart / size
 
 
+def peak_of(tensor: Tensor) -> float:
+    """Returns the largest size of an element, in units of their root mean square."""
+    values = comparable(tensor)
+    size = _norm(values) / math.sqrt(values.numel())
+    return float(values.abs().max()) / size if size else 1
+
+
 @cache
 def sampled(numel: int) -> Tensor:
     """The flat places of the elements by which tensors of this size are first compared."""
