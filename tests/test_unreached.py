@@ -31,7 +31,14 @@ from parity.ports.reach.unreached import worth_naming
 def test_only_lines_that_do_more_than_refuse_are_named(tmp_path, code, is_named):
     (file := tmp_path / "kernel.h").write_text(code)
     numbers = list(range(1, code.count("\n") + 2))
-    assert list(worth_naming(file, numbers)) == (numbers if is_named else [])
+    assert list(worth_naming(file, numbers, ran=())) == (numbers if is_named else [])
+
+
+def test_a_refusal_may_have_lines_without_an_instruction(tmp_path):
+    (file := tmp_path / "kernel.h").write_text(
+        'if (bad) {\n  puts("bad");\n  return;\n}\nif (odd)\n  y = 1;\nthrow Done();'
+    )
+    assert list(worth_naming(file, [2, 6], ran=[1, 5, 7])) == [6]
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ _REFUSES = re.compile(
 )
 _COMPLAINS = re.compile(r"(std::)?(f?printf|f?puts|perror|cerr|clog)\b|errno\s*=|\w*LOG\w*\s*\(")
 _TIDIES = re.compile(r"(std::)?(free|fflush|fclose)\s*\(|delete\b")
+_NEXT_BRANCH = re.compile(r"\s*(}|(else|case|default)\b)")
+_HAS_LEFT = re.compile(r"\b(return|throw|goto|break|continue)\b[^;]*;")
 _LEAVES = re.compile(r"return\s*\d*\s*$")
 
 
@@ -41,37 +43,34 @@ def _only_refuses(code: str) -> bool:
     return bool(is_refusal and (is_idle or not last.startswith(("return", "goto"))))
 
 
-def _statement_around(code: list[str], first: int, last: int) -> str:
-    """Those lines, widened to whole statements."""
+def _stretch_around(code: list[str], number: int, ran: Collection[int]) -> range:
+    """From the start of that line's statement to where control leaves, or meets a line that ran.
+
+    It goes by the text, since some lines of a statement have no instruction of their own.
+    """
+    first = last = number
     while first > 1 and re.search(r"[(,<+]\s*$", code[first - 2]):
         first -= 1
-    while last < len(code) and not re.search(r"[;{}]\s*$", code[last - 1]):
+    while last < len(code) and last + 1 not in ran and not _NEXT_BRANCH.match(code[last]):
+        if _HAS_LEFT.search("\n".join(code[first - 1 : last])):
+            break
         last += 1
-    return "\n".join(code[first - 1 : last])
+    return range(first, last + 1)
 
 
-def _stretches(numbers: list[int], code: list[str]) -> Iterator[list[int]]:
-    """Groups the lines that follow each other in one scope."""
-    stretch: list[int] = []
-    for number in numbers:
-        between = code[stretch[-1] : number - 1] if stretch else []
-        is_ended = stretch and re.search(r"\b(return|throw)\b.*;", code[stretch[-1] - 1])
-        if is_ended or any(line.strip() for line in between):
-            yield stretch
-            stretch = []
-        stretch.append(number)
-    if stretch:
-        yield stretch
-
-
-def worth_naming(file: Path, numbers: Collection[int]) -> Iterator[int]:
-    """Those of the lines that have code, and do more than refuse an input."""
+def worth_naming(file: Path, never: Collection[int], ran: Collection[int]) -> Iterator[int]:
+    """Those of the lines that never ran which have code, and do more than refuse an input."""
     text = file.read_text("utf-8", "replace")
     code = _NO_CODE.sub(lambda found: "\n" * found[0].count("\n"), text).split("\n")
-    real = [n for n in sorted(numbers) if n <= len(code) and not _ONLY_FORM.fullmatch(code[n - 1])]
-    for stretch in _stretches(real, code):
-        if not _only_refuses(_statement_around(code, stretch[0], stretch[-1])):
-            yield from stretch
+    stretch, is_refusal = range(0), False
+    for number in sorted(never):
+        if number > len(code) or _ONLY_FORM.fullmatch(code[number - 1]):
+            continue
+        if number not in stretch:
+            stretch = _stretch_around(code, number, ran)
+            is_refusal = _only_refuses("\n".join(code[n - 1] for n in stretch))
+        if not is_refusal:
+            yield number
 
 
 def unreached_lines(lines: OwnLines, blocks: Collection[int]) -> list[Line]:
@@ -83,12 +82,12 @@ def unreached_lines(lines: OwnLines, blocks: Collection[int]) -> list[Line]:
     for address, block in instructions:
         if line := line_at.get(address):
             has_run[line] |= block is None or block in blocks
-    never = sorted(line for line in has_run if not has_run[line])
-    return [
-        Line(file, number)
-        for file, own in groupby(never, lambda line: line.file)
-        for number in worth_naming(file, [line.number for line in own])
-    ]
+    found = []
+    for file, own in groupby(sorted(has_run), lambda line: line.file):
+        numbers = {line.number: has_run[line] for line in own}
+        ran = {number for number in numbers if numbers[number]}
+        found += [Line(file, number) for number in worth_naming(file, numbers.keys() - ran, ran)]
+    return found
 
 
 def as_ranges(lines: list[Line]) -> tuple[str, ...]:
