@@ -133,10 +133,10 @@ def finite_values(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
     if prober.has_second_derivatives and not (
         is_settled or exam.tally.has_fault_of("second_derivative")
     ):
-        for variation in found:
-            if isinstance(variation, Variation) and variation.has_some_zeros:
-                text = f"{variation.text}, for the second derivative"
-                yield replace(variation, text=text, is_second_order=True)
+        for each in found:
+            if isinstance(each, Variation) and each.has_some_zeros:
+                text = f"{each.text}, for the second derivative"
+                yield replace(each, text=text, is_second_order=True)
 
 
 def nonfinite_values(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:

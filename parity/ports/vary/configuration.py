@@ -52,7 +52,7 @@ def _parts(value: Any) -> Iterator[Any]:
 def configured_integers(original: Any) -> list[int]:
     """Those in its attributes, its code and its closure. The nearest come first."""
     found: dict[int, None] = {}
-    waiting, seen = deque([original]), {}
+    waiting, seen = deque([original]), dict[int, Any]()
     while waiting and len(found) < _MOST_INTEGERS and len(seen) < _MOST_OBJECTS:
         value = waiting.popleft()
         if type(value) is int and _SMALLEST <= abs(value) <= _LARGEST:

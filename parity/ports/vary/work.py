@@ -24,7 +24,7 @@ _OF_A_LINE = 4  # of the user's own Python
 @cache
 def is_users_file(file: str) -> bool:
     installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    others = *installed, Path(torch.__file__).parent, Path(__file__).parents[2]
+    others = [*map(Path, installed), Path(torch.__file__).parent, Path(__file__).parents[2]]
     return not (file.startswith("<frozen") or any(map(Path(file).is_relative_to, others)))
 
 
