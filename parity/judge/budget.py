@@ -114,7 +114,7 @@ class Blindness:
     # Sums of squares over the judged elements: of the largest fault that would pass, and of them.
     hidden: float = 0
     size: float = 0
-    blind: int = 0  # the elements that differ, and whose budget could hide a gross fault
+    blind: int = 0  # the elements that are over a step off, and whose budget could hide a gross fault
     count: int = 0  # all elements but constant zeros
 
     def __add__(self, other: Blindness) -> Blindness:
@@ -292,7 +292,8 @@ class Budget:
         resolution = math.sqrt(min(self.precision.eps, 1e-2)) * whole
         # The median of normal values is two thirds of their deviation.
         typical = max(1.5 * _median(sizes), resolution)
-        is_wide = budget > WIDEST_BUDGET * np.maximum(sizes, typical)
+        scales = np.maximum(sizes, typical)
+        is_wide = budget > WIDEST_BUDGET * scales
         is_judged = (budget > 0) & ~is_wide
         errors = errors_between(ours, theirs)
         if (is_lost := errors == np.inf).any() and not self.is_near_overflow:
@@ -300,7 +301,7 @@ class Budget:
         return Blindness(
             float(np.square(budget[is_judged], dtype=np.float64).sum()),
             max(float(squares[is_judged].sum()), np.count_nonzero(is_judged) * resolution**2),
-            int(np.count_nonzero(is_wide & (errors > 0))),
+            int(np.count_nonzero(is_wide & (errors > self.precision.eps * scales))),
             int(np.count_nonzero((budget > 0) | (sizes > 0))),
         )
 
