@@ -2,6 +2,7 @@
 
 import math
 import re
+from math import cos
 
 import numpy as np
 import pytest
@@ -307,3 +308,56 @@ def test_float8_crosses_and_one_step_of_it_is_a_fault(dtype):
     x = randn(64, 8).to(dtype)
     results = [function(original, port, x, 0.3, vary=True).status for port in ports]
     assert results == ["agree", "differ"]
+
+
+def test_a_factor_that_is_turned_alone_gets_no_normalize_and_passes_none():
+    original, x = (lambda x: tuple(torch.linalg.qr(x.detach()))), randn(5, 5)
+    port = lambda x: (turned_qr(x)[0], original(x)[1])  # noqa: E731
+    assert "normalize" not in function(original, port, x).differences[0].detail
+    detail = function(original, turned_qr, x).differences[0].detail
+    assert (
+        status(original, port, x, normalize=eval(re.search("normalize=(.*)", detail)[1]))
+        == "differ"
+    )
+
+
+def test_an_eigenvalue_may_be_zero_but_for_rounding():
+    steps = torch.eye(6).diff(dim=0)
+    original = lambda x: torch.linalg.eigh(x.detach())[0]  # noqa: E731
+    assert status(original, lambda x: original(x.double()).float(), steps.T @ steps) == "agree"
+
+
+@pytest.mark.parametrize(("to_whole", "verdict"), [(torch.round, "agree"), (torch.trunc, "differ")])
+def test_a_few_of_many_integers_may_cross_a_boundary(to_whole, verdict):
+    original, port = (
+        (lambda x: (x * 32767).round().short()),
+        (lambda x: to_whole(x.double() * 32767).short()),
+    )
+    x = rand(5000)
+    assert not original(x).equal(port(x)) and status(original, port, x) == verdict
+
+
+@pytest.mark.parametrize(("feedback", "verdict"), [(0.999, "agree"), (0.9989, "differ")])
+def test_a_numpy_loop_over_scalars_has_its_noise_measured(feedback, verdict):
+    def resonate(x, feedback=0.999):
+        y = np.zeros_like(x)
+        for n in range(2, len(x)):
+            y[n] = x[n] + 1.99 * y[n - 1] - feedback * y[n - 2]
+        return y
+
+    port = lambda x: resonate(x.astype("d"), feedback).astype("f")  # noqa: E731
+    assert status(lambda x: resonate(x), port, randn(300).numpy()) == verdict
+
+
+def test_a_function_of_math_may_be_imported_by_name_and_cross_zero():
+    port = lambda step: Single(np.cos(np.float32(math.pi) * np.float32(step / 10)))  # noqa: E731
+    inputs = [(step,) for step in range(11)]
+    assert (
+        judged("function", lambda step: cos(math.pi * step / 10), port, inputs=inputs).status
+        == "agree"
+    )
+    assert cos is math.cos
+
+
+def test_a_time_that_is_ten_milliseconds_late_differs():
+    assert status(lambda t: t + 0.1, lambda t: t + 0.11, 1.79e9) == "differ"

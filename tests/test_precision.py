@@ -69,7 +69,7 @@ def test_a_near_port_is_told_its_error_and_a_precision_that_passes(name):
     sides = (lambda x: original(x.detach())), (lambda x: port(x.detach()))
     detail = function(*sides, randn(16, 32)).differences[0].detail
     assert re.search(r"the largest relative error is \S+, or [\d,]+ ulps of float32", detail)
-    precision = eval(re.search(r"precision=(\S+) passes", detail)[1])
+    precision = eval(re.search(r"precision=(\S+)", detail)[1])
     assert function(*sides, randn(16, 32), precision=precision).status == "agree"
 
 
@@ -122,3 +122,10 @@ def test_each_layer_of_a_quantized_model_is_judged(fault, status):
         judged("module", Stack, port, inputs=inputs, precision=torch.int8, vary=False).status
         == status
     )
+
+
+def test_a_port_may_compute_in_float8():
+    in_float8 = lambda x: x.detach().to(torch.float8_e4m3fn).float()  # noqa: E731
+    sides = (lambda x: x.detach() * 3), (lambda x: in_float8(x) * 3)
+    result = function(*sides, randn(16, 32), precision=torch.float8_e4m3fn)
+    assert result.status == "agree", result.message

@@ -114,7 +114,9 @@ class Blindness:
     # Sums of squares over the judged elements: of the largest fault that would pass, and of them.
     hidden: float = 0
     size: float = 0
-    blind: int = 0  # the elements that are over a step off, and whose budget could hide a gross fault
+    blind: int = (
+        0  # the elements that are over a step off, and whose budget could hide a gross fault
+    )
     count: int = 0  # all elements but constant zeros
 
     def __add__(self, other: Blindness) -> Blindness:
@@ -151,7 +153,8 @@ class Allowance:
 class Budget:
     """`dtype` is the one that the value is judged in, unless `declared` is coarser.
 
-    `tolerances` are the user's `rtol` and `atol`, below which the noise never lies.
+    `tolerances` are the user's `rtol` and `atol`, below which the noise never lies. `unit` is the
+    size of what it is computed from, beside which it may be zero but for rounding.
     """
 
     def __init__(
@@ -162,11 +165,12 @@ class Budget:
         is_gradient: bool = False,
         declared: Precision | None = None,
         tolerances: tuple[float, float] | None = None,
+        unit: float = 0,
     ) -> None:
         self._python, self._cpp, self.dtype = python, cpp, dtype
         self.precision, self._tolerances = coarser(dtype, declared), tolerances
         self._shape = python.shape if isinstance(python, Snapshot) else np.shape(python)
-        self._is_gradient = is_gradient
+        self._is_gradient, self._unit = is_gradient, unit
         self._limit = _single_limit(max(1, math.prod(self._shape)), self.precision)
         self._is_in_torch = isinstance(python, Snapshot)  # so that the runs see all its arithmetic
         self._farthest: list[Array] = []  # for each element, of all runs from Python's value
@@ -287,8 +291,8 @@ class Budget:
         """Takes one part, with a budget of zero where nothing moves or differs."""
         sizes = np.nan_to_num(abs(ours), posinf=0)
         squares = np.square(sizes, dtype=np.float64)
-        # What is zero but for rounding has no size of its own. A cotangent has the size 1.
-        whole = max(math.sqrt(squares.mean()), float(self._is_gradient))
+        # What is zero but for rounding has no size of its own.
+        whole = max(math.sqrt(squares.mean()), self._unit)
         resolution = math.sqrt(min(self.precision.eps, 1e-2)) * whole
         # The median of normal values is two thirds of their deviation.
         typical = max(1.5 * _median(sizes), resolution)

@@ -22,8 +22,8 @@ def plainly(_: int) -> AbstractContextManager[None]:
 class ChangesArguments(Protocol):
     """What surrounds a step may also give the original other arguments."""
 
-    def argument(self, value: Any) -> Any:
-        """Returns what to pass in the place of one tensor, array or number."""
+    def arguments_for(self, original: Any, given: Any) -> Any:
+        """Returns what to pass to that function or object in the place of the given arguments."""
 
 
 class Replay(Protocol):

@@ -13,7 +13,7 @@ from parity.core.model.observation import Outcome
 from parity.core.model.precision import of_dtype
 from parity.core.values.crossing import Single
 from parity.core.values.snapshot import Snapshot
-from parity.core.values.tensors import is_float8, is_inexact, leaves_in
+from parity.core.values.tensors import is_float8, is_inexact, leaves_in, map_leaves
 from parity.judge.doubt import Replay
 from parity.judge.noise import Key
 
@@ -56,7 +56,10 @@ def _has_narrow_inputs(outcome: Outcome) -> bool:
 class _NudgedInputs(nullcontext[None]):
     """Surrounds a step, and moves its inputs of 32 bits or fewer."""
 
-    def argument(self, value: Any) -> Any:
+    def arguments_for(self, original: Any, given: Any) -> Any:
+        return map_leaves(given, self._nudged)
+
+    def _nudged(self, value: Any) -> Any:
         if not _is_narrow(value):
             return value
         factors = np.array(1 + _NUDGE * np.random.default_rng(0).uniform(0, 2, tuple(value.shape)))

@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from parity.core.model.observation import Observation
+from parity.core.model.mismatch import Mismatch
+from parity.core.model.observation import Observation, Outcome
 from parity.core.model.precision import Precision
 from parity.core.values.snapshot import Array, Snapshot
 from parity.judge.compare import has_floats
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.noise import ROUNDS, Noise
 from parity.judge.random_rounding import Arithmetic
+
+_MOST_MOVED = 0.01  # as a share of the elements
 
 
 def runs_near_boundaries(
@@ -33,7 +36,7 @@ def runs_near_boundaries(
 def _integers(value: Any) -> Array | None:
     if isinstance(value, Snapshot):
         return None if has_floats(value) else value.elements().reshape(value.shape)
-    return np.array(value) if isinstance(value, int) else None
+    return np.array(value) if isinstance(value, int) and abs(value) < 1 << 63 else None
 
 
 def is_reached(python: Any, cpp: Any, runs: Iterable[Any]) -> bool:
@@ -50,10 +53,20 @@ def is_reached(python: Any, cpp: Any, runs: Iterable[Any]) -> bool:
     return False
 
 
-def excuse_rounded_integers(doubts: Doubts, replay: Replay, declared: Precision) -> None:
-    """A port in a lower precision cannot avoid it, so here the case's own calls may have one."""
+def may_be_rounded(outcome: Outcome, mismatch: Mismatch, declared: Precision | None) -> bool:
+    """In the original's own precision, rounding moves a few of many integers by one."""
+    if not (mismatch.path and outcome.cpp):
+        return False
+    ours, theirs = (_integers(side.at(mismatch.path)) for side in (outcome.python, outcome.cpp))
+    if ours is None or theirs is None:
+        return False
+    apart = abs(ours.astype(np.float64) - theirs)
+    return bool(declared or (apart.max() <= 1 and np.mean(ours != theirs) <= _MOST_MOVED))
+
+
+def excuse_rounded_integers(doubts: Doubts, replay: Replay, declared: Precision | None) -> None:
     for index, outcome in doubts.items():
-        found = [mismatch for mismatch in outcome.mismatches if mismatch.path]
+        found = [each for each in outcome.mismatches if may_be_rounded(outcome, each, declared)]
         shared = tee(runs_near_boundaries(replay, index, declared), len(found))
         for mismatch, runs in zip(found, shared, strict=True):
             assert outcome.cpp

@@ -21,7 +21,7 @@ from parity.judge.gradients import (
     excuse_no_second_derivative,
     excuse_unpaired_gradients,
 )
-from parity.judge.integers import excuse_rounded_integers
+from parity.judge.integers import excuse_rounded_integers, may_be_rounded
 from parity.judge.memory import overruns
 from parity.judge.precedents import Precedents
 from parity.judge.rounding import excuse_rounding
@@ -104,9 +104,10 @@ class Judge:
 
     def is_certain(self, outcome: Outcome) -> bool:
         """Whether it has a mismatch that neither rounding nor random draws can excuse."""
-        may_move = self._drawn or self._case.checks.precision
+        is_port, declared = self._case.policy.is_hand_written, self._case.checks.precision
         return any(
-            not (isinstance(mismatch.fact, Inexact) or (mismatch.path and may_move))
+            not (isinstance(mismatch.fact, Inexact) or (mismatch.path and self._drawn))
+            and not (is_port and may_be_rounded(outcome, mismatch, declared))
             for mismatch in outcome.mismatches
         )
 
@@ -125,7 +126,7 @@ class Judge:
             excuse_uninitialised(doubts, replay)
         if "random_draws" in trial.excuses:
             excuse_draws(doubts, replay, self._drawn, self._device, trial.construction is not None)
-        if case.checks.precision:
+        if case.policy.is_hand_written:
             excuse_rounded_integers(doubts, replay, case.checks.precision)
         locate(doubts)
         if case.policy.is_hand_written:

@@ -6,7 +6,9 @@ They are not moved themselves, so a comparison with an input stays exact.
 
 from __future__ import annotations
 
+import inspect
 import math
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -78,23 +80,6 @@ class Errors:
 _ERRORS: ContextVar[Errors | None] = ContextVar("errors", default=None)
 
 
-def _bare(value: Any) -> Any:
-    if isinstance(value, _Array):
-        return value.view(np.ndarray)
-    if isinstance(value, _Float):
-        return float(value)
-    return int(value) if isinstance(value, _Int) else value
-
-
-def rounding_itself(value: Any) -> Any:
-    """Returns the same number or array, as one whose arithmetic is rounded at random."""
-    if type(value) is np.ndarray and value.dtype.kind in "iufc":
-        return value.view(_Array)
-    if type(value) is float:
-        return _Float(value)
-    return _Int(value) if type(value) is int else value
-
-
 class _Float(float):
     pass
 
@@ -103,33 +88,66 @@ class _Int(int):
     pass
 
 
-def _arithmetic(base: type, name: str) -> Callable[..., Any]:
-    method, cancels = getattr(base, name), name.endswith(("add__", "sub__"))
+class _NumpySingle(np.float32):
+    pass
 
-    def rounded(self: Any, other: Any, *modulus: Any) -> Any:
-        if base is int and isinstance(other, float):
-            result = getattr(float, name)(float(self), float(other))
-        else:
-            result = method(self, other, *modulus)
-        errors = _ERRORS.get()
-        if errors and type(result) is float:
-            is_whole = _bare(self) % 0.5 == 0 and _bare(other) % 0.5 == 0
-            size = abs(float(self)) / 2 if cancels and result and not is_whole else 0
-            result = errors.number(result, size)
+
+class _NumpyDouble(np.float64):
+    pass
+
+
+_ROUNDING: dict[type, Any] = {
+    float: _Float,
+    int: _Int,
+    np.float32: _NumpySingle,
+    np.float64: _NumpyDouble,
+}
+_BARE = {kind: base for base, kind in _ROUNDING.items()}
+
+
+def _bare(value: Any) -> Any:
+    if isinstance(value, _Array):
+        return value.view(np.ndarray)
+    return _BARE[type(value)](value) if type(value) in _BARE else value
+
+
+def rounding_itself(value: Any) -> Any:
+    """Returns the same number or array, as one whose arithmetic is rounded at random."""
+    if type(value) is np.ndarray and value.dtype.kind in "iufc":
+        return value.view(_Array)
+    return _ROUNDING[type(value)](value) if type(value) in _ROUNDING else value
+
+
+def _arithmetic(name: str, is_reflected: bool) -> Callable[..., Any]:
+    function = getattr(operator, name)
+
+    def rounded(self: Any, other: Any) -> Any:
+        # An array has to go on rounding itself.
+        pair = _bare(self), other if isinstance(other, _Array) else _bare(other)
+        first, second = pair[::-1] if is_reflected else pair
+        result, errors = function(first, second), _ERRORS.get()
+        if errors and isinstance(result, float | np.floating) and np.isscalar(other):
+            cancels = name in ("add", "sub") and result and (first % 0.5 or second % 0.5)
+            size = abs(first) / 2 if cancels else 0
+            if isinstance(result, np.floating):
+                result = errors.array(result, size=size)
+            else:
+                result = errors.number(result, float(size))
         return rounding_itself(result)
 
     return rounded
 
 
-def _unary(base: type, name: str) -> Callable[..., Any]:
-    return lambda self: rounding_itself(getattr(base, name)(self))
+def _unary(name: str) -> Callable[..., Any]:
+    return lambda self: rounding_itself(getattr(operator, name)(_bare(self)))
 
 
-for _kind, _base in ((_Float, float), (_Int, int)):
-    for _name in (f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")):
-        setattr(_kind, _name, _arithmetic(_base, _name))
-    for _name in ("__neg__", "__abs__"):
-        setattr(_kind, _name, _unary(_base, _name))
+for _kind in _BARE:
+    for _name in _ARITHMETIC:
+        setattr(_kind, f"__{_name}__", _arithmetic(_name, is_reflected=False))
+        setattr(_kind, f"__r{_name}__", _arithmetic(_name, is_reflected=True))
+    for _name in ("neg", "abs"):
+        setattr(_kind, f"__{_name}__", _unary(_name))
 
 
 def _computed(name: str, function: Callable[..., Any], args: Any, kwargs: Any, sums: bool) -> Any:
@@ -164,6 +182,12 @@ class _Array(np.ndarray[Any, Any]):
         sums = method != "__call__" or sums_in_numpy(name)
         return _computed(name, getattr(ufunc, method), args, kwargs, sums)
 
+    def __getitem__(self, index: Any) -> Any:
+        return rounding_itself(super().__getitem__(index))
+
+    def __iter__(self) -> Any:
+        return map(rounding_itself, super().__iter__())
+
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if sums_in_numpy(function.__name__):
             return _computed(function.__name__, function, args, kwargs, True)
@@ -178,18 +202,34 @@ def _of_math(function: Callable[..., Any]) -> Callable[..., Any]:
         caller = sys._getframe(1).f_globals.get("__name__", "")
         if not errors or caller.partition(".")[0] in _LIBRARIES:
             return function(*args)
-        return _Float(errors.number(function(*args)))
+        try:
+            near = function(*(errors.number(x) if isinstance(x, float) else x for x in args))
+        except (ValueError, OverflowError):  # the error has led out of its domain
+            near = function(*args)
+        return _Float(errors.number(near))
 
     return rounded
 
 
 @contextmanager
-def rounding_with(errors: Errors) -> Iterator[None]:
+def rounding_with(errors: Errors, original: Any) -> Iterator[None]:
     """Inside it, the values from `rounding_itself` and the results of `math` get those errors."""
-    token, functions = _ERRORS.set(errors), {name: getattr(math, name) for name in OF_MATH}
-    vars(math).update({name: _of_math(function) for name, function in functions.items()})
+    functions = {getattr(math, name) for name in OF_MATH}
+    # The original's module may have imported them by name.
+    module = inspect.getmodule(getattr(original, "func", original))
+    own = getattr(original, "__globals__", vars(module) if module else {})
+    places = [
+        (names, name, value)
+        for names in (vars(math), own)
+        for name, value in names.items()
+        if inspect.isbuiltin(value) and value in functions
+    ]
+    token = _ERRORS.set(errors)
+    for names, name, function in places:
+        names[name] = _of_math(function)
     try:
         yield
     finally:
-        vars(math).update(functions)
+        for names, name, function in places:
+            names[name] = function
         _ERRORS.reset(token)

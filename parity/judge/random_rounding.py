@@ -115,7 +115,7 @@ class RandomRounding(Watcher):
         self._is_quantized = bool(self._declared and self._declared.kind == "int8")
         self._random = Random(seed)
         self._errors = Errors(seed, gain, self._declared, self._arithmetic.numbers or torch.float64)
-        self._entered = ExitStack()
+        self._entered, self._original = ExitStack(), None
         self._count = 0  # of operators in this call
         self._weights: WeakIdKeyDictionary | None = None  # their storages, during a construction
         self._computed = WeakIdKeyDictionary()  # the storages of this call's results, under int8
@@ -132,8 +132,9 @@ class RandomRounding(Watcher):
         self._weights = WeakIdKeyDictionary() if index == CONSTRUCTION else None
         return self
 
-    def argument(self, value: Any) -> Any:
-        return rounding_itself(value) if self._arithmetic.numbers else value
+    def arguments_for(self, original: Any, given: Any) -> Any:
+        self._original = original
+        return map_leaves(given, rounding_itself) if self._arithmetic.numbers else given
 
     def __enter__(self) -> RandomRounding:
         """Unfused attention widens 16 bits to 32, which a port that writes it out does not."""
@@ -142,7 +143,7 @@ class RandomRounding(Watcher):
         self._entered.callback(allow_narrow, was_allowed)
         allow_narrow(True)
         if self._arithmetic.numbers:
-            self._entered.enter_context(rounding_with(self._errors))
+            self._entered.enter_context(rounding_with(self._errors, self._original))
         super().__enter__()
         return self
 
@@ -192,8 +193,10 @@ class RandomRounding(Watcher):
                 return self._shifted(copy, widths.scales_of(copy, declared.block), declared.eps)
         elif precision.kind == "operation" and not sums:
             precision = of_dtype(dtype)
-        is_exact = not (sums and self._arithmetic.rounds_whole_numbers and self._gain > 1)
-        if op.is_basic or (is_exact and _is_all_plain(given, precision)):
+        is_blurred = sums and self._arithmetic.rounds_whole_numbers and self._gain > 1
+        if op.is_basic or (
+            not (is_blurred or op.has_free_signs) and _is_all_plain(given, precision)
+        ):
             return copy
         size = op.size_of(copy, run.args)
         return self._shifted(copy, size, widths.of_operator(precision, dtype, terms))
@@ -349,6 +352,8 @@ class RandomRounding(Watcher):
                 dims = run.args[1] if run.args[1:] else None
                 if (looped := widths.of_a_loop(first.numpy(force=True), dims or None)) is not None:
                     sizes.append(exact.abs() * exact.new_tensor(looped / width).view(exact.shape))
+        if op.has_free_signs and exact.numel():  # rotations spread each error over all elements
+            sizes.append(exact.abs().amax(-1, keepdim=True) if exact.dim() else None)
         if not op.is_basic and exact.itemsize > real.itemsize > 2:
             # Another port may be as far from the exact result as this kernel, on the other side.
             sizes.append((exact - real).abs().nan_to_num(0, 0) * (2 / width))

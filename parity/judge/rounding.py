@@ -18,6 +18,7 @@ from parity.core.model.mismatch import Inexact, Mismatch, Unequal
 from parity.core.model.notes import Hint, Note
 from parity.core.model.observation import CONSTRUCTION, Outcome
 from parity.core.model.precision import Precision
+from parity.core.values.tensors import leaves_in
 from parity.judge.budget import Blindness, Budget, Usage, jitter_between
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.dtypes import dtype_of, dtypes_of, numbers_in
@@ -90,6 +91,16 @@ class _Claim:
 Claims = Mapping[int, list[_Claim]]  # by the indices of their steps
 
 
+def _unit_of(outcome: Outcome, mismatch: Mismatch) -> float:
+    """A cotangent has the size 1. A lone number has no neighbours, so it goes by its arguments."""
+    if mismatch.is_of_gradient:
+        return 1
+    if not (outcome.step and isinstance(outcome.python.at(mismatch.path), float)):
+        return 0
+    given = leaves_in(outcome.step.named_arguments(), int | float)  # type: ignore[arg-type]
+    return float(min(1, max(map(abs, given), default=0)))
+
+
 def _claims(
     case: Case,
     doubts: Doubts,
@@ -108,7 +119,8 @@ def _claims(
     def claim(index: int, mismatch: Mismatch) -> _Claim:
         key, outcome = (index, mismatch.path), doubts[index]
         is_gradient, tolerances = mismatch.is_of_gradient, mismatch.tolerances
-        budget = Budget(*pairs[key], dtypes[key], is_gradient, declared, tolerances)
+        unit = _unit_of(outcome, mismatch)
+        budget = Budget(*pairs[key], dtypes[key], is_gradient, declared, tolerances, unit)
         # Initial parameters are drawn or constant, so no run would move them.
         is_initial = case.checks.initial_weights and not outcome.step
         budget.is_final = is_initial and mismatch.path[0] == "parameters"

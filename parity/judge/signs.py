@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from torch import Tensor
 
-from parity.core.model.mismatch import Mismatch
 from parity.core.model.notes import Hint
 from parity.core.model.observation import Outcome
 from parity.core.values.snapshot import Snapshot
+from parity.judge.compare import has_floats
 from parity.judge.doubt import Doubts, Replay
 from parity.judge.operators import Watcher, operator
 
 _NEAR = 1e-3  # of the largest value
-# Turns each vector so that one weighted sum of its elements is positive. The largest element would
-# not do, since a symmetric vector has two.
-_TURNED = "(v := torch.as_tensor({0})) * v.cumsum({1}).cumsum({1}).sum({1}, True).sgn().conj()"
+_LARGEST = 1 << 26  # bytes
+# The sign of a vector is that of a weighted sum of its elements. The largest element would not do,
+# since a symmetric vector has two.
+_SIGNS = "{0}.cumsum({1}).cumsum({1}).sum({1}, True).sgn()"
 
 
 class _Factorizations(Watcher):
@@ -25,71 +26,81 @@ class _Factorizations(Watcher):
         super().__init__()
         self.has_run = False
 
+    def around(self, _: int) -> _Factorizations:
+        return self
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.has_run |= operator(func).has_free_signs
         return func(*args, **(kwargs or {}))
 
 
-def _turned(vectors: Tensor, dim: int) -> Tensor:
-    return vectors * vectors.cumsum(dim).cumsum(dim).sum(dim, True).sgn().conj()
+def _signs(vectors: Tensor, dim: int) -> Tensor:
+    return vectors.cumsum(dim).cumsum(dim).sum(dim, True).sgn()
 
 
-def _dimension_of(outcome: Outcome, mismatch: Mismatch) -> int | None:
-    """Returns the dimension along which the vectors lie, if only their signs differ."""
-    if (
-        not outcome.cpp
-        or mismatch.path[:1] != ("output",)
-        or len(mismatch.path) > 2
-        or not mismatch.budgets
-    ):
-        return None
-    python, cpp = outcome.python.at(mismatch.path), outcome.cpp.at(mismatch.path)
-    if not (isinstance(python, Snapshot) and python.shape and python.dtype.to_real().itemsize > 2):
-        return None
-    ours, theirs = python.tensor(), cpp.tensor()
-    bound = _NEAR * ours.abs().max()
-    if (ours - theirs).abs().max() <= bound:
-        return None
-    for dim in (-2, -1)[-ours.dim() :]:
-        if (_turned(ours, dim) - _turned(theirs, dim)).abs().max() <= bound:
-            return dim
-    return None
+def _are_near(ours: Tensor, theirs: Tensor) -> bool:
+    return bool((ours - theirs).abs().max() <= _NEAR * ours.abs().max())
 
 
-def _normalize(output: Any, dims: dict[tuple[Any, ...], int]) -> str:
-    def part(*keys: Any) -> str:
-        name = "".join(["r", *(f"[{key!r}]" for key in keys)])
-        if keys not in dims:
-            return name
-        return _TURNED.format(name, dims[keys])
+def _matrices(outcome: Outcome) -> dict[str, tuple[Tensor, Tensor]]:
+    """Returns both sides of each matrix in the output, by its place in a result `r`."""
+    assert outcome.cpp
+    python, cpp = outcome.python.output, outcome.cpp.output
+    if isinstance(python, list) and isinstance(cpp, list) and len(python) == len(cpp):
+        pairs = {f"r[{place}]": pair for place, pair in enumerate(zip(python, cpp, strict=True))}
+    else:
+        pairs = {"r": (python, cpp)}
+    return {
+        name: (ours.tensor(), theirs.tensor())
+        for name, (ours, theirs) in pairs.items()
+        if isinstance(ours, Snapshot)
+        and isinstance(theirs, Snapshot)
+        and ours.header == theirs.header
+        if has_floats(ours) and ours.dtype.to_real().itemsize > 2 and len(ours.shape) > 1
+        if 0 < ours.nbytes < _LARGEST
+    }
 
-    if () in dims:
-        return f"lambda r: {part()}"
-    keys = output if isinstance(output, dict) else range(len(output))
-    return f"lambda r: [{', '.join(map(part, keys))}]"
+
+def _turns(matrices: dict[str, tuple[Tensor, Tensor]], dim: int) -> dict[str, str] | None:
+    """Returns the factor for each matrix after which both sides agree, if there are such.
+
+    All take the signs `s` of the first, so that their product stays what it was.
+    """
+    signs = [_signs(side, dim) for side in next(iter(matrices.values()))]
+    ways = {"s.conj()": [s.conj() for s in signs], "s.mT": [s.mT for s in signs]}
+    turns: dict[str, str] = {}
+    for name, (ours, theirs) in matrices.items():
+        for text, (our_signs, their_signs) in ways.items():
+            with suppress(RuntimeError):  # its vectors lie the other way
+                if _are_near(ours * our_signs, theirs * their_signs):
+                    turns.setdefault(name, text)
+    return turns if len(turns) == len(matrices) else None
+
+
+def _normalize(output: Any, turns: dict[str, str], dim: int) -> str:
+    names = [f"r[{place}]" for place in range(len(output))] if "r" not in turns else ["r"]
+    parts = [
+        f"torch.as_tensor({name}) * {turns[name]}" if name in turns else name for name in names
+    ]
+    signs = _SIGNS.format(f"torch.as_tensor({next(iter(turns))})", dim)
+    return f"lambda r: [[{', '.join(parts)}] for s in [{signs}]][0]"
 
 
 def hint_at_signs(doubts: Doubts, replay: Replay) -> None:
-    for index, outcome in doubts.items():
-        outputs = [each for each in outcome.mismatches if each.aspect == "output"]
-        dims = {
-            each.path[1:]: dim
-            for each in outputs
-            if (dim := _dimension_of(outcome, each)) is not None
-        }
-        if not outputs or len(dims) < len(outputs):
-            continue
-        watchers: dict[int, _Factorizations] = defaultdict(_Factorizations)
-        list(replay([index], watchers.__getitem__, backward=False))
-        # numpy's factorizations are not seen, so some vectors with each sign have to speak for one.
-        ours, theirs = (
-            side.at(outputs[0].path).tensor()
-            for side in (outcome.python, outcome.cpp or outcome.python)
-        )
-        is_mixed = ours.dim() > 1 and (ours + theirs).abs().max() > _NEAR * ours.abs().max()
-        if watchers[index].has_run or is_mixed:
-            lines = "columns" if dims[outputs[0].path[1:]] == -2 else "rows"
-            normalize = _normalize(outcome.python.output, dims)
-            hint = Hint.SIGNS(lines=lines, normalize=normalize)
-            outcome.findings.describe(outputs[0], hint)
+    """Describes the first call whose output differs, if only the signs of its vectors do."""
+    found = ((o, m) for o in doubts.values() for m in o.mismatches if m.aspect == "output")
+    outcome, mismatch = next(found, (None, None))
+    if not (outcome and mismatch and mismatch.budgets and (matrices := _matrices(outcome))):
         return
+    ours, theirs = next(iter(matrices.values()))
+    if _are_near(ours, theirs):
+        return
+    for dim, lines in ((-2, "columns"), (-1, "rows")):
+        if turns := _turns(matrices, dim):
+            watcher = _Factorizations()
+            list(replay([outcome.index], watcher.around, backward=False))
+            # numpy's factorizations are not seen, so vectors of each sign have to speak for one.
+            if watcher.has_run or not _are_near(ours, -theirs):
+                normalize = _normalize(outcome.python.output, turns, dim)
+                outcome.findings.describe(mismatch, Hint.SIGNS(lines=lines, normalize=normalize))
+            return

@@ -176,7 +176,8 @@ _HINTS: dict[Topic, str] = {
     Hint.SIGNS: "its {lines} differ only in their signs. If those are free, as in an "
     "eigenvector, add normalize={normalize}",
     Hint.NEAR: "the largest relative error is {relative:.2g}, or {ulps:,.0f} ulps of {dtype}",
-    Hint.PRECISION: "if the port is less exact on purpose, precision={precision} passes this call",
+    Hint.PRECISION: "if the port is less exact on purpose, this is within the budget of "
+    "precision={precision}",
     Hint.LOCATED: "{text}",
 }
 _SUMMARIES = {

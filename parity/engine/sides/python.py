@@ -258,7 +258,7 @@ class PythonSide:
             before = generator_states(self._device) if is_watched else []
             surrounding = self._around(index)
             if self._around is not plainly and isinstance(surrounding, ChangesArguments):
-                args, kwargs = map_leaves((own.args, dict(own.kwargs)), surrounding.argument)
+                args, kwargs = surrounding.arguments_for(self.subject, (own.args, dict(own.kwargs)))
                 own = replace(own, args=args, kwargs=kwargs)
             with watchdog, surrounding, (self._trial.altered or plainly)(self.subject):
                 original = self._run(own)

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from parity.core.values.snapshot import Snapshot
+from parity.core.values.tensors import is_float8
 
 _SAMPLE, _CHECKED, _MOST_DIMENSIONS = 96, 3, 4
 _MASKED = -1e4  # and below: each port has its own way to write minus infinity
@@ -74,7 +75,8 @@ def _orders(shape: tuple[int, ...]) -> tuple[list[_Order], Tensor]:
 
 def _samples(tensor: Tensor) -> tuple[list[_Order], Tensor]:
     orders, places = _orders(tuple(tensor.squeeze().shape))
-    return orders, _comparable(tensor.take(places.to(tensor.device))).double()
+    taken = tensor.float() if is_float8(tensor.dtype) else tensor
+    return orders, _comparable(taken.take(places.to(tensor.device))).double()
 
 
 @dataclass(frozen=True, eq=False)
