@@ -15,6 +15,7 @@ from torch import Tensor
 
 from parity.core.model.observation import STORE
 from parity.core.values.snapshot import Array, Snapshot
+from parity.core.values.tensors import is_float8
 
 _SAMPLE, _CHECKED, _MOST_DIMENSIONS = 96, 3, 4
 _MASKED = -1e4  # and below: each port has its own way to write minus infinity
@@ -81,7 +82,8 @@ def _orders(shape: tuple[int, ...]) -> tuple[list[_Order], Tensor]:
 
 def samples_of(tensor: Tensor) -> tuple[list[_Order], Tensor]:
     orders, places = _orders(tuple(tensor.squeeze().shape))
-    return orders, comparable(tensor.take(places.to(tensor.device))).double()
+    taken = tensor.float() if is_float8(tensor.dtype) else tensor
+    return orders, comparable(taken.take(places.to(tensor.device))).double()
 
 
 @dataclass(frozen=True, eq=False)
