@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from torch import Tensor
+import torch
 
 from parity.core.model.case import Probe, Trial
 from parity.core.model.errors import CaseError, WorkerLost
-from parity.core.model.result import Difference
+from parity.core.model.observation import Outcome
 from parity.engine.examination import Examination, Plan
 from parity.engine.tally import Tally
 from parity.ports.checks.layers import LayerCheck
 from parity.ports.checks.prober import Prober
+from parity.ports.locate.blame import is_of_result
 from parity.ports.locate.changes import Change, Changed
+from parity.ports.locate.results import pairs_of
+from parity.ports.locate.stream import distance
 from parity.ports.vary.fresh import with_floats, with_fresh_inputs
 from parity.ports.vary.sizes import groups_of
 from parity.report.differences import proven, without_causes
 
 # Powers of two, so that the inputs keep their digits. A constant that was fitted to the wrong step
 # is right for one magnitude alone, and 0 is silence.
-_FACTORS = 2.0**-10, 8.0, -1.0, 0.0
+_FACTORS = 2.0**-6, 8.0, -1.0, 0.0
 _MOST_SIZES = 3
-_NUMBER = re.compile(r"[-+]?([\d.]+(e[-+]?\d+)?|inf|nan)")
+_LOST_DIGITS = 1e-2  # as a share of the values
 
 
-def _judged(exam: Examination, trials: Iterable[Trial], changes: Sequence[Change]) -> Tally | None:
+def _judged(
+    exam: Examination,
+    trials: Iterable[Trial],
+    changes: Sequence[Change],
+    *watchers: Callable[[Trial, list[Outcome]], None],
+) -> Tally | None:
     """None if they could not run."""
     altered = Changed(tuple(changes))
     again = exam.of_other_trials([replace(trial, altered=altered) for trial in trials])
     layers = LayerCheck(again.case)
     with suppress(CaseError, WorkerLost):
-        again.run(Plan([layers], [layers.watch]))
+        again.run(Plan([layers], [layers.watch, *watchers]))
         return again.tally
     exam.backend.renew(False)
     return None
@@ -49,16 +57,26 @@ def _agreeing_calls(exam: Examination, trials: Iterable[Trial], changes: Sequenc
     return tally.samples if tally.evidence.proving else 0
 
 
-def _is_of_values(difference: Difference) -> bool:
-    if difference.fact == "unequal":  # which other shapes are too
-        return all(map(_NUMBER.fullmatch, (difference.python_value, difference.cpp_value)))
-    return difference.fact in ("values", "local_error")
+def _error_left(exam: Examination, trial: Trial, changes: Sequence[Change]) -> float:
+    """How far the results are apart, as a share of their values, or 0 if they agree.
 
+    It is 0 too if C++ refuses, crashes or gives other shapes, since a port need not take an input
+    that the user has not given it.
+    """
+    errors: list[float | None] = []
 
-def _refutes(exam: Examination, trial: Trial, changes: Sequence[Change]) -> bool:
-    """Only other values do. A port need not take an input that the user has not given it."""
-    tally = _judged(exam, [trial], changes)
-    return bool(tally and any(map(_is_of_values, tally.differences)))
+    def watch(_: Trial, outcomes: list[Outcome]) -> None:
+        for each in outcomes:
+            if each.cpp and any(map(is_of_result, each.mismatches)):
+                pairs = pairs_of(each.python, each.cpp, is_normalized=False)
+                errors.extend(
+                    None if p.theirs is None else distance(p.ours, p.theirs) for p in pairs
+                )
+
+    tally = _judged(exam, [trial], changes, watch)
+    if tally and any(item.fact == "local_error" for item in tally.differences):
+        return math.inf
+    return 0 if None in errors else max(filter(None, errors), default=0)
 
 
 def _at_other_sizes(exam: Examination) -> Iterator[Trial]:
@@ -73,11 +91,13 @@ def _at_other_sizes(exam: Examination) -> Iterator[Trial]:
             yield replace(prober.trial_of(resized, Probe()), probe=None)
 
 
-def _other_trials(exam: Examination, failing: Trial) -> Iterator[Trial]:
-    for factor in _FACTORS:
-        if scaled := with_floats(failing, partial(Tensor.mul, other=factor)):
-            yield scaled
-    yield from _at_other_sizes(exam)
+def _holds_elsewhere(exam: Examination, failing: Trial, changes: Sequence[Change]) -> bool:
+    scaled = filter(None, (with_floats(failing, partial(torch.mul, other=n)) for n in _FACTORS))
+    error = max((_error_left(exam, trial, changes) for trial in scaled), default=0)
+    # A formula may lose digits at another magnitude, which is no part of this fault.
+    if error and error > min(_LOST_DIGITS, _error_left(exam, failing, ()) / 10):
+        return False
+    return not any(_error_left(exam, trial, changes) for trial in _at_other_sizes(exam))
 
 
 def prove(exam: Examination) -> None:
@@ -94,7 +114,5 @@ def prove(exam: Examination) -> None:
     texts = {change.text for change in changes}
     needless = {change.text for change in tally.changes.values()} - texts
     tally.differences = without_causes(tally.differences, needless)
-    if _agreeing_calls(exam, [fresh], changes) and not any(
-        _refutes(exam, trial, changes) for trial in _other_trials(exam, failing)
-    ):
+    if _agreeing_calls(exam, [fresh], changes) and _holds_elsewhere(exam, failing, changes):
         tally.differences = proven(tally.differences, texts, count)

@@ -11,7 +11,7 @@ from parity.judge.doubt import Doubts
 from parity.ports.locate.blame import (
     is_of_result,
     layer_around,
-    standing_of,
+    standings,
 )
 from parity.ports.locate.causes import RecordedSteps
 from parity.ports.locate.cpp_places import CppPlace, LinesOf, place_at, place_of_span
@@ -93,4 +93,4 @@ def blame_gradient(
     calls = recording.tape.layers[wrong.step]
     # Of the layers that come later in the backward pass, only the outputs are known to agree.
     on_the_way = (call for call in calls if layer and call in layer.lineage())
-    outcome.layers = tuple(standing_of(call, follower, blamed) for call in on_the_way)
+    outcome.layers = standings(on_the_way, follower, blamed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,7 +23,7 @@ from parity.ports.locate.search import replayed
 from parity.ports.locate.sites import LayerCall
 from parity.ports.locate.stored_lines import span_of
 from parity.ports.locate.stored_stream import StoredStream
-from parity.ports.locate.stream import Seen
+from parity.ports.locate.stream import Found, Seen, fingerprint_of
 from parity.ports.locate.tape import Node, computed_from
 from parity.ports.locate.unseen import is_glue, is_unseen
 
@@ -58,16 +58,28 @@ class _Place:
     last: Node | None = None  # if the fault may be anywhere from `node` to this one
 
 
-def _explained_by(change: Change, fault: Fault, cause: FaultGroup) -> set[Seen]:
+def _explained_by(change: Change, fault: Fault, cause: FaultGroup) -> list[Found]:
     """The values of C++ that the stretch has with this change, inside its fused operators too."""
     values = intermediates(partial(replayed, fault, cause.earlier, change))
     stream, bound = cause.follower.streams[fault.node.step], 2 * max(fault.allowed, fault.node.eps)
     # Few elements match by chance, unless they do so exactly.
-    return {
-        found.seen
+    return [
+        found
         for value in values
         if (found := stream.nearest(value)) and found.seen and found.seen.operator
         if found.error <= (bound if value.numel() >= 16 else min(bound, 1e-6)) and value.any()
+    ]
+
+
+def _only_with(changed: Sequence[Found], unchanged: Sequence[Found]) -> set[Seen]:
+    """A rearranged tensor counts only if it takes the change to get C++'s order."""
+    in_order = {found.seen for found in unchanged if not found.is_permuted}
+    known = {fingerprint_of(found.value) for found in unchanged}
+    return {
+        found.seen
+        for found in changed
+        if found.seen and found.seen not in in_order
+        if not (found.is_permuted and fingerprint_of(found.value) in known)
     }
 
 
@@ -87,7 +99,7 @@ def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _
     if is_later:
         return _Place(own[0], layer_around(own[:1]), None)  # only the first one's lines are shown
     unchanged = replace(change, rewrite=lambda call, *given: call(*given))
-    new = _explained_by(change, fault, cause) - _explained_by(unchanged, fault, cause)
+    new = _only_with(*(_explained_by(each, fault, cause) for each in (change, unchanged)))
     seen = min(new or around[-1:], key=lambda each: each.position, default=None)
     return _Place(own[0], layer_around(own[:1]), seen)
 
@@ -114,7 +126,7 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
         default=-1,
     )
     computed = [node for node in computed if node.number > agreed] or computed
-    matched = {match.seen for match in follower.matches.values()}
+    matched = follower.matched
     for node in computed[:-1]:
         guess = follower.guesses.get(node)
         if guess and guess.seen in around and guess.seen not in matched:
@@ -167,23 +179,27 @@ def _reason(
     return "; ".join([*parts, *in_cpp.remarks(has_parts or not cause.change)])
 
 
-def standing_of(
-    call: LayerCall, follower: Follower, blamed: dict[LayerCall, float | None]
-) -> Layer:
-    match = next(filter(None, map(follower.matches.get, call.outputs)), None)
-    standing: Standing = (
-        "not_seen" if not match else "other_layout" if match.is_permuted else "agrees"
-    )
-    error = match.error if match else None
-    if call in blamed:
-        standing, error = "first" if call is next(iter(blamed)) else "differs", blamed[call]
-    elif any(call in layer.lineage() for layer in blamed):
-        standing, error = "differs", None
-    elif faults := [fault for fault in follower.faults if fault.node in call.outputs]:
+def standings(
+    calls: Iterable[LayerCall], follower: Follower, blamed: dict[LayerCall, float | None]
+) -> tuple[Layer, ...]:
+    """`blamed` holds the error of each faulty layer, the first one first."""
+    holders = {call for layer in blamed for call in layer.lineage()}
+    faults = {fault.node: fault for fault in follower.faults}
+
+    def standing_of(call: LayerCall) -> tuple[Standing, float | None]:
+        if call in blamed:
+            return "first" if call is next(iter(blamed)) else "differs", blamed[call]
+        if call in holders:
+            return "differs", None
         # Its match is then the wrong value that C++ has gone on with.
-        is_right = faults[0].comes_later and call.parent
-        standing, error = ("agrees", None) if is_right else ("differs", _error(faults[0]))
-    return Layer(call.name, call.type, standing, error, call.finished)
+        if fault := next(filter(None, map(faults.get, call.outputs)), None):
+            is_right = fault.comes_later and call.parent
+            return ("agrees", None) if is_right else ("differs", _error(fault))
+        if match := next(filter(None, map(follower.matches.get, call.outputs)), None):
+            return "other_layout" if match.is_permuted else "agrees", match.error
+        return "not_seen", None
+
+    return tuple(Layer(call.name, call.type, *standing_of(call), call.finished) for call in calls)
 
 
 def _error(fault: Fault) -> float | None:
@@ -269,4 +285,4 @@ def blame(
         ]
         blamed = _blame_outcome(doubts[index], own, recording, lines_of, is_trace)
         calls = recording.tape.layers[step]
-        doubts[index].layers = tuple(standing_of(call, follower, blamed) for call in calls)
+        doubts[index].layers = standings(calls, follower, blamed)

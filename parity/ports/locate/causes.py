@@ -22,6 +22,7 @@ from parity.ports.locate.stream import Seen, Stream
 from parity.ports.locate.tape import Node, Tape
 
 _MOST_CAUSES, _NEAREST_VALUES = 6, 40
+_FEWEST_TO_JUDGE = 4  # elements of the results
 
 
 def _is_sure(fault: Fault) -> bool:
@@ -59,15 +60,27 @@ class RecordedSteps:
         follower.faults = [fault for fault in follower.faults if fault.node.step != self.warm_up]
         return follower
 
+    def _last_large_value(self, result: Node) -> list[Node]:
+        """A loss may hardly move by chance, so its logits tell what it is blind to."""
+        while result.recorded.numel() < _FEWEST_TO_JUDGE:
+            if not (inputs := [given for given in result.inputs if given.eps and given.operation]):
+                return []
+            result = max(inputs, key=lambda each: each.number)
+        return [result]
+
     def follow(self, changed: Changed) -> Follower:
         follower = self._followed(changed)
-        if detours := [fault.node for fault in follower.faults if follower.rejoins(fault)]:
+        if detours := follower.detours():
             self.trusted.update(detours)
             follower = self._followed(changed)
         results = [node for node in self.results if node.eps]
+        if self.wrong and results and sum(n.recorded.numel() for n in results) < _FEWEST_TO_JUDGE:
+            results += self._last_large_value(results[-1])
         # A result that is known to differ needs no further evidence.
         sure = [f for f in follower.faults if not f.reader and f.node.step in self.wrong]
-        others = [fault for fault in follower.faults if fault not in sure]
+        others = [
+            fault for fault in follower.faults if fault.reader or fault.node.step not in self.wrong
+        ]
         kept = sure + harmful(others, self.tape, results, changed.caller)
         # Something has made the results wrong, unless the changes have cured that.
         follower.faults = others if self.wrong and not (kept or changed.changes) else kept
@@ -150,13 +163,13 @@ def causes_in(
 
     With no `seconds` to search in, it goes by their sites alone.
     """
-    deadline, causes, settled = time.monotonic() + seconds, list[FaultGroup](), set[Node]()
+    deadline, causes, settled = time.thread_time() + seconds, list[FaultGroup](), set[Node]()
     while faults := [fault for fault in follower.faults if fault.node not in settled]:
         cause = FaultGroup(
             [f for f in faults if _site(f) == _site(faults[0])], follower, changed, None
         )
         tries = []
-        if time.monotonic() < deadline and len(causes) < _MOST_CAUSES:
+        if time.thread_time() < deadline and len(causes) < _MOST_CAUSES:
             tries = list(_explained(recording, cause, faults, deadline))
         if tries:
             best = min(tries, key=lambda tried: len(tried[1].faults) + len(tried[1].stale))

@@ -11,13 +11,14 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import torch
 from torch import Tensor
 
 from parity.judge.random_rounding import RandomRounding
-from parity.ports.locate.stream import Found, Stream, distance, found_as
+from parity.ports.locate.stream import Found, Seen, Stream, distance, found_as
 from parity.ports.locate.tape import Caller, Node, Tape, compute
 
 EPS_OF_16_BITS = torch.finfo(torch.float16).eps
@@ -25,6 +26,8 @@ _NEAR = 0.7  # as a share of a value: any farther, and another is as likely its 
 _FEWEST_ELEMENTS = 16  # with fewer, 16-bit tensors match by chance
 _RERUNS = 3  # runs of a stretch with random rounding
 _LOOK_BACK, _MOST_TRIED = 40, 24  # operations; values of C++ in the place of one input
+_LOOK_AHEAD = 2000  # operations
+_MOST_NEIGHBOURS = 8  # in a deep residual stream, all tensors are near each other
 _NEXT_STORED = 4  # tensors
 Swaps = Mapping[Node, Found]
 
@@ -60,6 +63,11 @@ class Follower:
 
     def value(self, node: Node) -> Tensor:
         return self._values.get(node, node.recorded)
+
+    @cached_property
+    def matched(self) -> set[Seen | None]:
+        """The tensors of C++ that stand for Python's, once the whole tape has been followed."""
+        return {match.seen for match in self.matches.values()}
 
     def _is_start(self, node: Node) -> bool:
         return not node.operation or node.is_weight or node in self.matches
@@ -158,7 +166,9 @@ class Follower:
         inputs = {each for each in inputs if not each.is_weight and each.eps}
         earlier = sorted(inputs, key=lambda each: -each.number)
         guessed = [each for each in earlier if each in self.guesses]
-        last = {n for each in self._back_from(node, guessed.__contains__) for n in each.inputs}
+        oldest = min((each.number for each in guessed), default=node.number)
+        up_to_them = self._back_from(node, lambda n: n in guessed or n.number < oldest)
+        last = {n for each in up_to_them for n in each.inputs}
         if len(together := {each: self.guesses[each] for each in guessed if each in last}) > 1:
             yield together
         yield from ({each: self.guesses[each]} for each in guessed)
@@ -168,9 +178,11 @@ class Follower:
                 yield {each: Found(self._own[each], 0)}
             if each.step != node.step or each.moves or not match.seen:
                 continue
-            for seen in stream.neighbours(match.value, 0.2):
-                if seen.position > match.seen.position:
-                    yield {each: found_as(match.value, seen.snapshot.tensor(), seen)}
+            near = (
+                n for n in stream.neighbours(match.value, 0.2) if n.position > match.seen.position
+            )
+            for seen in islice(near, _MOST_NEIGHBOURS):
+                yield {each: found_as(match.value, seen.snapshot.tensor(), seen)}
         # C++'s input may be nothing like Python's. A layer with a matrix can tell it among many.
         read = [each for each in node.inputs if each in inputs and not each.name]
         has_matrix = any(each.is_weight and each.recorded.dim() > 1 for each in node.inputs)
@@ -302,10 +314,16 @@ class Follower:
         moved = self._back_from(node, lambda each: not each.moves, _LOOK_BACK)
         return any(given in self.guesses for each in moved for given in each.inputs)
 
-    def rejoins(self, fault: Fault) -> bool:
+    def detours(self) -> list[Node]:
+        agreeing = self.matches.keys() - {fault.node for fault in self.faults}
+        return [fault.node for fault in self.faults if self._rejoins(fault, agreeing)]
+
+    def _rejoins(self, fault: Fault, agreeing: Collection[Node]) -> bool:
         """Says whether C++ only takes another way, and soon has what Python's value leads to."""
-        values, later = {fault.node: fault.own}, self._tape.nodes[fault.node.number + 1 :]
-        agreeing = self.matches.keys() - {other.node for other in self.faults}
+        values, later = (
+            {fault.node: fault.own},
+            self._tape.nodes[fault.node.number + 1 : fault.node.number + _LOOK_AHEAD],
+        )
         with suppress(Exception):  # an operation refuses them
             for node in later:
                 if len(values) > _LOOK_BACK / 4 or node.step != fault.node.step:

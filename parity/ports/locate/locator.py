@@ -27,7 +27,7 @@ from parity.engine.trial import TrialRun
 from parity.judge.doubt import Doubts, plainly
 from parity.judge.forms import match_forms
 from parity.ports.locate.backward import blame_backward, blame_gradient
-from parity.ports.locate.blame import blame, is_of_result, standing_of
+from parity.ports.locate.blame import blame, is_of_result, standings
 from parity.ports.locate.causes import RecordedSteps, causes_in
 from parity.ports.locate.changes import Changed
 from parity.ports.locate.follow import Follower
@@ -38,7 +38,7 @@ from parity.ports.locate.relations import relation
 from parity.ports.locate.results import Pair, nodes_of, pairs_of
 from parity.ports.locate.stored_stream import stream_of
 from parity.ports.locate.stream import Stream, distance
-from parity.ports.locate.tape import Node, Tape
+from parity.ports.locate.tape import Node, Tape, TooLong
 from parity.ports.locate.training import partings
 from parity.ports.locate.unseen import is_unseen
 
@@ -91,6 +91,8 @@ def _record(
         {},
         dict[Node, torch.Tensor | None](),
     )
+    # The check of 16-bit layers is part of the verdict, so only what explains one has limits.
+    tape.is_limited = bool(wrong) or backward
     pairs: dict[int, Sequence[Pair]] = {}
     values = partial(_results, is_normalized=bool(case.checks.normalize))
     python: PythonSide = python_side(
@@ -106,6 +108,8 @@ def _record(
             ours = python.step(
                 index, arguments, doubts[index].cpp if index in doubts else None, backward
             )
+            if tape.limit_met:
+                raise tape.limit_met
             nodes = tape.nodes[start:]
             # A table or a cache is first seen when it is read.
             read = {given for node in nodes for given in (node, *node.inputs)}
@@ -239,7 +243,7 @@ def survey(case: Case, trial: Trial, backend: Backend, outcome: Outcome) -> None
     if isinstance(cpp, Records):
         recording = _record(case, trial, backend, cpp, {0: outcome}, [0])
         follower = recording.follow(Changed())
-        layers = [standing_of(call, follower, {}) for call in recording.tape.layers[0]]
+        layers = standings(recording.tape.layers[0], follower, {})
         report_layers(outcome, layers, recording.tolerance)
 
 
@@ -282,6 +286,7 @@ class Locator:
             if run.trial.is_trace and first.python.parameters:
                 _explain_training(run.case, run.trial, run.backend, first)
         except Exception as error:
-            problem = first_line(f"{type(error).__name__}: {error}")[:_LONGEST_ERROR]
+            kind = "" if isinstance(error, TooLong) else f"{type(error).__name__}: "
+            problem = first_line(f"{kind}{error}")[:_LONGEST_ERROR]
             first.notes += (Aside.NOT_LOCATED(error=problem),)
             run.backend.renew(False)  # in case it has used up the time

@@ -205,6 +205,14 @@ class _Gradients:
         span = self._span(node, found)
         return WrongGradient(self._step, node, found, steps or before[-1:], span, results)
 
+    def _earliest(self, node: Node, found: Found) -> tuple[Node, Found]:
+        """One that C++ does not show may be wrong after all, if a second fault has undone that."""
+        for step in self._before(node):
+            is_assumed = step in self._right and step not in self._matches
+            if is_assumed and (earlier := self._in_its_place(step)):
+                return step, earlier
+        return node, found
+
     def first_wrong(self, is_forward_right: bool) -> WrongGradient | None:
         if not (self._matches or is_forward_right):
             return None
@@ -216,7 +224,7 @@ class _Gradients:
         returned = [node for node in doubtful if node in self._returned]
         for node in (*doubtful[:_MOST_GRADIENTS], *returned):
             if found := self._in_its_place(node):
-                return self._wrong(node, found)
+                return self._wrong(*self._earliest(node, found))
         return None
 
 

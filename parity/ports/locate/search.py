@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import combinations, product
 
@@ -22,10 +22,11 @@ from parity.ports.locate.further_candidates import (
 )
 from parity.ports.locate.sites import Site
 from parity.ports.locate.stream import comparable, distance
-from parity.ports.locate.tape import Node, compute
+from parity.ports.locate.tape import Node, Operation, compute
 
 _MOST_SITES, _STEPS = 60, 10
 _AS_GOOD = 1.15  # times the error of the best, within which the simpler change wins
+_Kind = Callable[[Node, Operation], Iterable[candidates.Candidate]]
 
 
 def replayed(fault: Fault, changed: Changed, change: Change) -> dict[Node, Tensor]:
@@ -74,7 +75,7 @@ class Search:
         self._nodes = list(first.items())[:_MOST_SITES][::-1]
 
     def _error(self, change: Change) -> float:
-        is_late = time.monotonic() > self._deadline
+        is_late = time.thread_time() > self._deadline
         return math.inf if is_late else error_with(self._fault, self._changed, change)
 
     def _fitted(self, site: Site, family: candidates.Family) -> tuple[int, Change]:
@@ -94,7 +95,7 @@ class Search:
         scan = (family.start * factor for factor in (1, 0.5, 2, 0.1, 10, 0.01, 100, 1e-4, 1e4))
         best = min([*self._numbers, *scan], key=error)
         least = error(best)
-        steps = _STEPS if best and least > self._fault.node.eps / 4 else 0
+        steps = _STEPS if best and self._fault.node.eps / 4 < least < math.inf else 0
         for _ in range(steps):
             probe = 0.1 if self._fault.node.eps > 1e-4 else 0.02
             here, there = (
@@ -113,23 +114,34 @@ class Search:
             best = next((number for number in rounded if error(number) <= bound), best)
         return len(f"{best:.6e}".partition("e")[0].rstrip("0")), made(best)
 
+    def _of_kinds(
+        self, kinds: Iterable[_Kind], nodes: Iterable[tuple[Site, Node]]
+    ) -> Iterator[Change]:
+        for kind, (site, node) in product(kinds, nodes):
+            assert node.operation
+            for text, rewrite in kind(node, node.operation):
+                yield Change(text, (site,), rewrite)
+
+    def _of_families(self, families: Callable[[Node], Iterable[candidates.Family]]) -> list[Change]:
+        own = ((site, family) for site, node in self._nodes for family in families(node))
+        fitted = sorted((self._fitted(*each) for each in own), key=lambda fit: fit[0])
+        return [change for _, change in fitted]
+
     def changes(self) -> Iterator[Change]:
         assert self._fault.found
         apart = (comparable(self._fault.own) - comparable(self._fault.found.value)).abs()
         state = partial(lost_state, wrong=apart > 1e-3 * apart.max())
-        kinds = *candidates.KINDS, one_less, other_paddings, state, steps_too_many
-        for kind, (site, node) in product(kinds, self._nodes):
-            assert node.operation
-            for text, rewrite in kind(node, node.operation):
-                yield Change(text, (site,), rewrite)
+        yield from self._of_kinds([*candidates.KINDS, one_less, other_paddings], self._nodes)
+        # Only the latest call at a site can read a state.
+        latest = {node.operation.site: node for node in self._fault.stretch if node.operation}
+        yield from self._of_kinds([state], list(latest.items())[-_MOST_SITES:])
         for (site, node), (other, _) in combinations(self._nodes, 2):
             if site.name == other.name:
                 for text, rewrite in candidates.paired_candidates(node):
                     yield Change(text, (site, other), rewrite)
-        for families in (candidates.constants, candidates.factors):
-            own = ((site, family) for site, node in self._nodes for family in families(node))
-            fitted = sorted((self._fitted(*each) for each in own), key=lambda fit: fit[0])
-            yield from (change for _, change in fitted)
+        yield from self._of_families(candidates.constants)
+        yield from self._of_kinds([steps_too_many], self._nodes)
+        yield from self._of_families(candidates.factors)
 
     def best(self, changes: Iterable[Change], alike: Sequence[Fault]) -> Change | None:
         """Picks a change that leaves only rounding. Faults that are `alike` decide between them."""

@@ -85,22 +85,26 @@ def _before_the_gap(fault: Fault, cause: FaultGroup, stores: Stores, end: int) -
 def _only_with(
     stores: Stores, changed: list[Tensor], plain: list[Tensor], eps: float
 ) -> int | None:
-    """Finds a store of the first value that Python has with a change, and lacks without it."""
+    """Finds a store of the first place whose values Python has with a change, and not without."""
     is_new = ~_holding(stores, plain, _TIGHT * eps) & ~stores.is_partial
-    of_places = partial(np.bincount, minlength=len(stores.places))
-    new_ones = of_places(stores.place_numbers[is_new])
+
+    def distinct(indices: Array) -> Array:
+        """Counts the numbers of each place, since a 1 that is stored often is one match."""
+        pairs = np.unique(stores.place_numbers[indices] + 1j * stores.values[indices])
+        return np.bincount(pairs.real.astype(int), minlength=len(stores.places))
+
+    new_ones, found = distinct(np.flatnonzero(is_new)), []
     for tensor in changed:
         numbers = np.unique(numbers_of(tensor))
         hits, decoys = (stores.near(each, _TIGHT * eps) for each in (numbers, numbers * DECOY))
-        hits, decoys = hits[is_new[hits]], decoys[is_new[decoys]]
-        counts, by_chance = (of_places(stores.place_numbers[each]) for each in (hits, decoys))
+        hits, decoys = np.sort(hits[is_new[hits]]), decoys[is_new[decoys]]
+        counts = distinct(hits)
         enough = np.maximum(np.minimum(new_ones, len(numbers)) / 8, min(3, len(numbers)))
-        sure = np.flatnonzero((counts >= enough) & (counts > 4 * by_chance))
-        # The middle one, since the first may match by chance.
-        middles = [np.sort(hits[stores.place_numbers[hits] == n])[counts[n] // 2] for n in sure]
-        if middles:
-            return int(min(middles))
-    return None
+        for place in np.flatnonzero((counts >= enough) & (counts > 4 * distinct(decoys))):
+            own = hits[stores.place_numbers[hits] == place]
+            found.append((own[0], own[len(own) // 2]))
+    # The middle one, since the first may match by chance.
+    return int(min(found)[1]) if found else None
 
 
 def _doubtful(stores: Stores, is_right: Array, start: int, end: int, place: int) -> list[int]:
@@ -147,7 +151,6 @@ def values_inside(nodes: Iterable[Node], follower: Follower) -> Iterable[Tensor]
 
 
 def _is_argument(node: Node, pairs: Iterable[Pair]) -> bool:
-    """C++ may work on one from the start of the call."""
     given = (pair.ours for pair in pairs if pair.path[0] != "output")
     return not node.operation and any(has_contents(node.recorded, each) for each in given)
 
@@ -168,7 +171,11 @@ def span_of(fault: Fault, cause: FaultGroup, stores: Stores, recording: Recorded
         if wrong and (gap := _before_the_gap(fault, cause, stores, wrong[-1])) is not None:
             wrong = [gap]
     starts = [n for n in starts if n.step == step and n.eps]
-    starts = [n for n in starts if n in follower.matches or _is_argument(n, pairs)]
+    matched = [node for node in starts if node in follower.matches and node.operation]
+    # Work that needs none of those may have been done from the start of the call.
+    after_them = {later for node in matched for later in computed_from(node, fault.stretch)}
+    is_early = any(not (node.moves or node in after_them) for node in fault.stretch)
+    starts = [*matched, *(node for node in starts if is_early and _is_argument(node, pairs))]
     inputs = [stores_of(stores, m) if (m := follower.matches.get(n)) else None for n in starts]
     # C++ may do the work of other branches in between, which is right if it agrees further on.
     since = min((node.number for node in starts), default=0)

@@ -159,8 +159,8 @@ class StoredStream(Stream):
         return min(found, key=lambda each: each.error, default=None)
 
     def _new_ones(self, assembled: _Assembled, rows: Array) -> Iterator[Seen]:
-        """Yields those of the rows that are not taken, by their time, and each value once."""
-        given = set()
+        """Yields the finished tensors that are not taken, by their time, and each value once."""
+        given, rows = set(), rows[~self.stores.is_partial[assembled.sampled[rows]].any(1)]
         for row in rows[assembled.firsts[rows].argsort(kind="stable")].tolist():
             sample = self._number_of[assembled.sampled[row]].tobytes()
             if sample not in given and not self._are_taken(assembled.sampled[row]):

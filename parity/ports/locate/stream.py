@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from bisect import bisect_right
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
+from statistics import median
 from typing import Any
 
 import torch
@@ -17,6 +19,7 @@ from parity.core.model.observation import STORE
 from parity.core.values.snapshot import Array, Snapshot
 
 _SAMPLE, _CHECKED, _MOST_DIMENSIONS = 96, 3, 4
+_REACH = 64  # tensors, in each direction
 _MASKED = -1e4  # and below: each port has its own way to write minus infinity
 _Order = tuple[int, ...]
 Record = tuple[str, Snapshot, Sequence[float], Any]  # as in cpp/core/recording.h
@@ -106,77 +109,103 @@ def found_as(ours: Tensor, theirs: Tensor, seen: Seen | None, is_permuted: bool 
     return Found(torch.empty_like(ours).copy_(theirs), distance(ours, theirs), seen, is_permuted)
 
 
-def _fingerprint(tensor: Tensor) -> str:
+def _norms(tensor: Tensor) -> list[float]:
+    values = comparable(tensor)
+    return [float(torch.linalg.vector_norm(values, order, dtype=torch.float64)) for order in (1, 2)]
+
+
+def _fingerprint(norms: Sequence[float]) -> str:
     """What a tensor shares with its views, copies and permutations, which are all one value.
 
     The Euclidean norm alone is the same for all that an RMS norm returns.
     """
-    values = comparable(tensor)
-    norms = (torch.linalg.vector_norm(values, order, dtype=torch.float64) for order in (1, 2))
     return " ".join(f"{norm:.11g}" for norm in norms)
 
 
+def fingerprint_of(tensor: Tensor) -> str:
+    return _fingerprint(_norms(tensor))
+
+
 class _Pool:
-    """Indexes C++'s tensors of one size."""
+    """Indexes C++'s tensors of one size.
+
+    Among many, a search covers those around the last match, and those that have nearly the same
+    norm. So it takes the same time in a model of any depth.
+    """
 
     def __init__(self, members: Sequence[Seen]) -> None:
+        self._members = members
         self._rows: list[tuple[Seen, _Order]] = []
-        samples, fingerprints = [], []
+        samples, sizes = [], []
         for seen in members:
             orders, own = samples_of(tensor := seen.snapshot.tensor())
             self._rows += [(seen, order) for order in orders]
             samples.append(own)
-            fingerprints.append(_fingerprint(tensor))
+            sizes.append(_norms(tensor))
         numbers: dict[str, int] = {}
-        self._value_of = {
-            s: numbers.setdefault(n, len(numbers))
-            for s, n in zip(members, fingerprints, strict=True)
-        }
-        self._values = torch.tensor([self._value_of[seen] for seen, _ in self._rows])
-        self._stored_values = torch.tensor(list(self._value_of.values()))
+        values = [numbers.setdefault(_fingerprint(each), len(numbers)) for each in sizes]
+        self._index_of = {seen: index for index, seen in enumerate(members)}
+        self._values = torch.tensor(values)
         self._is_taken = torch.zeros(len(numbers), dtype=torch.bool)
-        self._members, self._samples = members, torch.cat(samples)
-        self._as_stored = torch.stack([own[0] for own in samples])
+        self._samples, self._counts = torch.cat(samples), torch.tensor(list(map(len, samples)))
+        self._first_rows = self._counts.cumsum(0) - self._counts
+        self._norms, self._by_norm = torch.tensor([s[0] for s in sizes], dtype=torch.float64).sort()
 
     def take(self, seen: Seen) -> None:
-        if seen in self._value_of:  # or it is of a later step, which read a state
-            self._is_taken[self._value_of[seen]] = True
+        if seen in self._index_of:  # or it is of a later step, which read a state
+            self._is_taken[self._values[self._index_of[seen]]] = True
 
     def release(self) -> None:
         self._is_taken.fill_(False)
 
-    def nearest(self, ours: Tensor, is_new: bool) -> Found | None:
-        orders, samples = samples_of(ours)
-        # C++ may have split a dimension of Python's, or Python one of C++'s.
-        permuted = (self._samples - samples[0]).square().sum(1)
-        flat = torch.cdist(
-            self._as_stored, samples[1:], compute_mode="donot_use_mm_for_euclid_dist"
-        )
+    def after(self, position: float) -> Iterator[Seen]:
+        start = bisect_right(self._members, position, key=lambda seen: seen.position)
+        return map(self._members.__getitem__, range(start, len(self._members)))
+
+    def _searched(self, ours: Tensor, around: float) -> Tensor:
+        """The indices of the members that `ours` is compared with."""
+        count = len(self._members)
+        if count <= 4 * _REACH:
+            return torch.arange(count)
+        here = bisect_right(self._members, around, key=lambda seen: seen.position)
+        alike = int(torch.searchsorted(self._norms, _norms(ours)[0]))
+        near = torch.arange(max(0, here - _REACH), min(count, here + _REACH))
+        return torch.cat([near, self._by_norm[max(0, alike - _REACH) : alike + _REACH]]).unique()
+
+    def nearest(self, ours: Tensor, around: float, is_new: bool) -> Found | None:
+        (orders, samples), members = samples_of(ours), self._searched(ours, around)
         if is_new:
-            permuted[self._is_taken[self._values]] = math.inf
-            flat[self._is_taken[self._stored_values]] = math.inf
+            members = members[~self._is_taken[self._values[members]]]
+        firsts, counts = self._first_rows[members], self._counts[members]
+        rows = torch.arange(int(counts.sum()))
+        rows += (firsts - counts.cumsum(0) + counts).repeat_interleave(counts)
+        # C++ may have split a dimension of Python's, or Python one of C++'s.
+        permuted = (self._samples[rows] - samples[0]).square().sum(1)
+        flat = torch.cdist(
+            self._samples[firsts], samples[1:], compute_mode="donot_use_mm_for_euclid_dist"
+        )
         ranked = torch.cat([permuted, flat.square().flatten()]).sort(stable=True)
         found: list[Found] = []
-        for apart, row in zip(ranked.values[:_CHECKED], ranked.indices.tolist(), strict=False):
+        for apart, row in zip(*(each[:_CHECKED].tolist() for each in ranked), strict=True):
             if apart == math.inf or (
                 found and (not found[-1].error or apart > 4 * ranked.values[0])
             ):
                 break
-            if row < len(self._rows):
-                seen, order = self._rows[row]
+            if row < len(rows):
+                seen, order = self._rows[rows[row]]
                 theirs = seen.snapshot.tensor().squeeze().permute(order)
             else:
-                member, place = divmod(row - len(self._rows), len(orders) - 1)
-                seen, order = self._members[member], orders[place + 1]
+                member, place = divmod(row - len(rows), len(orders) - 1)
+                seen, order = self._members[members[member]], orders[place + 1]
                 theirs = seen.snapshot.tensor().reshape(ours.squeeze().permute(order).shape)
                 theirs = theirs.permute([order.index(dim) for dim in range(len(order))])
             found.append(found_as(ours, theirs, seen, list(order) != sorted(order)))
         return min(found, key=lambda each: (each.error, each.is_permuted), default=None)
 
-    def neighbours(self, ours: Tensor, within: float) -> list[Seen]:
-        sample = samples_of(ours)[1][0]
-        is_near = (self._as_stored - sample).norm(dim=1) < within * sample.norm()
-        return [seen for seen, near in zip(self._members, is_near.tolist(), strict=True) if near]
+    def neighbours(self, ours: Tensor, around: float, within: float) -> Iterator[Seen]:
+        sample, members = samples_of(ours)[1][0], self._searched(ours, around)
+        apart = (self._samples[self._first_rows[members]] - sample).norm(dim=1)
+        return map(self._members.__getitem__, members[apart < within * sample.norm()].tolist())
 
 
 class Stream:
@@ -184,12 +213,14 @@ class Stream:
         self.values = [Seen(position, *record) for position, record in enumerate(records)]
         self._by_size: dict[int, list[Seen]] = defaultdict(list)
         self._pools: dict[int, _Pool] = {}
+        # Of the last matches, some of which may be tables that C++ made long before.
+        self._positions: deque[float] = deque([0], maxlen=5)
         for seen in self.values:
             if seen.operator != STORE:
                 self._by_size[math.prod(seen.snapshot.shape)].append(seen)
 
     def after(self, position: float, numel: int) -> Iterator[Seen]:
-        return (seen for seen in self._by_size[numel] if seen.position > position)
+        return pool.after(position) if (pool := self._pool(numel)) else iter(())
 
     def _pool(self, numel: int) -> _Pool | None:
         if numel not in self._pools and numel and self._by_size[numel]:
@@ -198,10 +229,12 @@ class Stream:
 
     def take(self, seen: Seen) -> None:
         """Marks it as the counterpart of one of Python's values, until `release`."""
+        self._positions.append(seen.position)
         if pool := self._pool(math.prod(seen.snapshot.shape)):
             pool.take(seen)
 
     def release(self) -> None:
+        self._positions = deque([0], self._positions.maxlen)
         for pool in self._pools.values():
             pool.release()
 
@@ -210,7 +243,9 @@ class Stream:
 
         `is_new` leaves out those that are taken.
         """
-        return pool.nearest(ours, is_new) if (pool := self._pool(ours.numel())) else None
+        pool = self._pool(ours.numel())
+        return pool.nearest(ours, median(self._positions), is_new) if pool else None
 
     def neighbours(self, ours: Tensor, within: float) -> Iterator[Seen]:
-        return iter(pool.neighbours(ours, within) if (pool := self._pool(ours.numel())) else [])
+        pool = self._pool(ours.numel())
+        return pool.neighbours(ours, median(self._positions), within) if pool else iter(())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from parity.core.model.errors import ParityError
 from parity.core.values.seeding import generator_states, rewound
 from parity.core.values.tensors import is_inexact, leaves_in, map_leaves, tensors_in
 from parity.engine.sides.giving import modules_in
@@ -31,7 +33,16 @@ _MOVES = re.compile(
 _ESCAPES = {"item", "tolist", "numpy", "array", "float", "backward", "grad"}
 _MAY_DRAW = re.compile(r".*(rand|dropout|normal|uniform|bernoulli|multinomial|attention|gumbel).*")
 _LARGEST_COPIED = 1 << 16  # elements of a tensor that the run did not make
+_MOST_NODES = 40_000
+# Each write in place costs a copy of its tensor. Beyond these bytes, and these times those of all
+# the run's tensors, that grows faster than the run does.
+_FREE_COPIES, _MOST_COPIES = 1 << 25, 16
+_SMALLER = "Try a smaller input."
 _Geometry = tuple[Sequence[int], Sequence[int], int]
+
+
+class TooLong(ParityError):
+    """A run is beyond the limits of a tape."""
 
 
 @dataclass(eq=False)
@@ -136,6 +147,9 @@ class Tape(TorchFunctionMode):
         self.layers: dict[int, list[LayerCall]] = {}  # by step
         self.escaped: list[Node] = []  # as plain numbers or arrays
         self.is_whole = True  # each value is on it with all that it was computed from
+        self.is_limited = False
+        self.limit_met: TooLong | None = None  # which the original may have caught
+        self._bytes = self._copied_bytes = 0
         self._device, self._step = device, 0
         self._layers = Layers(None)
         self._names: dict[int, str] = {}
@@ -167,6 +181,8 @@ class Tape(TorchFunctionMode):
 
     def _add(self, tensor: Tensor, operation: Operation | None = None, place: int = 0) -> Node:
         node = Node(len(self.nodes), self._step, tensor.detach(), operation, place)
+        if _storage(tensor) not in self._sharing and _storage(tensor) not in self._writes:
+            self._bytes += tensor.nbytes
         self._sharing[_storage(tensor)].append(node)
         self._known[id(tensor)] = tensor, node, _version(tensor)
         self.nodes.append(node)
@@ -184,7 +200,8 @@ class Tape(TorchFunctionMode):
     def _node(self, tensor: Tensor, reader: Site) -> Node:
         _, node, version = self._known.get(id(tensor), (None, None, 0))
         writes = self._writes.get(_storage(tensor), ())
-        if node and (later := [write for write in writes if write[0].number > node.number]):
+        since = bisect_right(writes, node.number, key=lambda write: write[0].number) if node else 0
+        if node and (later := writes[since:]):
             if all(written.recorded.dtype == tensor.dtype for written, _ in later):
                 size = tensor.untyped_storage().nbytes() // tensor.element_size()
                 geometries = [_geometry(tensor), *(geometry for _, geometry in later)]
@@ -204,9 +221,19 @@ class Tape(TorchFunctionMode):
             leaf.recorded = leaf.recorded.clone()
         return leaf
 
+    def _keep_to_limits(self) -> None:
+        if len(self.nodes) > _MOST_NODES:
+            self.limit_met = TooLong(f"Python makes over {_MOST_NODES:,} tensors. {_SMALLER}")
+        elif self._copied_bytes > _FREE_COPIES + _MOST_COPIES * self._bytes:
+            self.limit_met = TooLong(f"Python writes to one tensor too often. {_SMALLER}")
+        if self.limit_met:
+            raise self.limit_met
+
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
+        if self.is_limited:
+            self._keep_to_limits()
         kwargs, site = kwargs or {}, site_of(func)
         given = list(tensors_in((args, kwargs)))
         if not all(map(_is_dense, given)) or kwargs.get("out") is not None:
@@ -223,6 +250,7 @@ class Tape(TorchFunctionMode):
         for tensor in written:
             for node in self._sharing.pop(_storage(tensor), ()):
                 node.recorded = node.recorded.clone()
+                self._copied_bytes += node.recorded.nbytes
         if _MAY_DRAW.fullmatch(site.name):
             operation.generators = generator_states(self._device)
         result = func(*args, **kwargs)
