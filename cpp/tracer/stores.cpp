@@ -68,6 +68,13 @@ Place& place_in(Place& caller, void* instruction, size_t width) {
   return *caller.inside.emplace_back(new Place{&caller, instruction, width});
 }
 
+// The hooks tell no types. Read as numbers, integers and pointers are tiny, or NaN with a payload.
+template <class Number>
+bool is_no_number(Number number) {
+  if (std::isnan(number)) return std::memcmp(&number, "\0", 2) != 0;
+  return number != 0 && std::abs(number) < (sizeof number == sizeof(float) ? 1.2e-38 : 1e-150);
+}
+
 template <class Number>
 void keep(Trace& into, Place& caller, const Pending& stored) {
   Place& place = place_in(caller, stored.instruction, sizeof(Number));
@@ -76,7 +83,7 @@ void keep(Trace& into, Place& caller, const Pending& stored) {
     Number now, before;
     std::memcpy(&now, address, sizeof now);
     std::memcpy(&before, stored.before + at, sizeof before);
-    if (std::fpclassify(now) == FP_SUBNORMAL) {
+    if (is_no_number(now)) {
       ++place.others;
       continue;
     }

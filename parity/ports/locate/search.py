@@ -102,12 +102,19 @@ class Search:
                 _residual(self._fault, self._changed, made(best * factor))
                 for factor in (1, math.exp(probe))
             )
-            if here is None or there is None or not (slope := (there - here) / probe).any():
+            if (
+                not best
+                or here is None
+                or there is None
+                or not (slope := (there - here) / probe).any()
+            ):
                 break
             step = float(torch.clamp(-(slope @ here) / (slope @ slope), -3, 3))
-            if not (now := error(best * math.exp(step))) < 0.97 * least:
+            # The value may follow the number's logarithm, or the number itself.
+            now, number = min((error(n), n) for n in (best * math.exp(step), best * (1 + step)))
+            if not now < 0.97 * least:
                 break
-            best, least = best * math.exp(step), now
+            best, least = number, now
         if best not in self._numbers and least < self._before / 2:
             rounded = (float(f"{best:.{digits}g}") for digits in range(1, 7))
             bound = max(least * _AS_GOOD, self._fault.node.eps / 2)

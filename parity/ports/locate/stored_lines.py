@@ -138,7 +138,10 @@ def span_to(
         start = min(latest, default=-1)
         for offset in _doubtful(stores, is_right, start, end, place):
             doubtful.setdefault(stores.place_of(start + offset), offset)
-    ordered = sorted(doubtful, key=doubtful.__getitem__)
+    # The stores of a vector register are read as floats and as doubles, and one of them is noise.
+    of_floats = {each.stack for each in stores.places if each.width == 4}
+    kept = (each for each in doubtful if each.width != 8 or each.stack not in of_floats)
+    ordered = sorted(kept, key=doubtful.__getitem__)
     return Span(stores, ordered, stores.places[place] if wrong else None)
 
 

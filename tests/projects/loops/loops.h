@@ -64,6 +64,7 @@ inline Floats tapped_rows(const Floats& x) {
     parity_tap(sum.data(), 6);  // tapped
   }
   for (float& value : sum) value = std::sin(value);
+  parity_tap(sum.data(), 6);
   return sum;
 }
 
