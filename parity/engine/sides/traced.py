@@ -33,4 +33,4 @@ class TracedSide(CppSide):
         return seen
 
     def lines_of(self, stack: Any) -> Iterator[str]:
-        return iter(stack)
+        yield from stack

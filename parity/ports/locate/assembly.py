@@ -82,7 +82,7 @@ class Series:
 
     @cached_property
     def _pauses(self) -> Array:
-        return np.abs(np.diff(self.indices))  # type: ignore[no-any-return]
+        return np.abs(np.diff(self.indices))
 
     def _breaks_every(self, length: int) -> bool:
         """Whether pieces of this length lie apart, in memory or in time."""

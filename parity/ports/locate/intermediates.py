@@ -35,6 +35,7 @@ class _Intermediates(Watcher):
 
 def intermediates(compute: Callable[[], object]) -> list[Tensor]:
     """Returns every tensor that it makes, in order, up to an exception if there is one."""
-    with suppress(Exception), sdpa_kernel(SDPBackend.MATH), _Intermediates() as inner:
+    inner = _Intermediates()
+    with suppress(Exception), sdpa_kernel(SDPBackend.MATH), inner:
         compute()
     return inner.values

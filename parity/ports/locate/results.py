@@ -102,8 +102,8 @@ def has_contents(tensor: Tensor, result: Tensor) -> bool:
 def nodes_of(pairs: Sequence[Pair], nodes: Sequence[Node]) -> Iterator[tuple[Node, Pair]]:
     """Finds the node of each result, which is the last one with its contents."""
     by_size, found = defaultdict(list), set()
-    for node in reversed(nodes):
-        by_size[node.recorded.numel()].append(node)
+    for each in reversed(nodes):
+        by_size[each.recorded.numel()].append(each)
     for pair in pairs:
         if any(pair.path[:length] in found for length in range(len(pair.path))):
             continue

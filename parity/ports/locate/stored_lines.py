@@ -52,7 +52,7 @@ def _holding(stores: Stores, tensors: Iterable[Tensor], share: float) -> Array:
 def stores_of(stores: Stores, found: Found) -> Array | None:
     """The store of each of its elements. None if an operator has made it."""
     if not found.seen or found.seen.stores is not None:
-        return found.seen and found.seen.stores
+        return found.seen.stores if found.seen else None
     own = np.flatnonzero(np.floor(stores.times) == found.seen.position)
     is_tap = found.seen.operator == TAP and len(own) >= found.value.numel()
     return own[: found.value.numel()] if is_tap else None
@@ -130,7 +130,7 @@ def span_to(
     eps: float,
 ) -> Span:
     """`inputs` holds the stores of the last values that agree, and `right` all that Python has."""
-    is_right, doubtful = _holding(stores, right, ROUNDING * eps), {}
+    is_right, doubtful = _holding(stores, right, ROUNDING * eps), dict[Place, int]()
     place = int(stores.place_numbers[wrong[0]]) if wrong else -1
     for end in wrong or [len(stores.values)]:
         # A loop over tokens has made only a part of each input by then.

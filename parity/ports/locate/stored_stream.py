@@ -80,7 +80,7 @@ class StoredStream(Stream):
         return found_as(ours, theirs.to(ours), self._seen(indices), is_permuted)
 
     def _are_taken(self, indices: Array) -> Array:
-        return self._is_taken_number[self._number_of[indices]].all(-1)  # type: ignore[no-any-return]
+        return np.asarray(self._is_taken_number[self._number_of[indices]].all(-1))
 
     def take(self, seen: Seen) -> None:
         if seen.stores is not None:
@@ -182,7 +182,7 @@ class StoredStream(Stream):
 def _counts(values: Array, numbers: Array, within: Array, chosen: Array) -> Array:
     """How many of the sorted `values` lie near each of the chosen numbers."""
     low, high = numbers[chosen] - within[chosen], numbers[chosen] + within[chosen]
-    return values.searchsorted(high, "right") - values.searchsorted(low)  # type: ignore[no-any-return]
+    return values.searchsorted(high, "right") - values.searchsorted(low)
 
 
 def stream_of(records: Sequence[Record]) -> Stream:

@@ -170,7 +170,10 @@ class _Pool:
         here = bisect_right(self._members, around, key=lambda seen: seen.position)
         alike = int(torch.searchsorted(self._norms, _norms(ours)[0]))
         near = torch.arange(max(0, here - _REACH), min(count, here + _REACH))
-        return torch.cat([near, self._by_norm[max(0, alike - _REACH) : alike + _REACH]]).unique()
+        both: Tensor = torch.cat(
+            [near, self._by_norm[max(0, alike - _REACH) : alike + _REACH]]
+        ).unique()
+        return both
 
     def nearest(self, ours: Tensor, around: float, is_new: bool) -> Found | None:
         (orders, samples), members = samples_of(ours), self._searched(ours, around)
@@ -192,11 +195,11 @@ class _Pool:
             ):
                 break
             if row < len(rows):
-                seen, order = self._rows[rows[row]]
+                seen, order = self._rows[int(rows[row])]
                 theirs = seen.snapshot.tensor().squeeze().permute(order)
             else:
                 member, place = divmod(row - len(rows), len(orders) - 1)
-                seen, order = self._members[members[member]], orders[place + 1]
+                seen, order = self._members[int(members[member])], orders[place + 1]
                 theirs = seen.snapshot.tensor().reshape(ours.squeeze().permute(order).shape)
                 theirs = theirs.permute([order.index(dim) for dim in range(len(order))])
             found.append(found_as(ours, theirs, seen, list(order) != sorted(order)))
