@@ -36,7 +36,7 @@ class TracedSide(CppSide):
         return seen
 
     def lines_of(self, stack: Any) -> Iterator[str]:
-        return iter(stack)
+        yield from stack
 
     def _reach(self, takes_points: bool) -> Reached:
         answer = self._ask(Arguments(self._trial, Step()), reach=takes_points)

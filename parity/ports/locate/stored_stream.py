@@ -80,7 +80,7 @@ class StoredStream(Stream):
         return found_as(ours, theirs.to(ours), self._seen(indices), is_permuted)
 
     def _are_taken(self, indices: Array) -> Array:
-        return self._is_taken_number[self._number_of[indices]].all(-1)  # type: ignore[no-any-return]
+        return np.asarray(self._is_taken_number[self._number_of[indices]].all(-1))
 
     def take(self, seen: Seen) -> None:
         if seen.stores is not None:
@@ -159,8 +159,8 @@ class StoredStream(Stream):
         return min(found, key=lambda each: each.error, default=None)
 
     def _new_ones(self, assembled: _Assembled, rows: Array) -> Iterator[Seen]:
-        """Yields those of the rows that are not taken, by their time, and each value once."""
-        given = set()
+        """Yields the finished tensors that are not taken, by their time, and each value once."""
+        given, rows = set(), rows[~self.stores.is_partial[assembled.sampled[rows]].any(1)]
         for row in rows[assembled.firsts[rows].argsort(kind="stable")].tolist():
             sample = self._number_of[assembled.sampled[row]].tobytes()
             if sample not in given and not self._are_taken(assembled.sampled[row]):
@@ -182,7 +182,7 @@ class StoredStream(Stream):
 def _counts(values: Array, numbers: Array, within: Array, chosen: Array) -> Array:
     """How many of the sorted `values` lie near each of the chosen numbers."""
     low, high = numbers[chosen] - within[chosen], numbers[chosen] + within[chosen]
-    return values.searchsorted(high, "right") - values.searchsorted(low)  # type: ignore[no-any-return]
+    return values.searchsorted(high, "right") - values.searchsorted(low)
 
 
 def stream_of(records: Sequence[Record]) -> Stream:
