@@ -11,6 +11,7 @@ def built(runner):
 def test_a_crash_or_a_hang_costs_one_case(built):
     assert {name: case["status"] for name, case in built.cases.items()} == {
         "wrong_fake": "differ",
+        "wrong_strides": "differ",
         "waived": "agree",
         "lost_crash": "crash",
         "lost_hang": "timeout",
@@ -26,3 +27,8 @@ def test_what_opcheck_finds_fails_unless_it_is_waived(built):
     [difference] = built.cases["wrong_fake"]["differences"]
     assert difference["detail"].startswith("opcheck, test_faketensor")
     assert "1 finding waived by `allow`: 1 opcheck" in built.output
+
+
+def test_a_fake_kernel_is_checked_on_a_strided_input_too(built):
+    [difference] = built.cases["wrong_strides"]["differences"]
+    assert difference["check"] == "opcheck" and "transposed" in difference["variation"]

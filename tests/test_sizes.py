@@ -197,3 +197,9 @@ def test_only_integer_defaults_are_sizes():
 def test_a_function_of_another_form_is_refused(inputs, message):
     with pytest.raises(CaseError, match=message):
         function(abs, abs, inputs)
+
+
+def test_a_tensor_of_which_the_original_takes_only_the_signs_is_no_saved_value():
+    x = torch.tensor([-1.0, 0.11, 2.0])
+    result = function(lambda x: x > 0, lambda x: x > 0.1, [(x,)], vary="values")
+    assert result.status == "differ"

@@ -350,6 +350,7 @@ def test_a_failing_variation_gets_its_lines_and_a_proven_cause():
     [found, *_] = result.differences
     assert "times 100" in found.variation and found.python_line
     assert found.cpp_line == f"{__file__}:{port.__code__.co_firstlineno + 1}"
+    assert found.diagnosis.proven and "50" in found.diagnosis.text
 
 
 def test_each_kind_of_variation_reports_its_own_and_shrinking_keeps_the_failure():
@@ -390,3 +391,8 @@ def test_results_of_other_lengths_say_what_each_side_lacks():
     [found, *_] = checked(lambda b: b[[0, 1, 2]], lambda b: b[[0, 3]], boxes).differences
     assert "C++ lacks 2 items of Python's: [1] = (2, 3), [2] = (4, 5)" in found.detail
     assert "Python lacks 1 item of C++'s: [1] = (6, 7)" in found.detail
+
+
+def test_zeros_are_combined_with_the_second_derivative():
+    result = checked(torch.square, lambda x: (x * x).where(x != 0, 0), x[0], vary="values")
+    assert "for the second derivative" in result.differences[0].variation

@@ -25,10 +25,13 @@ from parity.ports.vary.variation import (
 )
 
 
-def _other_values(tensor: Tensor) -> Tensor:
-    """They keep their signs, so that the original still takes them."""
+def _shrunk(tensor: Tensor) -> Tensor:
     factors = 0.25 + 0.5 * torch.rand(tensor.shape, generator=torch.Generator().manual_seed(0))
     return tensor * factors.to(tensor)
+
+
+# An original that takes only a tensor's signs, or clamps it, reads it all the same.
+_OTHER_VALUES = _shrunk, lambda tensor: tensor * -1000, lambda tensor: tensor * math.nan
 
 
 def _result_counts(seen: Observation) -> list[int]:
@@ -63,8 +66,8 @@ class Guesswork:
         """A tensor that only the port reads, such as a saved mean, follows from the others."""
         for number, tensor in enumerate(tensors_of(self._call)):
             if has_inexact_values(tensor) and tensor.any() and not self._is_output(tensor):
-                other = changing(number, _other_values)(self._call)
-                if self._original.gives_the_same(other) and self._fails(other):
+                others = [changing(number, change)(self._call) for change in _OTHER_VALUES]
+                if all(map(self._original.gives_the_same, others)) and self._fails(others[0]):
                     return Omission.SAVED_VALUE(name=self._names[number])
         return None
 

@@ -11,7 +11,7 @@ from parity.core.model.calls import Call
 from parity.core.model.case import Probe, Trial
 from parity.core.model.errors import WorkerLost, first_line
 from parity.core.model.findings import Findings
-from parity.core.model.mismatch import Mismatch, Raised
+from parity.core.model.mismatch import LocalError, Mismatch, Raised
 from parity.core.model.notes import Note
 from parity.core.model.observation import Observation, Outcome
 from parity.core.values.snapshot import Snapshot
@@ -36,7 +36,8 @@ _TWICE = Probe(has_one_seed=True, keeps_results=True)
 def _kind_of(failure: Outcome) -> object:
     if failure.lost:
         return failure.lost.side, failure.lost.timed_out
-    first = failure.mismatches[0]
+    # The locator may have put a value from the way ahead of the results.
+    first = min(failure.mismatches, key=lambda each: isinstance(each.fact, LocalError))
     if isinstance(first.fact, Note):
         return first.fact.topic
     # A mismatch of shapes or of types has no path.

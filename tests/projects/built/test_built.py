@@ -23,6 +23,17 @@ square.register_autograd(
 )
 
 
+@torch.library.custom_op("built::dense", mutates_args=())
+def dense(x: torch.Tensor) -> torch.Tensor:
+    return (x * x).contiguous()
+
+
+dense.register_fake(lambda x: torch.empty_like(x))
+suite.function(
+    "wrong_strides", python=torch.no_grad(torch.square), cpp=dense, inputs=[(x,)], vary="layout"
+)
+
+
 def crashing(x):
     return x * x if x.is_contiguous() else ctypes.string_at(0)
 
