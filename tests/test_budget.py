@@ -340,7 +340,8 @@ def test_a_few_of_many_integers_may_cross_a_boundary(to_whole, verdict):
 @pytest.mark.parametrize(("feedback", "verdict"), [(0.999, "agree"), (0.9989, "differ")])
 def test_a_numpy_loop_over_scalars_has_its_noise_measured(feedback, verdict):
     def resonate(x, feedback=0.999):
-        y = np.zeros_like(x)
+        x = np.asarray(x)
+        y = np.zeros(len(x), x.dtype)
         for n in range(2, len(x)):
             y[n] = x[n] + 1.99 * y[n - 1] - feedback * y[n - 2]
         return y

@@ -23,6 +23,7 @@ WIDEST_BUDGET = 0.25
 # From its neighbours, an element may always get up to the first times its own noise, and never more
 # than the second.
 _SHORT_REACH, _REACH = 16, 1000
+_PARTLY_SEEN = 4  # on the least noise, since the runs miss some arithmetic outside torch
 _LINE_MARGIN = 4  # on the median of a row or column, which rests on few values
 _GROSS = 3  # budgets
 _FLIP = 2  # times the farthest that the runs before have moved a value
@@ -216,10 +217,12 @@ class Budget:
         precision, info = self.precision, torch.finfo(self.dtype)
         # What is computed in float32 and returned in 16 bits may not move at all.
         is_steady = self.runs > 0 and precision.is_narrow
-        is_seen = self._is_in_torch and (self.is_moved or is_steady or not self.is_final)
+        is_seen = self.is_moved or is_steady or not self.is_final
         # Autograd adds up the uses of a 16-bit tensor in 16 bits, and a port may have more of them.
         is_summed = self._is_gradient and precision.is_narrow
         least = precision.least_seen if is_seen and not is_summed else precision.least_unseen
+        if not self._is_in_torch:
+            least = max(least, min(_PARTLY_SEEN * least, precision.least_unseen))
         share, sizes = least * precision.eps, np.nan_to_num(abs(ours), posinf=0)
         if precision.kind == "int8" and not precision.block:
             noise = np.full_like(sizes, share * sizes.max(initial=0))
@@ -232,7 +235,9 @@ class Budget:
             deviations = 0.8 + 0.46 * math.log(self.runs)
             noise = np.maximum(noise, self._farthest[number] / deviations)
         # Of many values, some are tiny by chance. Without runs, only their neighbours show it.
-        reach = _REACH if is_seen else max(_REACH, 100 * math.prod(self._shape))
+        reach = (
+            _REACH if is_seen and self._is_in_torch else max(_REACH, 100 * math.prod(self._shape))
+        )
         # Elements that jump, as those on the border of a cell do, say nothing about the others.
         most = (_SHORT_REACH if precision.is_narrow else _REACH) * share * _median(sizes)
         width = self._shape[-1] if self._shape else 1

@@ -31,7 +31,8 @@ _DTYPES: dict[Any, torch.dtype] = {
     np.complex64: torch.float32,
     np.complex128: torch.float64,
 }
-_LIBRARIES = ("parity", "torch", "numpy")  # which use `math` for sizes and bounds
+_MAKE_ARRAYS = ("array", "asarray", "zeros", "ones", "empty", "full", "arange", "linspace")
+_LIBRARIES = ("parity", "torch", "numpy", "scipy")  # which use those and `math` for themselves
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 
 
@@ -195,38 +196,40 @@ class _Array(np.ndarray[Any, Any]):
         return map_leaves(result, rounding_itself)
 
 
-def _of_math(function: Callable[..., Any]) -> Callable[..., Any]:
+def _of_math(errors: Errors, function: Callable[..., Any], *args: Any) -> Any:
+    try:
+        near = function(*(errors.number(x) if isinstance(x, float) else x for x in args))
+    except (ValueError, OverflowError):  # the error has led out of its domain
+        near = function(*args)
+    return _Float(errors.number(near))
+
+
+def _in_the_place_of(function: Callable[..., Any], is_of_math: bool) -> Callable[..., Any]:
     @wraps(function)
-    def rounded(*args: Any) -> Any:
-        errors = _ERRORS.get()
-        caller = sys._getframe(1).f_globals.get("__name__", "")
+    def rounded(*args: Any, **kwargs: Any) -> Any:
+        errors, caller = _ERRORS.get(), sys._getframe(1).f_globals.get("__name__", "")
         if not errors or caller.partition(".")[0] in _LIBRARIES:
-            return function(*args)
-        try:
-            near = function(*(errors.number(x) if isinstance(x, float) else x for x in args))
-        except (ValueError, OverflowError):  # the error has led out of its domain
-            near = function(*args)
-        return _Float(errors.number(near))
+            return function(*args, **kwargs)
+        if is_of_math:
+            return _of_math(errors, function, *args)
+        return rounding_itself(function(*args, **kwargs))
 
     return rounded
 
 
 @contextmanager
 def rounding_with(errors: Errors, original: Any) -> Iterator[None]:
-    """Inside it, the values from `rounding_itself` and the results of `math` get those errors."""
-    functions = {getattr(math, name) for name in OF_MATH}
+    """Inside it, `math`, new arrays and the values from `rounding_itself` get those errors."""
+    libraries = (math, OF_MATH), (np, _MAKE_ARRAYS)
+    places = [(vars(lib), name, getattr(lib, name)) for lib, names in libraries for name in names]
+    is_of_math = {id(function): names is vars(math) for names, _, function in places}
     # The original's module may have imported them by name.
     module = inspect.getmodule(getattr(original, "func", original))
     own = getattr(original, "__globals__", vars(module) if module else {})
-    places = [
-        (names, name, value)
-        for names in (vars(math), own)
-        for name, value in names.items()
-        if inspect.isbuiltin(value) and value in functions
-    ]
+    places += [(own, name, value) for name, value in own.items() if id(value) in is_of_math]
     token = _ERRORS.set(errors)
     for names, name, function in places:
-        names[name] = _of_math(function)
+        names[name] = _in_the_place_of(function, is_of_math[id(function)])
     try:
         yield
     finally:

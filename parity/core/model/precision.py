@@ -46,7 +46,7 @@ def of_dtype(dtype: torch.dtype) -> Precision:
     info = torch.finfo(dtype)
     if info.bits <= 16:
         return Precision("format", str(dtype), info.eps, 1, 0.35, 0.7, info.tiny)
-    least = (2, 8) if info.bits == 32 else (512, 512)
+    least = (2, 8) if info.bits == 32 else (256, 8192)
     return Precision("format", str(dtype), info.eps, 4, *least, info.tiny)
 
 
