@@ -86,13 +86,10 @@ def _record(
     assert isinstance(cpp, Records)
     wrong = frozenset(n for n in steps if n in doubts and _has(is_of_result, doubts[n]))
     backward = not wrong and any(_has(_is_of_gradient, doubts[n]) for n in steps if n in doubts)
-    tape, streams, results = (
-        Tape(backend.device, backward or bool(wrong)),
-        {},
-        dict[Node, torch.Tensor | None](),
-    )
     # The check of 16-bit layers is part of the verdict, so only what explains one has limits.
-    tape.is_limited = bool(wrong) or backward
+    explains = backward or bool(wrong)
+    tape = Tape(backend.device, keeps_gradients=explains, is_limited=explains)
+    streams, results = dict[int, Stream](), dict[Node, torch.Tensor | None]()
     pairs: dict[int, Sequence[Pair]] = {}
     values = partial(_results, is_normalized=bool(case.checks.normalize))
     python: PythonSide = python_side(

@@ -137,7 +137,7 @@ class _TapedLayers(Layers):
 
 
 class Tape(TorchFunctionMode):
-    def __init__(self, device: str, keeps_gradients: bool = False) -> None:
+    def __init__(self, device: str, keeps_gradients: bool, is_limited: bool) -> None:
         super().__init__()
         self._keeps_gradients, self._hooks = keeps_gradients, ExitStack()
         self.first_backward = math.inf  # the number of the first node after a backward pass
@@ -147,7 +147,7 @@ class Tape(TorchFunctionMode):
         self.layers: dict[int, list[LayerCall]] = {}  # by step
         self.escaped: list[Node] = []  # as plain numbers or arrays
         self.is_whole = True  # each value is on it with all that it was computed from
-        self.is_limited = False
+        self._is_limited = is_limited
         self.limit_met: TooLong | None = None  # which the original may have caught
         self._bytes = self._copied_bytes = 0
         self._device, self._step = device, 0
@@ -232,7 +232,7 @@ class Tape(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if self.is_limited:
+        if self._is_limited:
             self._keep_to_limits()
         kwargs, site = kwargs or {}, site_of(func)
         given = list(tensors_in((args, kwargs)))
