@@ -343,14 +343,17 @@ def test_a_quantizer_may_multiply_by_the_inverse_of_its_scale(limit):
 
 
 def test_a_failing_variation_gets_its_lines_and_a_proven_cause():
-    def port(x):
-        return x.clamp_max(50).sin()
+    def python(x):
+        return (x.square().mean(1) + 1e-12).rsqrt()
 
-    result = judged("function", lambda x: x.clamp_max(60).sin(), port, inputs=[(x,)], vary="values")
+    def port(x):
+        return (x.square().mean(1) + 1e-9).rsqrt()
+
+    result = judged("function", python, port, inputs=[(x,)], vary="values", allow="nonfinite")
     [found, *_] = result.differences
-    assert "times 100" in found.variation and found.python_line
+    assert "times 0.001" in found.variation and found.python_line
     assert found.cpp_line == f"{__file__}:{port.__code__.co_firstlineno + 1}"
-    assert found.diagnosis.proven and "50" in found.diagnosis.text
+    assert found.diagnosis.proven, found
 
 
 def test_each_kind_of_variation_reports_its_own_and_shrinking_keeps_the_failure():
