@@ -128,12 +128,12 @@ class Mimic:
         self._side.close()
 
 
-def judged(kind, python, port, name="case", cpp="unused", **keywords):
+def judged(kind, python, port, name="case", cpp="unused", traced=None, **keywords):
     """The result of a Suite's `function`, `module` or `trace`, with `port` in C++'s place."""
     suite = parity.Suite()
     getattr(suite, kind)(name, python=python, cpp=cpp, **keywords)
     [declared] = suite
-    backend = Backend("cpu", lambda case, trial: Mimic(port, case, trial))
+    backend = Backend("cpu", lambda case, trial: Mimic(port, case, trial), traced=traced)
     with isolated(0, torch.float32), on_threads(1):
         return check(declared.load(), backend, lambda *_: None, Result(name, name, "cpu", "error"))
 

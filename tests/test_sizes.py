@@ -9,7 +9,7 @@ from mimic import judged
 from torch import nn
 
 import parity
-from parity.core.model.errors import CaseError
+from parity.core.model.errors import BuildError, CaseError
 from parity.ports.vary.configuration import configured_integers
 
 
@@ -203,3 +203,22 @@ def test_a_tensor_of_which_the_original_takes_only_the_signs_is_no_saved_value()
     x = torch.tensor([-1.0, 0.11, 2.0])
     result = function(lambda x: x > 0, lambda x: x > 0.1, [(x,)], vary="values")
     assert result.status == "differ"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "vary", "is_built"),
+    [([(torch.rand(3),)], "dtype", False), (None, None, False), (None, "size", True)],
+)
+def test_a_pass_with_libtorch_is_built_again_only_if_that_is_asked_for(inputs, vary, is_built):
+    builds = []
+
+    def traced(case, trial):
+        builds.append(case)
+        raise BuildError("no compiler")
+
+    def few(n=3):
+        return (torch.rand(n),) if n < 5 else None
+
+    result = function(torch.neg, torch.neg, inputs or few, vary=vary, traced=traced)
+    assert (result.status, len(builds)) == ("agree", int(is_built))
+    assert bool(inputs) or "the lines that never ran" in result.left_out[0]

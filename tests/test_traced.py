@@ -61,14 +61,11 @@ def cases(request, plain):
     return run_all(plain, "traced by clang", CXX=CLANG).cases
 
 
-def test_the_example_passes_and_builds_nothing_more(plain):
+def test_the_example_passes(plain):
     shutil.copytree(EXAMPLES / "c_decoder", folder := plain.root / "right decoder")
-    artifacts = plain.root / "cache" / "builds-1" / "artifacts"
-    before = set(artifacts.glob("*/product"))
     run = plain.run(folder)
     assert run.status == 0 and run.cases["decode"]["status"] == "agree", run.output
-    new = set(artifacts.glob("*/product")) - before
-    assert new and not any(b"__tsan_write" in product.read_bytes() for product in new)
+    assert "the traced build fails" not in run.output
 
 
 def test_the_fault_of_the_example_gets_its_layer_its_lines_and_its_cause(cases):
