@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 _FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [tTwW] ", re.MULTILINE)
 _INSTRUCTION = re.compile(r"^\s*([0-9a-f]+):\s+(\S+)(.*)$", re.MULTILINE)
 _HOOK = "<__sanitizer_cov_trace_pc"
-# A block that has nothing else gets no hook, so these may lie among another block's instructions.
-_BETWEEN_BLOCKS = {"jmp", "jmpq", "b", "nop"}
+_ENDS_A_BLOCK = {"jmp", "jmpq", "b", "ret", "retq"}
 
 
 def _output(*command: str) -> str:
@@ -30,14 +29,16 @@ def functions_around(library: str, addresses: Iterable[int]) -> set[range]:
 def instructions_in(library: str, function: range) -> Iterator[tuple[int, int | None]]:
     """The address of each, and that of its block. None stands for the function's entry.
 
-    Without optimisation, a block reaches from the call of the hook to the next such call.
+    Without optimisation, a block reaches from the call of the hook to the next such call, or to a
+    jump. What lies between blocks, such as the start of a landing pad, is left out.
     """
     limits = f"--start-address={function.start}", f"--stop-address={function.stop}"
     code = _output("objdump", "--disassemble", "--no-show-raw-insn", *limits, library)
-    block, follows_the_hook = None, False
+    block, follows_the_hook, is_inside = None, False, True
     for address, name, operands in _INSTRUCTION.findall(code):
         if follows_the_hook:
-            block = int(address, 16)
+            block, is_inside = int(address, 16), True
         follows_the_hook = _HOOK in operands
-        if not (follows_the_hook or name in _BETWEEN_BLOCKS):
+        is_inside &= name not in _ENDS_A_BLOCK
+        if is_inside and not follows_the_hook and name != "nop":
             yield int(address, 16), block
