@@ -72,7 +72,7 @@ def _turns(matrices: dict[str, tuple[Tensor, Tensor]], dim: int) -> dict[str, st
     for name, (ours, theirs) in matrices.items():
         for text, (our_signs, their_signs) in ways.items():
             with suppress(RuntimeError):  # its vectors lie the other way
-                if _are_near(ours * our_signs, theirs * their_signs):
+                if _are_near(ours * our_signs.expand_as(ours), theirs * their_signs):
                     turns.setdefault(name, text)
     return turns if len(turns) == len(matrices) else None
 
