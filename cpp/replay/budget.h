@@ -23,6 +23,7 @@ struct Pooling {
 
 struct Allowance {
   std::optional<Numbers> noise;  // without it, the values must be equal
+  std::optional<Numbers> limits;  // that no error may pass, whatever the noise is
   long double worst = 1;         // the limit on any one error, in units of its noise
   std::optional<size_t> moved;   // how many elements rounding moves, if their spread is limited
   Flags moves;                   // which, unless that is all or none
@@ -113,7 +114,8 @@ inline Usage usage_of(const Numbers& python, const Numbers& cpp, const Allowance
     long double squares = 0;
     for (size_t at = 0; at < count; ++at) {
       if (!errors[at]) continue;
-      const long double units = std::isinf(errors[at]) || !noise[at] ? INFINITY : errors[at] / noise[at];
+      const bool is_beyond = allowance.limits && errors[at] > (*allowance.limits)[first + at].real();
+      const long double units = is_beyond || std::isinf(errors[at]) || !noise[at] ? INFINITY : errors[at] / noise[at];
       ++usage.unequal;
       if (units > allowance.worst) ++usage.beyond;
       squares += units * units;

@@ -213,6 +213,7 @@ class Comparer {
     if (!expected.has("noise")) return allowance;
     const auto count_in = [](const Value& number) { return static_cast<size_t>(number.integer); };
     allowance.noise.emplace(stored(expected, "noise", "noise_dtype"));
+    if (expected.has("limits")) allowance.limits.emplace(stored(expected, "limits", "noise_dtype"));
     allowance.worst = number_in(expected.at("worst"));
     if (const Value* moved = expected.find("moved")) allowance.moved = count_in(*moved);
     if (const Value* flags = expected.find("moves")) allowance.moves = {file_.bytes_of(*flags)};

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,12 +72,11 @@ def _by_tolerances(python: Any, cpp: Any, checks: Checks, budget: Budget | None)
     rtol, atol = tolerances_of(python, cpp, checks)
     elements = python.elements() if isinstance(python, Snapshot) else np.array([python])
     limits = atol + rtol * np.nan_to_num(abs(widened(elements)), posinf=0)
-    if budget:
-        limits = np.minimum(limits, budget.widest_errors())
     # They are stored no wider than the values, and rounded down so that nothing more passes.
     dtype = np.promote_types(elements.real.dtype, "float32")
     stored = np.minimum(limits, np.finfo(dtype).max).astype(dtype)
-    return Allowance(np.where(stored > limits, np.nextafter(stored, dtype.type(0)), stored), 1)
+    stored = np.where(stored > limits, np.nextafter(stored, dtype.type(0)), stored)
+    return replace(budget.allowance(), limits=stored) if budget else Allowance(stored, 1)
 
 
 def _run_all_rounds(

@@ -144,11 +144,13 @@ class Allowance:
     unstable: Array | None = None  # the elements that are finite in some runs only
     pooling: Pooling | None = None  # if the noise has yet to be pooled
     part: int | None = None  # the elements that are judged together, if not all
+    limits: Array | None = None  # that no error may pass, whatever the noise is
 
     @property
     def of_a_number(self) -> float:
         limit = self.worst if self.moves is None else min(self.worst, _overall_limit(1))
-        return float(self.noise[0]) * limit
+        most = math.inf if self.limits is None else float(self.limits[0])
+        return min(float(self.noise[0]) * limit, most)
 
 
 class Budget:
@@ -286,11 +288,6 @@ class Budget:
             pooling,
             len(noises[0]) if len(noises) > 1 else None,
         )
-
-    def widest_errors(self) -> Array:
-        """Returns the most that each element may be off by, whichever others differ."""
-        parts = enumerate(_parts(self._python))
-        return np.concatenate([self._limit * self._noise(n, ours, True)[0] for n, ours in parts])
 
     def _blindness(self, ours: Array, theirs: Array, budget: Array) -> Blindness:
         """Takes one part, with a budget of zero where nothing moves or differs."""

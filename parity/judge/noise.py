@@ -55,6 +55,7 @@ class Noise:
         backward = any(path[0] in ("input_grad", "param_grad") for _, path in budgets)
         for rounding, steps in self.runs(paths.keys(), round_, arithmetic, backward):
             for index, seen in steps:
+                is_in_torch = bool(rounding.dtypes) or not rounding.has_rounded
                 for path in paths[index]:
-                    budgets[index, path].add_run(seen.at(path), round_.gain, bool(rounding.dtypes))
+                    budgets[index, path].add_run(seen.at(path), round_.gain, is_in_torch)
         return rounding

@@ -120,6 +120,8 @@ class CaseFile:
             described["unstable"] = self._flags(allowance.unstable)
         if allowance.pooling:
             described["pooling"] = asdict(allowance.pooling)
+        if (limits := allowance.limits) is not None:
+            described["limits"] = self.store(limits.astype(f"f{dtype.itemsize}").tobytes(), dtype)
         if allowance.part:
             described["part"] = allowance.part
         return described
