@@ -297,8 +297,9 @@ class Budget:
         whole = max(math.sqrt(squares.mean()), self._unit)
         resolution = math.sqrt(min(self.precision.eps, 1e-2)) * whole
         # The median of normal values is two thirds of their deviation.
-        typical = max(1.5 * _median(sizes), resolution)
-        scales = np.maximum(sizes, typical)
+        scales = np.maximum(sizes, 1.5 * _median(sizes))
+        is_nothing = (budget > WIDEST_BUDGET * scales) & (scales < resolution)
+        scales[is_nothing], squares[is_nothing] = resolution, resolution**2
         is_wide = budget > WIDEST_BUDGET * scales
         is_judged = (budget > 0) & ~is_wide
         errors = errors_between(ours, theirs)
@@ -306,7 +307,7 @@ class Budget:
             is_wide |= is_lost
         return Blindness(
             float(np.square(budget[is_judged], dtype=np.float64).sum()),
-            max(float(squares[is_judged].sum()), np.count_nonzero(is_judged) * resolution**2),
+            float(squares[is_judged].sum()),
             int(np.count_nonzero(is_wide & (errors > self.precision.eps * scales))),
             int(np.count_nonzero((budget > 0) | (sizes > 0))),
         )

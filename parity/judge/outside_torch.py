@@ -130,10 +130,10 @@ def _arithmetic(name: str, is_reflected: bool) -> Callable[..., Any]:
         if errors and isinstance(result, float | np.floating) and np.isscalar(other):
             cancels = name in ("add", "sub") and result and (first % 0.5 or second % 0.5)
             size = abs(first) / 2 if cancels else 0
-            if isinstance(result, np.floating):
-                result = errors.array(result, size=size)
+            if isinstance(result, float):  # as numpy's double is too
+                result = type(result)(errors.number(result, float(size)))
             else:
-                result = errors.number(result, float(size))
+                result = errors.array(result, size=size)
         return rounding_itself(result)
 
     return rounded
@@ -201,7 +201,7 @@ def _of_math(errors: Errors, function: Callable[..., Any], *args: Any) -> Any:
         near = function(*(errors.number(x) if isinstance(x, float) else x for x in args))
     except (ValueError, OverflowError):  # the error has led out of its domain
         near = function(*args)
-    return _Float(errors.number(near))
+    return type(near)(errors.number(near)) if isinstance(near, float) else near
 
 
 def _in_the_place_of(function: Callable[..., Any], is_of_math: bool) -> Callable[..., Any]:
@@ -210,8 +210,8 @@ def _in_the_place_of(function: Callable[..., Any], is_of_math: bool) -> Callable
         errors, caller = _ERRORS.get(), sys._getframe(1).f_globals.get("__name__", "")
         if not errors or caller.partition(".")[0] in _LIBRARIES:
             return function(*args, **kwargs)
-        if is_of_math:
-            return _of_math(errors, function, *args)
+        if is_of_math and not kwargs and all(isinstance(x, int | float) for x in args):
+            return rounding_itself(_of_math(errors, function, *map(_bare, args)))
         return rounding_itself(function(*args, **kwargs))
 
     return rounded
@@ -220,19 +220,20 @@ def _in_the_place_of(function: Callable[..., Any], is_of_math: bool) -> Callable
 @contextmanager
 def rounding_with(errors: Errors, original: Any) -> Iterator[None]:
     """Inside it, `math`, new arrays and the values from `rounding_itself` get those errors."""
-    libraries = (math, OF_MATH), (np, _MAKE_ARRAYS)
-    places = [(vars(lib), name, getattr(lib, name)) for lib, names in libraries for name in names]
-    is_of_math = {id(function): names is vars(math) for names, _, function in places}
+    names = [(math, name) for name in OF_MATH]
+    names += [(np, name) for name in (*OF_MATH, *_MAKE_ARRAYS) if name in vars(np)]
+    places = [(vars(library), name, getattr(library, name)) for library, name in names]
+    is_of_math = {id(function): name in OF_MATH for _, name, function in places}
     # The original's module may have imported them by name.
     module = inspect.getmodule(getattr(original, "func", original))
     own = getattr(original, "__globals__", vars(module) if module else {})
     places += [(own, name, value) for name, value in own.items() if id(value) in is_of_math]
     token = _ERRORS.set(errors)
-    for names, name, function in places:
-        names[name] = _in_the_place_of(function, is_of_math[id(function)])
+    for space, name, function in places:
+        space[name] = _in_the_place_of(function, is_of_math[id(function)])
     try:
         yield
     finally:
-        for names, name, function in places:
-            names[name] = function
+        for space, name, function in places:
+            space[name] = function
         _ERRORS.reset(token)
