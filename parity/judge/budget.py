@@ -67,7 +67,7 @@ class Pooling:
     most: float  # beyond the short reach
 
 
-def _pooled(noise: Array, is_live: Array, pooling: Pooling) -> Array:
+def _pooled(noise: Array, is_live: Array, pooling: Pooling, margin: float) -> Array:
     """A few runs say little about one element, so each gets at least what its neighbours show.
 
     That is the least of the medians of its row, its column and the whole. Only elements that move
@@ -78,7 +78,7 @@ def _pooled(noise: Array, is_live: Array, pooling: Pooling) -> Array:
     if 1 < width < len(noise) and len(noise) % width == 0:
         rows = live.reshape(-1, width)
         lines = np.minimum(_typical_of_lines(rows, 0), _typical_of_lines(rows, 1))
-        least = np.minimum(_LINE_MARGIN * lines, least).ravel()
+        least = np.minimum(margin * lines, least).ravel()
     most = np.maximum(pooling.most, _SHORT_REACH * noise)
     most = np.where(noise > 0, np.minimum(most, pooling.reach * noise), most)
     pooled: Array = np.maximum(np.clip(least, noise, most), pooling.floor)
@@ -251,8 +251,10 @@ class Budget:
         is_live = np.broadcast_to(differs, ours.shape)
         if self._farthest:
             is_live = is_live | (self._farthest[number] > 0)
-        # A gradient has no masks, and its few elements that differ may be those that cancel.
-        return _pooled(noise, noise > 0 if self._is_gradient else is_live, pooling), is_live
+        # A gradient is a sum that may cancel in whole rows, so its own size says less.
+        if self._is_gradient:
+            return _pooled(noise, noise > 0, pooling, _SHORT_REACH), is_live
+        return _pooled(noise, is_live, pooling, _LINE_MARGIN), is_live
 
     def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each part: both sides' elements, their errors in units of noise, and that noise.
@@ -297,7 +299,7 @@ class Budget:
         whole = max(math.sqrt(squares.mean()), self._unit)
         resolution = math.sqrt(min(self.precision.eps, 1e-2)) * whole
         # The median of normal values is two thirds of their deviation.
-        scales = np.maximum(sizes, 1.5 * _median(sizes))
+        scales = np.maximum(sizes, min(1.5 * _median(sizes), sizes.max()))
         is_nothing = (budget > WIDEST_BUDGET * scales) & (scales < resolution)
         scales[is_nothing], squares[is_nothing] = resolution, resolution**2
         is_wide = budget > WIDEST_BUDGET * scales
