@@ -67,7 +67,7 @@ class Pooling:
     most: float  # beyond the short reach
 
 
-def _pooled(noise: Array, is_live: Array, pooling: Pooling) -> Array:
+def _pooled(noise: Array, is_live: Array, pooling: Pooling, margin: float) -> Array:
     """A few runs say little about one element, so each gets at least what its neighbours show.
 
     That is the least of the medians of its row, its column and the whole. Only elements that move
@@ -78,7 +78,7 @@ def _pooled(noise: Array, is_live: Array, pooling: Pooling) -> Array:
     if 1 < width < len(noise) and len(noise) % width == 0:
         rows = live.reshape(-1, width)
         lines = np.minimum(_typical_of_lines(rows, 0), _typical_of_lines(rows, 1))
-        least = np.minimum(_LINE_MARGIN * lines, least).ravel()
+        least = np.minimum(margin * lines, least).ravel()
     most = np.maximum(pooling.most, _SHORT_REACH * noise)
     most = np.where(noise > 0, np.minimum(most, pooling.reach * noise), most)
     pooled: Array = np.maximum(np.clip(least, noise, most), pooling.floor)
@@ -144,11 +144,13 @@ class Allowance:
     unstable: Array | None = None  # the elements that are finite in some runs only
     pooling: Pooling | None = None  # if the noise has yet to be pooled
     part: int | None = None  # the elements that are judged together, if not all
+    limits: Array | None = None  # that no error may pass, whatever the noise is
 
     @property
     def of_a_number(self) -> float:
         limit = self.worst if self.moves is None else min(self.worst, _overall_limit(1))
-        return float(self.noise[0]) * limit
+        most = math.inf if self.limits is None else float(self.limits[0])
+        return min(float(self.noise[0]) * limit, most)
 
 
 class Budget:
@@ -249,8 +251,10 @@ class Budget:
         is_live = np.broadcast_to(differs, ours.shape)
         if self._farthest:
             is_live = is_live | (self._farthest[number] > 0)
-        # A gradient has no masks, and its few elements that differ may be those that cancel.
-        return _pooled(noise, noise > 0 if self._is_gradient else is_live, pooling), is_live
+        # A gradient is a sum that may cancel in whole rows, so its own size says less.
+        if self._is_gradient:
+            return _pooled(noise, noise > 0, pooling, _SHORT_REACH), is_live
+        return _pooled(noise, is_live, pooling, _LINE_MARGIN), is_live
 
     def _measured(self) -> Iterator[tuple[Array, Array, Array, Array]]:
         """For each part: both sides' elements, their errors in units of noise, and that noise.
@@ -287,11 +291,6 @@ class Budget:
             len(noises[0]) if len(noises) > 1 else None,
         )
 
-    def widest_errors(self) -> Array:
-        """Returns the most that each element may be off by, whichever others differ."""
-        parts = enumerate(_parts(self._python))
-        return np.concatenate([self._limit * self._noise(n, ours, True)[0] for n, ours in parts])
-
     def _blindness(self, ours: Array, theirs: Array, budget: Array) -> Blindness:
         """Takes one part, with a budget of zero where nothing moves or differs."""
         sizes = np.nan_to_num(abs(ours), posinf=0)
@@ -300,8 +299,9 @@ class Budget:
         whole = max(math.sqrt(squares.mean()), self._unit)
         resolution = math.sqrt(min(self.precision.eps, 1e-2)) * whole
         # The median of normal values is two thirds of their deviation.
-        typical = max(1.5 * _median(sizes), resolution)
-        scales = np.maximum(sizes, typical)
+        scales = np.maximum(sizes, min(1.5 * _median(sizes), sizes.max()))
+        is_nothing = (budget > WIDEST_BUDGET * scales) & (scales < resolution)
+        scales[is_nothing], squares[is_nothing] = resolution, resolution**2
         is_wide = budget > WIDEST_BUDGET * scales
         is_judged = (budget > 0) & ~is_wide
         errors = errors_between(ours, theirs)
@@ -309,7 +309,7 @@ class Budget:
             is_wide |= is_lost
         return Blindness(
             float(np.square(budget[is_judged], dtype=np.float64).sum()),
-            max(float(squares[is_judged].sum()), np.count_nonzero(is_judged) * resolution**2),
+            float(squares[is_judged].sum()),
             int(np.count_nonzero(is_wide & (errors > self.precision.eps * scales))),
             int(np.count_nonzero((budget > 0) | (sizes > 0))),
         )
