@@ -101,7 +101,9 @@ def test_several_results_take_their_buffers_from_left_to_right():
     assert run(python, writing(first=twice, second=total), a, zeros(), b).status == "differ"
 
 
-@pytest.mark.parametrize("wrap", [lambda y: (y,), lambda y: {"y": y}, lambda y: (y, None)])
+@pytest.mark.parametrize(
+    "wrap", [lambda y: (y,), lambda y: {"y": y}, lambda y: (y, None, None, None)]
+)
 def test_a_result_may_lie_in_a_container(wrap):
     def python(first, second, third):
         return wrap(second * third)

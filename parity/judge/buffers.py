@@ -116,10 +116,12 @@ def _buffers(python: Observation, cpp: Observation, arguments: Arguments) -> Ite
 
 def _results_in(output: Any, buffers: Sequence[_Buffer]) -> _Results:
     """A tuple, a list or a dict is several results, unless one buffer is to hold all of it."""
-    if not (isinstance(output, list | dict) and 0 < len(output) <= len(buffers)):
+    if not isinstance(output, list | dict):
         return {(): output}
     items = output.items() if isinstance(output, dict) else enumerate(output)
     parts = {(key,): item for key, item in items if item is not None}
+    if not 0 < len(parts) <= len(buffers):
+        return {(): output}
     unread = [buffer for buffer in buffers if not buffer.is_read]
     fitting = [buffer for buffer in unread if any(map(buffer.fits, parts.values()))]
     is_whole = len(fitting) < len(parts) and any(
