@@ -278,9 +278,13 @@ class Forks(Generic[Task, Answer]):
 
 
 def ask_driver(question: Callable[[], Answer]) -> Answer:
-    """Asks in a fork if it can, as a process that has opened a GPU cannot hand it to its forks."""
+    """Asks in a fork if it can, as a process that has opened a GPU cannot hand it to its forks.
+
+    A fork's "no" or 0 is not trusted: it also finds no GPU once any library has started the driver
+    in this process.
+    """
     answer = in_fork(question)
-    return question() if isinstance(answer, Death) else answer
+    return question() if isinstance(answer, Death) or not answer else answer
 
 
 def in_fork(action: Callable[[], Answer], seconds: float = 0) -> Answer | Death:
