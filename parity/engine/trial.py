@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from parity.core.model.case import Case, Trial
-from parity.core.model.devices import ASSERT_MARK, would_assert
+from parity.core.model.devices import is_assert, would_assert
 from parity.core.model.errors import WorkerLost
 from parity.core.model.notes import Doubt, Omission
 from parity.core.model.observation import CONSTRUCTION, Answer, Observation, Outcome
@@ -119,7 +119,7 @@ class TrialRun:
         if not (python := self._python_step(index, arguments, cpp)):
             return Outcome(step, Observation(), index=index, notes=(Omission.SHARED_CRASH(),))
         error = python.error if isinstance(python, Observation) else None
-        has_asserted = ASSERT_MARK in (error or "")
+        has_asserted = is_assert(error)
         # An original that checks the value itself leaves the device usable, and so must its port.
         is_kernels = has_asserted or would_assert(error) or not self._policy.is_hand_written
         if error is not None and is_kernels and isinstance(cpp, WorkerLost) and cpp.by_assert:

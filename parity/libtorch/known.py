@@ -15,7 +15,7 @@ import torch
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from parity.core.model.devices import ASSERT_MARK, STAND_IN, type_of
+from parity.core.model.devices import STAND_IN, is_assert, type_of
 from parity.core.model.errors import FileFormatError
 from parity.core.model.result import Aspect, Cause, Difference, Fact, Kind, Severity
 from parity.core.system.files import read_text
@@ -133,7 +133,7 @@ class KnownDifference:
 
         `arguments` is None for a dict, which is one sample already.
         """
-        if ASSERT_MARK in difference.error:
+        if is_assert(difference.error):
             # An assert is a device's way to refuse, and does not bring the CPU's message.
             difference = replace(difference, aspect="refusal", is_fatal=False)
         elif not self._fits_evidence(difference):

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from parity.core.model.case import Nested, Step, Trial
-from parity.core.model.devices import ASSERT_MARK
+from parity.core.model.devices import is_assert
 from parity.core.model.errors import WorkerLost
 from parity.core.model.observation import Answer, Observation
 from parity.core.system.forks import WorkerUnusable, earlier
@@ -44,7 +44,7 @@ def contained(call: Callable[[], Answer], key: Callable[[], Hashable], device: s
     if device == "cpu":
         return call()
     if earlier.fatal_errors and (error := earlier.fatal_errors.get(key())):
-        is_refusal = ASSERT_MARK in error
+        is_refusal = is_assert(error)
         return Observation(error=error) if is_refusal else WorkerLost(f"fails: {error}", "Python")
     try:
         return call()

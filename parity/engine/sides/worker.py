@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import BinaryIO
 
-from parity.core.model.devices import ASSERT_MARK
+from parity.core.model.devices import place_of_assert
 from parity.core.model.errors import CANNOT_LOAD, CaseError, WorkerLost, how_it_ended
 from parity.core.system.machine import MEGABYTE, available_memory, positive_setting
 from parity.core.system.sanitizers import finding_in
@@ -184,10 +184,9 @@ class Worker:
             self.take_output()
             self._log.write(found[1][-_LOG_TAIL:].encode())
             return found[0]
-        if marked := [line for line in self._tail().splitlines() if ASSERT_MARK in line]:
+        if (place := place_of_assert(self._tail())) is not None:
             self.take_output()  # or it would be taken for the cause of the next crash too
-            place = marked[-1].partition(ASSERT_MARK)[2].removeprefix(" triggered")
-            return WorkerLost(f"sets off a {ASSERT_MARK}{place[:300]}", by_assert=True)
+            return WorkerLost(f"sets off a device-side assert{place[:300]}", by_assert=True)
         how = "closes the channel to Python" if status is None else how_it_ended(status)
         last_line = self._tail().strip().rpartition("\n")[2]
         last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings
