@@ -16,6 +16,8 @@ _OPTIONS = "symbolize=0:print_summary=0:print_legend=0:color=never"
 _OF_ASAN = (
     "detect_leaks=0:detect_odr_violation=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0"
 )
+# CUDA's driver maps addresses that ASan would keep closed, and cannot start without them.
+_FOR_CUDA = "protect_shadow_gap=0"
 # It takes malloc over, and so the poisoning too. Code that it has not instrumented, such as
 # libtorch's, then still reads NaN from new memory and huge numbers from freed memory.
 _POISON = (
@@ -49,9 +51,10 @@ def sanitizer_environment(toolchain: Toolchain) -> dict[str, str]:
         )
     # Or the runtime would find no __cxa_throw to stand in for.
     preloaded = [str(runtime), "libstdc++.so.6", *os.environ.get("LD_PRELOAD", "").split()]
+    of_asan = _OPTIONS, _OF_ASAN, _FOR_CUDA, _POISON, os.environ.get("ASAN_OPTIONS", "")
     return {
         "LD_PRELOAD": " ".join(preloaded),
-        "ASAN_OPTIONS": f"{_OPTIONS}:{_OF_ASAN}:{_POISON}:{os.environ.get('ASAN_OPTIONS', '')}",
+        "ASAN_OPTIONS": ":".join(of_asan),
         "UBSAN_OPTIONS": f"{_OPTIONS}:print_stacktrace=1:{os.environ.get('UBSAN_OPTIONS', '')}",
     }
 
