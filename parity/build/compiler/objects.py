@@ -16,6 +16,7 @@ from parity.build.compiler.dependencies import files_of_flags, read_by_compiler
 from parity.build.compiler.diagnostics import UNIT_FILE
 from parity.build.compiler.directives import text_at
 from parity.build.compiler.lookups import Lookups, outermost_missing
+from parity.build.compiler.nvcc_flags import nvcc_flags
 from parity.build.compiler.search_path import SearchPath
 from parity.core.model.case import Project
 from parity.core.model.errors import ToolchainError
@@ -30,7 +31,6 @@ _CLANG_FLAGS = ["-fno-color-diagnostics", "-ferror-limit=0", "-fpch-instantiate-
 _LINES = "-g1"  # so that a difference can name its line. It changes no code.
 # In DWARF 5, binutils 2.40 takes the first file that has code for the one that includes it.
 _OLDER_LINES = "-gdwarf-4"
-_FORWARD_OTHER_FLAGS = "--forward-unknown-to-host-compiler"
 # ccache's direct mode misses a new header that hides an old one.
 CCACHE_SETTINGS = {"CCACHE_NODIRECT": "1"}
 
@@ -161,8 +161,8 @@ class ObjectCompiler:
         if job.cuda:
             # nvcc takes one program as its host compiler, so a wrapper such as ccache is left out.
             host = [word for word in toolchain.compiler if shutil.which(word)][-1]
-            nvcc = [str(job.cuda.nvcc), "-x", "cu", "-ccbin", host, _FORWARD_OTHER_FLAGS]
-            return [*nvcc, *flags, *job.cuda.flags, *project.cflags, *project.cuda_cflags]
+            nvcc = [str(job.cuda.nvcc), "-x", "cu", "-ccbin", host]
+            return [*nvcc, *flags, *nvcc_flags(project, job.cuda)]
         own = _CLANG_FLAGS if toolchain.is_clang else _GCC_FLAGS
         return [*toolchain.compiler, *flags, *own, *flags_of_cpp(project), "-pipe"]
 

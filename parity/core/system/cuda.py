@@ -22,7 +22,9 @@ _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 class Cuda:
     nvcc: Path
     home: Path
-    flags: tuple[str, ...]  # torch's own, and the architectures
+    flags: tuple[str, ...]  # torch's own
+    architectures: tuple[str, ...]  # the flags for them
+    settings: tuple[str, ...]  # the flags that nvcc takes from the environment
     identity: tuple[str, ...]  # changes whenever nvcc does
 
     @property
@@ -32,17 +34,17 @@ class Cuda:
         return "torch_cuda", "c10_cuda", runtime
 
 
-def _ask_torch() -> tuple[str | None, list[str]]:
+def _ask_torch(has_gpu: bool) -> tuple[str | None, list[str], list[str]]:
     from torch.utils import cpp_extension
 
     # With no GPU to ask, the oldest that this torch runs on. Newer ones compile its PTX.
     built_for = min(map(int, re.findall(r"\d+", str(torch._C._cuda_getArchFlags()))))
     wanted = os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip()
-    if not (wanted or torch.cuda.is_available()):
+    if not (wanted or has_gpu):
         wanted = f"{built_for // 10}.{built_for % 10}+PTX"
     with patch.dict(os.environ, TORCH_CUDA_ARCH_LIST=wanted):
         architectures = cpp_extension._get_cuda_arch_flags()
-    return cpp_extension.CUDA_HOME, [*cpp_extension.COMMON_NVCC_FLAGS, *architectures]
+    return cpp_extension.CUDA_HOME, cpp_extension.COMMON_NVCC_FLAGS, architectures
 
 
 @cache
@@ -53,8 +55,9 @@ def cuda_toolkit() -> Cuda:
         )
     major = torch.version.cuda.partition(".")[0]
     remedy = f"Install the CUDA {major} toolkit, and put its nvcc on PATH or set CUDA_HOME."
+    has_gpu = ask_driver(torch.cuda.is_available)
     try:
-        home, flags = ask_driver(_ask_torch)
+        home, flags, architectures = ask_driver(lambda: _ask_torch(has_gpu))
     except ValueError as error:
         raise ToolchainError(f"TORCH_CUDA_ARCH_LIST cannot be used: {error}") from error
     if not (home and (nvcc := Path(home, "bin", "nvcc")).exists()):
@@ -62,10 +65,12 @@ def cuda_toolkit() -> Cuda:
     version = subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
     if f"release {major}." not in version:
         raise ToolchainError(f"{nvcc} is not of CUDA {major}, which torch is built for. {remedy}")
-    settings = (os.environ.get(name, "") for name in _NVCC_VARIABLES)
+    settings = [os.environ.get(name, "") for name in _NVCC_VARIABLES]
     # The nvcc on PATH may be a link or a script, far from its toolkit.
     plan = subprocess.run(
         [nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, text=True
     )
     top = Path(next(iter(re.findall(r"^#\$ TOP=(.+)", plan.stderr, re.MULTILINE)), home)).resolve()
-    return Cuda(nvcc, top, tuple(flags), (str(top), version, *settings, *flags))
+    identity = str(top), version, *settings, *flags, *architectures
+    words = " ".join(settings).split()
+    return Cuda(nvcc, top, tuple(flags), tuple(architectures), tuple(words), identity)

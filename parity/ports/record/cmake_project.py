@@ -20,6 +20,7 @@ from parity.build.codegen.unit import (
     render_unit,
     separate_sources,
 )
+from parity.build.compiler.nvcc_flags import own_nvcc_flags
 from parity.core.model.case import Entry, Project
 from parity.core.system.libraries import file_of, link_arguments
 from parity.ports.record.index import Kind, RecordedProgram, RecordedSuite, Suffix
@@ -99,7 +100,7 @@ def program_of(whole: Project, place: Place) -> RecordedProgram:
     by_suffix: dict[Suffix, list[str]] = {
         ".c": flags_of_c(project),
         ".cpp": flags_of_cpp(project),
-        ".cu": ["--forward-unknown-to-host-compiler", *project.cflags, *project.cuda_cflags],
+        ".cu": own_nvcc_flags(project),
     }
     suffixes = {".cpp", *(suffix for suffix, _ in sources)}
     flags = tuple(
