@@ -95,6 +95,11 @@ def device():
 
 
 @pytest.fixture(scope="session")
+def placed(runner, device):
+    return runner.run(runner.root / "devices", f"--parity-device={device}")
+
+
+@pytest.fixture(scope="session")
 def checks(runner):
     return runner.run(runner.root / "checks")
 

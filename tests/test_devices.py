@@ -24,11 +24,6 @@ def details(case):
     return [difference["detail"] for difference in case["differences"]]
 
 
-@pytest.fixture(scope="module")
-def placed(runner, device):
-    return run(runner, device)
-
-
 @pytest.fixture
 def only_stand_in(device):
     if device != "stand_in":

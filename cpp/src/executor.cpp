@@ -6,11 +6,13 @@
 #include "../core/step.h"
 #include "arguments.h"
 #include "backward.h"
+#include "device_poison.h"
 #include "devices.h"
 #include "draws.h"
 #include "given_weights.h"
 #include "module_state.h"
 #include "recorder.h"
+#include "recurrent.h"
 
 namespace parity {
 namespace {
@@ -153,6 +155,13 @@ Value run_step(Value& request) {
   if (subject.module && !train.is(Value::Kind::None)) subject.module->train(train.to_bool());
   std::optional<Changes> changes;
   if (subject.module && is_port) changes.emplace(*subject.module);
+  std::optional<NativeRecurrence> recurrence;
+  std::optional<DevicePoison> poison;
+  if (!device.is_cpu()) recurrence.emplace();
+  if (!device.is_cpu() && step.is_poisoned) {
+    const Value* of_freed_memory = settings.find("poison");
+    poison.emplace(static_cast<uint8_t>(~(of_freed_memory ? of_freed_memory->integer : 0)));
+  }
   const Value* draws_seed = settings.find("draws_seed");
   seed_generators(draws_seed ? static_cast<uint64_t>(draws_seed->integer) : seed);
   std::optional<Draws> draws;

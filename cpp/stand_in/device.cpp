@@ -96,6 +96,9 @@ int stand_in_register() {
   return kDevices;
 }
 
+// As with CUDA's driver, whichever library has started it.
+bool stand_in_is_visible() { return !is_in_bad_fork; }
+
 void stand_in_seed(int index, uint64_t seed) { default_generator(index).set_current_seed(seed); }
 
 // Both take a buffer of the size of the CPU generator's state.

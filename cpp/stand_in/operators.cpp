@@ -1,4 +1,5 @@
 // Runs each operator with its CPU kernel, under CUDA's rules for devices and bad values.
+#include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
@@ -65,6 +66,18 @@ struct Drawing {
   at::Generator generator;
 };
 
+// The operators whose new memory is not written, unless torch is asked to fill it.
+bool leaves_memory_unwritten(std::string_view name) {
+  return (name == "aten::empty" || name == "aten::empty_strided" || name == "aten::resize_") &&
+         !at::globalContext().deterministicAlgorithms();
+}
+
+// A GPU's new memory is out of malloc's reach. It often holds zeros, which hide a missing write.
+void clear_from(size_t start, const c10::Storage& host) {
+  if (host.nbytes() <= start) return;
+  std::memset(static_cast<char*>(host.mutable_data()) + start, 0, host.nbytes() - start);
+}
+
 void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   require_usable();
   const auto& parameters = op.schema().arguments();
@@ -91,6 +104,9 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
       return views.lend(tensor);
     });
   }
+  const bool is_allocation = leaves_memory_unwritten(name);
+  const bool is_resize = is_allocation && arguments[0].isTensor();
+  const size_t bytes_before = is_resize ? arguments[0].toTensor().storage().nbytes() : 0;
   try {
     std::optional<Drawing> drawing;
     if (op.hasTag(at::Tag::nondeterministic_seeded)) drawing.emplace(generator);
@@ -102,6 +118,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     if (std::ranges::any_of(kAsserted, is_in_text)) fail_assert(name + ": " + text);
     throw;
   }
+  if (is_allocation) clear_from(bytes_before, stack->back().toTensor().storage());
   views.follow_changes();
   for (auto result = stack->end() - op.schema().returns().size(); result != stack->end(); ++result) {
     map_tensors(*result, [&](const at::Tensor& tensor) { return views.take(tensor); });

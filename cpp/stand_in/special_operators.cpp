@@ -1,5 +1,7 @@
-// The operators that torch calls on an accelerator only, and so have no CPU kernel.
+// The operators that torch calls on an accelerator only, or that go another way there.
+#include <ATen/Context.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
 #include "device.h"
@@ -37,6 +39,21 @@ std::tuple<Tensor, Tensor> gru_cell(const Tensor& input, const Tensor& hidden, c
   return {fresh + update * (state - fresh), input};
 }
 
+// cuDNN keeps nothing for a backward pass unless the layer is in training mode.
+void recur_as_cudnn(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::FunctionSchema& schema = op.schema();
+  const auto arguments = torch::jit::last(*stack, schema.arguments().size());
+  const bool is_training = arguments[*schema.argumentIndexWithName("train")].toBool();
+  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+  if (is_training || !at::globalContext().userEnabledCuDNN()) return;
+  for (const c10::IValue& result : torch::jit::last(*stack, schema.returns().size())) {
+    if (!result.toTensor().requires_grad()) continue;
+    result.toTensor().register_hook([](const Tensor&) {
+      TORCH_CHECK(false, "cudnn RNN backward can only be called in training mode");
+    });
+  }
+}
+
 torch::Library& library_of(c10::DispatchKey key) {
   return *new torch::Library(torch::Library::IMPL, "aten", key, __FILE__, __LINE__);
 }
@@ -49,6 +66,13 @@ constexpr c10::DispatchKey kKeys[] = {c10::DispatchKey::PrivateUse1,
 void register_special_operators() {
   for (const auto key : kKeys) {
     library_of(key).impl("_thnn_fused_lstm_cell", lstm_cell).impl("_thnn_fused_gru_cell", gru_cell);
+  }
+  for (const std::string name : {"lstm", "gru", "rnn_tanh", "rnn_relu"}) {
+    for (const char* overload : {".input", ".data"}) {
+      library_of(c10::DispatchKey::AutogradPrivateUse1)
+          .impl((name + overload).c_str(),
+                torch::CppFunction::makeFromBoxedFunction<&recur_as_cudnn>());
+    }
   }
   // TransformerEncoder asks this before it turns a padded batch into a nested tensor.
   library_of(c10::DispatchKey::AutogradPrivateUse1)

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from parity.engine.sides.recurrent import native_recurrence
+
 _WORTH_RELEASING = 1 << 28  # bytes
 # The older switches below write to these too. Their setters in torch.backends refuse to work once
 # PyTorch's test data has been imported.
@@ -66,12 +68,19 @@ def exact_kernels() -> Iterator[None]:
 
 
 @contextmanager
-def running_on(device: str) -> Iterator[None]:
+def shared_settings(device: str) -> Iterator[None]:
     """Seeds and tensors that name no index go to the current device, so this one becomes that."""
+    with torch.accelerator.device_index(torch.device(device).index), exact_kernels():
+        yield
+
+
+@contextmanager
+def running_on(device: str) -> Iterator[None]:
+    """Readies a process whose calls come from Python."""
     with ExitStack() as settings:
         if device != "cpu":
-            settings.enter_context(torch.accelerator.device_index(torch.device(device).index))
-            settings.enter_context(exact_kernels())
+            settings.enter_context(shared_settings(device))
+            settings.enter_context(native_recurrence(device))
         yield
 
 

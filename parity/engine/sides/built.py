@@ -25,6 +25,7 @@ from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import tensors_in
 from parity.core.values.wire import Arguments
 from parity.engine.sides.accelerator import running_on
+from parity.engine.sides.device_poison import device_poison
 from parity.engine.sides.opcheck import opcheck_findings
 from parity.engine.sides.python import PythonSide
 from parity.engine.sides.raising import TorchErrors
@@ -60,11 +61,12 @@ class _Recorder(Watcher):
 
 
 @contextmanager
-def _poisoned(poison: int) -> Iterator[None]:
+def _poisoned(poison: int, device: str) -> Iterator[None]:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_PERTURB, _POISON_IS_ON | poison)
     try:
-        yield
+        with device_poison(device, 0xFF ^ poison):
+            yield
     finally:
         mallopt(_M_PERTURB, 0)
 
@@ -107,7 +109,7 @@ class Host:
             or (torch.is_tensor(value) and arguments.index(value) >= len(arguments.labels))
         )
         like = Observation(written=dict.fromkeys(changing), generators=[Snapshot(b"")])
-        with _poisoned(self._poison):
+        with _poisoned(self._poison, device):
             seen = side.step(0, arguments, like, backward)
         self._earlier_results = (
             side.earlier_results if trial.probe and trial.probe.keeps_results else []

@@ -20,9 +20,10 @@ class _DeviceModule:
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
         self._count: int = library.stand_in_register()
+        library.stand_in_is_visible.restype = ctypes.c_bool
 
     def is_available(self) -> bool:
-        return True
+        return bool(self._library.stand_in_is_visible())
 
     def is_initialized(self) -> bool:
         return True
@@ -34,7 +35,7 @@ class _DeviceModule:
         return False  # torch asks only before seeding, which works in any fork
 
     def device_count(self) -> int:
-        return self._count
+        return self._count if self.is_available() else 0
 
     def current_device(self) -> int:
         return torch.accelerator.current_device_index()

@@ -44,7 +44,7 @@ def _open_device(device: str, settings: ExitStack) -> Callable[[], None]:
         return lambda: None
     import torch
 
-    from parity.engine.sides.accelerator import lasting_error, release_memory, running_on
+    from parity.engine.sides.accelerator import lasting_error, release_memory, shared_settings
 
     def wait() -> None:
         if error := lasting_error():
@@ -52,7 +52,7 @@ def _open_device(device: str, settings: ExitStack) -> Callable[[], None]:
             os._exit(1)
         release_memory(device)
 
-    settings.enter_context(running_on(device))
+    settings.enter_context(shared_settings(device))
     torch.empty(1, device=device)
     return wait
 

@@ -1,0 +1,34 @@
+"""Keeps recurrent layers away from cuDNN, as cpp/src/recurrent.cpp does in C++.
+
+cuDNN refuses their backward pass in eval mode, and draws their dropout from a state of its own,
+which cannot be rewound.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from parity.engine.sides.wrapping import dispatch_key_of, wrapped_kernels
+
+_OPERATORS = [
+    f"{name}.{overload}"
+    for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+    for overload in ("input", "data")
+]
+
+
+def _without_cudnn(kernel: Callable[[], Any], *_: Any) -> Any:
+    was_enabled = torch._C._get_cudnn_enabled()
+    torch._C._set_cudnn_enabled(False)
+    try:
+        return kernel()
+    finally:
+        torch._C._set_cudnn_enabled(was_enabled)
+
+
+def native_recurrence(device: str) -> AbstractContextManager[None]:
+    """Switches cuDNN off inside each recurrent operator, and only there."""
+    key = dispatch_key_of(device)
+    return wrapped_kernels(_OPERATORS, [key, f"Autograd{key}"], _without_cudnn)
