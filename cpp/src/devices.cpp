@@ -19,6 +19,12 @@ at::Device current_device = at::kCPU;
 
 at::Device device() { return current_device; }
 
+void require_device(std::string_view type, std::string_view model) {
+  if (type == c10::DeviceTypeName(current_device.type(), /*lower_case=*/true)) return;
+  throw Fault{text_of(model, " runs on ", type, ", and this case on ", current_device.str(),
+                      ". Give its Suite devices=\"", type, "\".")};
+}
+
 void run_on(at::Device device) { current_device = device; }
 
 void seed_generators(uint64_t seed) {

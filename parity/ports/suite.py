@@ -27,6 +27,7 @@ from parity.core.values.seeding import seed_of
 from parity.libtorch.apis.catalogue import find_checkable
 from parity.libtorch.dict_format import declare_dict, wrap_functional
 from parity.ports.cases import PortCases
+from parity.ports.exported_device import device_of_export
 from parity.ports.inputs import as_calls
 
 __all__ = ["Suite", "call", "device", "on_cpu", "wrap_functional"]
@@ -361,7 +362,12 @@ class Suite(Declarations):
                 raise CaseError(f"`rename` must be a mapping or a function, not {port.rename!r}.")
             return make(PortCases(name, python, cpp, checks, self._whole_project(), port))
 
-        self._declare(Declaration(name, name, *_caller(), load, xfail=xfail), self._project, checks)
+        declared = Declaration(name, name, *_caller(), load, xfail=xfail)
+        own = device_of_export(self._folder / cpp) if isinstance(cpp, str | os.PathLike) else None
+        # In a suite that is for other devices only, it fails there, and is not skipped in silence.
+        if own and (own in self._devices or not self._devices):
+            declared = replace(declared, devices=(own,))
+        self._declare(declared, self._project, checks)
 
     def _declare_api(
         self,

@@ -11,7 +11,9 @@ namespace parity {
 
 template <std::same_as<torch::inductor::AOTIModelPackageLoader> Loader>
 struct Adapter<Loader> {
-  static void adopt(Subject& subject, Loader&) {
+  static void adopt(Subject& subject, Loader& loader) {
+    // Its kernels take the addresses of any tensors for their own device's.
+    require_device(loader.get_metadata()["AOTI_DEVICE_KEY"], "the AOTInductor package");
     subject.runtime = "AOTInductor";
     subject.is_flat = true;
   }

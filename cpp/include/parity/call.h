@@ -23,6 +23,8 @@ std::map<std::string, at::Tensor> weights();
 
 // The device that the case is running on.
 at::Device device();
+// Throws unless the case is on that type of device, which is where `model` computes.
+void require_device(std::string_view type, std::string_view model);
 
 // Module::to uses set_data, which refuses most plug-in devices. This does what set_data would.
 void move_to_plug_in(const at::Tensor& tensor, at::Device device);

@@ -42,6 +42,9 @@ inline std::vector<Ort::Value> run(Ort::Session& session, const std::vector<Tens
     const Elements given = elements_of(tensor);
     const auto type = std::find(std::begin(kDtypes), std::end(kDtypes), given.dtype) - kDtypes;
     const auto name = session.GetInputNameAllocated(inputs.size(), allocator);
+    if (type == std::ssize(kDtypes)) {
+      throw Inexpressible{text_of("ONNX Runtime cannot be given the dtype of `", name.get(), "`")};
+    }
     inputs.push_back(Ort::Value::CreateTensor(allocator, given.sizes.data(), given.sizes.size(),
                                               static_cast<ONNXTensorElementDataType>(type)));
     given.bytes.copy(inputs.back().GetTensorMutableData<char>(), given.bytes.size());
@@ -63,6 +66,22 @@ inline Value results_of(Ort::Session& session, const std::vector<Tensor>& tensor
     results.append(Value::of_tensor(tensor_of(*elements, tensors.empty() ? Tensor() : tensors[0])));
   }
   return results;
+}
+
+// The tensors cross on the host, so a session would serve a case on any device without a word.
+inline void require_case_on_device_of([[maybe_unused]] const Ort::Session& session) {
+#ifndef PARITY_NO_TORCH
+  if (device().is_cuda()) {
+    try {
+      // Only a session with a provider for that GPU has an allocator for it.
+      const int index = std::max<int>(device().index(), 0);
+      Ort::Allocator(session, Ort::MemoryInfo("Cuda", OrtArenaAllocator, index, OrtMemTypeDefault));
+      return;
+    } catch (const Ort::Exception&) {
+    }
+  }
+  require_device("cpu", "the session of ONNX Runtime");
+#endif
 }
 
 // The parts of a protobuf message that have this number.
@@ -115,7 +134,9 @@ inline std::string with_every_value_as_an_output(const std::string& model) {
 class OnnxFile {
  public:
   explicit OnnxFile(std::string path)
-      : path_(std::move(path)), session_(environment_, path_.c_str(), options()) {}
+      : path_(std::move(path)), session_(environment_, path_.c_str(), options()) {
+    ort::require_case_on_device_of(session_);
+  }
 
   Value run(const std::vector<Tensor>& tensors) {
     if (is_recording()) show_values(tensors);
@@ -162,7 +183,8 @@ struct Adapter<OnnxFile> {
 
 template <>
 struct Adapter<Ort::Session> {
-  static void adopt(Subject& subject, Ort::Session&) {
+  static void adopt(Subject& subject, Ort::Session& session) {
+    ort::require_case_on_device_of(session);
     subject.runtime = "ONNX Runtime";
     subject.is_flat = true;
   }
