@@ -18,6 +18,8 @@ _FAILED_LAUNCH = re.compile(
     "a kernel of this call failed|CUDA error|invalid configuration argument"
     "|too many resources requested|illegal memory access|misaligned address"
 )
+# An error of libtorch, which its stable ABI throws again from inside the port.
+_BEHIND_THE_STABLE_ABI = "API call failed at"
 # What an exported model says about the inputs that it was exported for.
 _DECLARED_BY_EXPORT = re.compile(
     r"builtins\.\w+Error|Got invalid dimensions for input|Invalid rank for input"
@@ -42,6 +44,8 @@ def is_deliberate(cpp: Observation) -> bool:
         return True
     if _STORED_NUMBERS.search(message):
         return True
+    if _BEHIND_THE_STABLE_ABI in message:
+        return False
     if cpp.raised_in:
         return cpp.raised_in != BY_TORCH and not _FILES_OF_TORCH.search(cpp.raised_in)
     # A plain C++ exception does not say where it was thrown.

@@ -155,6 +155,7 @@ class Overloads {
       if (position >= values.size()) return outputs.append(to_value(now));
       const Value& given = values[position];
       if constexpr (std::same_as<Type, Tensor>) return note_assignment(given.tensor, now);
+      if constexpr (StableTensor<Type>) return note_assignment(given.tensor, to_value(now).tensor);
       if constexpr (kIsPackedVector<Type>) {
         if (given.is(Value::Kind::Tensor)) {
           const Dtype dtype = dtype_of<typename Type::value_type>();

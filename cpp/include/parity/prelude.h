@@ -6,6 +6,12 @@
 #include <parity/object.h>
 #else
 
+// Either confines the user's code to torch's stable ABI, and ours needs the rest of torch.
+#pragma push_macro("TORCH_TARGET_VERSION")
+#pragma push_macro("TORCH_STABLE_ONLY")
+#undef TORCH_TARGET_VERSION
+#undef TORCH_STABLE_ONLY
+
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/autocast_mode.h>
 #include <c10/util/ScopeExit.h>
@@ -16,6 +22,9 @@
 #include <parity/port.h>
 #include <parity/torchscript.h>
 #include <torch/torch.h>
+
+#pragma pop_macro("TORCH_STABLE_ONLY")
+#pragma pop_macro("TORCH_TARGET_VERSION")
 
 #include <list>
 #include <numeric>

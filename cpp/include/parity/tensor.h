@@ -1,6 +1,7 @@
 // All that the core knows of a tensor. src/tensor.cpp does it with libtorch, and plain/ without.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -10,6 +11,8 @@
 #include <ATen/core/Tensor.h>
 #endif
 
+struct AtenTensorOpaque;
+
 namespace parity {
 
 #ifdef PARITY_NO_TORCH
@@ -17,6 +20,13 @@ using Tensor = std::shared_ptr<struct PlainTensor>;
 #else
 using Tensor = at::Tensor;
 #endif
+
+// torch::stable::Tensor, known by its shape so that the user's code chooses its header's version.
+template <class T>
+concept StableTensor = requires(const T& tensor) {
+  { tensor.get() } -> std::same_as<AtenTensorOpaque*>;
+  tensor.scalar_type();
+};
 
 // c10::ScalarType's numbers, as in parity/core/values/snapshot.py.
 enum class Dtype : int {

@@ -9,6 +9,18 @@ struct Converter<at::Tensor> {
   static Value to(const at::Tensor& tensor) { return Value::of_tensor(tensor); }
 };
 
+// Its handle is a pointer to an at::Tensor, which it owns.
+template <StableTensor T>
+struct Converter<T> {
+  static T from(const Value& value) {
+    return T(reinterpret_cast<AtenTensorOpaque*>(new at::Tensor(value.to_tensor())));
+  }
+  static Value to(const T& tensor) {
+    const auto* held = reinterpret_cast<const at::Tensor*>(tensor.get());
+    return Value::of_tensor(held ? *held : at::Tensor());
+  }
+};
+
 template <>
 struct Converter<at::ScalarType> {
   static at::ScalarType from(const Value& value) {
@@ -22,6 +34,12 @@ template <class T>
 struct Converter<c10::ArrayRef<T>> {
   static c10::ArrayRef<T> from(const Value& value) { return held_vector<T>(value); }
   static Value to(c10::ArrayRef<T> objects) { return to_value(objects.vec()); }
+};
+
+template <class T>
+struct Converter<c10::HeaderOnlyArrayRef<T>> {
+  static c10::HeaderOnlyArrayRef<T> from(const Value& value) { return held_vector<T>(value); }
+  static Value to(c10::HeaderOnlyArrayRef<T> objects) { return to_value(objects.vec()); }
 };
 
 template <>

@@ -19,8 +19,8 @@ _LOADERS = {
 }
 # For an expression that has such a word. Each costs seconds, or is not on every machine.
 _HEADERS = {
-    "jit::load": "torch/csrc/jit/serialization/import.h",
-    "AOTIModelPackageLoader": "torch/csrc/inductor/aoti_package/model_package_loader.h",
+    "jit::load": "parity/load_torchscript.h",
+    "AOTIModelPackageLoader": "parity/load_aoti.h",
     "Ort::": "parity/onnx.h",
     "parity::OnnxFile": "parity/onnx.h",
 }
