@@ -38,6 +38,10 @@ def _complaints(output: str) -> str:
     return last_lines(output) if first is None else "\n".join(lines[first:][:_SHOWN_LINES])
 
 
+def _compiled_by(target: Reply) -> set[str]:
+    return {each["path"] for each in target.get("sources", ()) if "compileGroupIndex" in each}
+
+
 def _write_if_changed(path: Path, text: str) -> None:
     """Leaves an equal file alone, since a newer one would make CMake configure again."""
     if not (path.exists() and path.read_text() == text):
@@ -103,6 +107,19 @@ class CMakeBuild:
     def target(self, name: str) -> Reply | None:
         listed = self._configuration().get("targets", ())
         return next((self._read(each["jsonFile"]) for each in listed if each["name"] == name), None)
+
+    def objects_of(self, probe: Reply) -> list[Path]:
+        """Returns the objects of the sources that a target leaves to its users to compile.
+
+        A public source is in its library too, and a second copy would register its operators twice.
+        """
+        others = self._targets_for(probe["name"])[1:]
+        libraries = (each for each in others if each["type"].endswith("_LIBRARY"))
+        lent = _compiled_by(probe).difference(*map(_compiled_by, libraries))
+        names = {f"{Path(source).name}.o" for source in lent}
+        listed = self._ours / f"{probe['name']}-{self._configuration()['name']}.objects"
+        paths = (self.folder / line for line in listed.read_text().splitlines())
+        return [path.resolve() for path in paths if path.name in names]
 
     def _add_probe(self, probe: str, target: str) -> None:
         variable = f"CMAKE_PROJECT_{self._cache.get('CMAKE_PROJECT_NAME')}_INCLUDE"

@@ -15,6 +15,7 @@ from parity.core.model.errors import TargetError
 from parity.core.system.toolchain import Toolchain
 
 _VERSION = Path("torch/csrc/api/include/torch/version.h")
+_PROBE_SOURCE = re.compile(r"\.cmake/torch-parity/probe\.c(pp)?$")
 # They change no layout and no result, but would slow our own code down, or fail or hide it.
 _LEFT_OUT = re.compile(
     r"-(O[0-3sgz]?|g.*|W(?![pla],).*|pedantic.*|fPI[CE]|flto.*|fvisibility.*|std=.*)"
@@ -51,9 +52,26 @@ def _standard(groups: Iterable[Reply]) -> list[str]:
     return sorted(match[0] for match in found if match)[-1:]
 
 
+def _own_group(probe: Reply) -> Reply:
+    """Returns how the probe's own file is compiled. Its target may have given it others."""
+    own = next(each for each in probe["sources"] if _PROBE_SOURCE.search(each["path"]))
+    group: Reply = probe["compileGroups"][own["compileGroupIndex"]]
+    return group
+
+
+def _flags_of(group: Reply) -> list[str]:
+    """CMake's precompiled header fits only its own flags, so its headers are included as text."""
+    fragments = group.get("compileCommandFragments", ())
+    flags = words_of(each for each in fragments if "cmake_pch" not in each["fragment"])
+    for each in group.get("precompileHeaders", ()):
+        flags += ["-include", each["header"].strip('<>"')]
+    return flags
+
+
 def _linked(probe: Reply, build: CMakeBuild) -> Iterator[str | Path]:
     sources = (source["path"] for source in probe["sources"])
-    yield from ((build.source_folder / path).resolve() for path in sources if path.endswith(".o"))
+    given = ((build.source_folder / path).resolve() for path in sources if path.endswith(".o"))
+    yield from dict.fromkeys([*given, *build.objects_of(probe)])
     words = iter(words_of(probe["link"].get("commandFragments", ())))
     for word in words:
         if word == "-Xlinker":
@@ -72,13 +90,13 @@ def with_target(
     except TargetError as error:
         error.folders = (build.source_folder,)
         raise
-    [as_used] = probe["compileGroups"]
+    as_used = _own_group(probe)
     # A private definition may change a layout too. An alias or an interface has no reply.
     own = (build.target(name) or {}).get("compileGroups", ())
     groups = [as_used, *(group for group in own if group["language"] in ("C", "CXX"))]
     folders = (Path(each["path"]) for group in groups for each in group.get("includes", ()))
     defines = (f"-D{each['define']}" for group in groups for each in group.get("defines", ()))
-    flags = words_of(as_used.get("compileCommandFragments", ()))
+    flags = _flags_of(as_used)
     return replace(
         project,
         include_dirs=(

@@ -19,6 +19,8 @@ function(parity_probe probe target)
   set_target_properties(${probe} PROPERTIES
     DEFINE_SYMBOL "" LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   target_link_libraries(${probe} PRIVATE "${target}")
+  file(GENERATE OUTPUT "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${probe}-$<CONFIG>.objects"
+       CONTENT "$<JOIN:$<TARGET_OBJECTS:${probe}>,\n>")
 endfunction()
 cmake_policy(POP)
 
