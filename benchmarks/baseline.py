@@ -20,6 +20,8 @@ import warnings
 from pathlib import Path
 
 import torch
+from torch.jit._script import script  # torch 2.16 no longer exports these
+from torch.jit._trace import trace
 from torch.testing._internal import common_nn
 from torch.utils.cpp_extension import load_inline
 
@@ -117,10 +119,10 @@ class Case:
         holder = torch.nn.Module()
         for name, tensor in self.tensors.items():
             holder.register_buffer(name, tensor)
-        torch.jit.script(holder).save(f"{folder}/args.pt")
+        script(holder).save(f"{folder}/args.pt")
         if not self.functional:
             net.forward = types.MethodType(lambda _, x: x, net)
-            torch.jit.trace(net, torch.tensor(0)).save(f"{folder}/state.pt")
+            trace(net, torch.tensor(0)).save(f"{folder}/state.pt")
             (expected.sum().abs() if expected.is_complex() else expected.sum()).backward()
         getattr(extension, self.name)(folder)
         torch.testing.assert_close(

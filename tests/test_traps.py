@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.jit._script import script  # which torch 2.16 no longer exports
 
 import parity
 from parity.commands.cli import main
@@ -182,7 +183,7 @@ def test_what_no_call_shows_is_no_all_clear():
     for wrap in (nn.utils.weight_norm, nn.utils.parametrizations.spectral_norm):
         model = nn.Sequential(wrap(nn.Linear(8, 2)))
         assert found(model, SEQUENCE) == [("0", "torch::nn::utils::parametrize", None)]
-    model = nn.Sequential(torch.jit.script(nn.Linear(8, 2)))
+    model = nn.Sequential(script(nn.Linear(8, 2)))
     assert found(model, SEQUENCE[0]) == [("0", "torch::jit::Module", None)]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from torch.jit._trace import trace  # which torch 2.16 no longer exports
 
 
 class Classifier(nn.Module):
@@ -28,7 +29,7 @@ frames = torch.randn(3, 7, 16, generator=torch.Generator().manual_seed(0))
 if __name__ == "__main__":
     folder, model = Path(sys.argv[1]), classifier()
     shapes = [{0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}]
-    torch.jit.trace(model, frames).save(folder / "model.pt")
+    trace(model, frames).save(folder / "model.pt")
     program = torch.export.export(model, (frames,), dynamic_shapes=shapes)
     torch._inductor.aoti_compile_and_package(program, package_path=str(folder / "model.pt2"))
     torch.onnx.export(model, (frames,), folder / "model.onnx", dynamic_shapes=shapes)

@@ -4,6 +4,9 @@ import warnings
 
 import torch
 from torch import nn
+from torch.jit._freeze import freeze  # torch 2.16 no longer exports these
+from torch.jit._script import script
+from torch.jit._trace import trace
 
 import parity
 
@@ -104,11 +107,11 @@ class Net(nn.Module):
 
 net = Net().eval()
 with warnings.catch_warnings(action="ignore"):
-    scripted = torch.jit.script(net)
+    scripted = script(net)
     scripted.save("scripted.pt")
-    torch.jit.freeze(scripted).save("frozen.pt")
-    torch.jit.trace(net, x).save("traced.pt")
-    torch.jit.trace(Net().train(), x, check_trace=False).save("in training.pt")
+    freeze(scripted).save("frozen.pt")
+    trace(net, x).save("traced.pt")
+    trace(Net().train(), x, check_trace=False).save("in training.pt")
 for name, python, cpp, vary in (
     ("right_scripted", Net, "scripted.pt", True),
     ("right_expression", net, 'torch::jit::load("scripted.pt")', None),
