@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev
 DEVICE ?= cuda
+RESULTS ?= build/gpu-check
 CUDA_TORCH ?= torch==2.11.0
 VISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
@@ -56,7 +57,7 @@ wheels: setup
 
 # It needs no network and no `setup`: only the torch that PYTHON has, and `make wheels`.
 gpu-check:
-	PYTHON='$(PYTHON)' scripts/gpu_check.sh $(DEVICE)
+	PYTHON='$(PYTHON)' scripts/gpu_check.sh $(DEVICE) '$(RESULTS)' $(STEPS)
 
 locating: setup
 	$(BIN)/python -m benchmarks.locating $(ARGS)
