@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import parity
 from parity.build.compiler.nvcc_flags import nvcc_flags
@@ -169,3 +170,17 @@ def test_the_recurrent_operators_of_a_real_device_are_wrapped_and_restored(kind)
     with native_recurrence(f"{kind}:1"):
         assert has_own_kernel()
     assert not has_own_kernel()
+
+
+def test_cudnn_is_off_inside_a_recurrent_operator_even_in_nested_runs():
+    enabled = {}
+
+    class Watching(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            enabled[func.overloadpacket.__name__] = torch._C._get_cudnn_enabled()
+            return func(*args, **(kwargs or {}))
+
+    layer, x = torch.nn.RNN(1, 1), torch.ones(1, 1, 1)
+    with native_recurrence("cpu"), native_recurrence("cpu"), Watching():
+        layer(x)[0].exp()
+    assert (enabled["tanh"], enabled["exp"]) == (False, True)

@@ -4,8 +4,8 @@ cuDNN refuses their backward pass in eval mode, and draws their dropout from a s
 which cannot be rewound.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -17,6 +17,7 @@ _OPERATORS = [
     for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
     for overload in ("input", "data")
 ]
+_wrapped_keys: set[str] = set()
 
 
 def _without_cudnn(kernel: Callable[[], Any], *_: Any) -> Any:
@@ -28,7 +29,14 @@ def _without_cudnn(kernel: Callable[[], Any], *_: Any) -> Any:
         torch._C._set_cudnn_enabled(was_enabled)
 
 
-def native_recurrence(device: str) -> AbstractContextManager[None]:
+@contextmanager
+def native_recurrence(device: str) -> Iterator[None]:
     """Switches cuDNN off inside each recurrent operator, and only there."""
     key = dispatch_key_of(device)
-    return wrapped_kernels(_OPERATORS, [key, f"Autograd{key}"], _without_cudnn)
+    with ExitStack() as undo:
+        # Under a dispatch mode, torch would run a second wrapper in the first one's place, forever.
+        if key not in _wrapped_keys:
+            undo.enter_context(wrapped_kernels(_OPERATORS, [key, f"Autograd{key}"], _without_cudnn))
+            _wrapped_keys.add(key)
+            undo.callback(_wrapped_keys.remove, key)
+        yield
