@@ -116,7 +116,7 @@ class Host:
         """Also whether the port has asked for the file."""
         self.release()
         self._object = PortObject(case, trial, device)
-        with _poisoned(self._poison):
+        with _poisoned(self._poison, device):
             return self._object.make(weights_file), self._object.has_taken_the_file
 
     def release(self, *_: Any) -> None:
