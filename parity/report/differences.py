@@ -156,6 +156,10 @@ def differences_in(
     """The mismatches that stand, with their known causes but without the text of their call."""
     step, facts = outcome.step, _facts(case, trial, outcome.step)
     mismatches = outcome.mismatches
+    # The result that has been located goes first, since the others follow from it.
+    outputs = (each for each in mismatches if each.aspect == "output" and each.path)
+    located = next((each for each in outputs if each.blame), None)
+    mismatches = tuple(sorted(mismatches, key=lambda each: each is not located))
     if outcome.lost:
         mismatches = (Mismatch("output", "" if step else "constructor", outcome.lost),)
     floats = differentiable_in(step.named_arguments()) if step else ()

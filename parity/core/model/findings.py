@@ -37,10 +37,6 @@ class Findings:
         """Adds a mismatch that explains the others, and so is to be reported ahead of them."""
         self._entries.insert(0, (mismatch, None))
 
-    def put_first(self, mismatch: Mismatch) -> None:
-        """Has one that was added before reported ahead of the others, which follow from it."""
-        self._entries.sort(key=lambda entry: entry[0] is not mismatch)
-
     def excuse(self, name: Excuse, mismatches: Iterable[Mismatch]) -> None:
         """Marks those of the mismatches that still stand. Only parity/judge/ calls this."""
         marked = set(map(id, mismatches))

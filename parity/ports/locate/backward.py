@@ -87,7 +87,6 @@ def blame_gradient(
         m for pair in wrong.results for m in results if m.path[: len(pair.path)] == pair.path
     )
     first = next(spoiled, results[0])
-    outcome.findings.put_first(first)
     outcome.findings.describe(first, blame=blame)
     blamed: dict[LayerCall, float | None] = {layer: wrong.found.error} if layer else {}
     calls = recording.tape.layers[wrong.step]

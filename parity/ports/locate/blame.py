@@ -256,10 +256,6 @@ def _blame_outcome(
         elif error := _error(fault):
             fact = LocalError(error, fault.allowed)
             outcome.findings.add(Mismatch("output", "", fact, blame=blame, hints=notes))
-    if first := next(
-        (each for each in outcome.mismatches if each.blame and is_of_result(each)), None
-    ):
-        outcome.findings.put_first(first)
     return blamed
 
 
