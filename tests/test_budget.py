@@ -362,3 +362,14 @@ def test_a_function_of_math_may_be_imported_by_name_and_cross_zero():
 
 def test_a_time_that_is_ten_milliseconds_late_differs():
     assert status(lambda t: t + 0.1, lambda t: t + 0.11, 1.79e9) == "differ"
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(4000, "agree"), (4001, "differ")])
+def test_overlapping_windows_may_each_be_summed_in_a_loop(count, verdict):
+    original = lambda x: F.avg_pool2d(x.detach(), (1, 4000), stride=1)  # noqa: E731
+
+    def port(x):
+        windows = x.detach().unfold(-1, 4000, 1).numpy()
+        return torch.from_numpy(np.add.accumulate(windows[..., ::-1], -1)[..., -1] / count)
+
+    assert status(original, port, rand(1, 2, 4100)) == verdict

@@ -92,6 +92,9 @@ class Operator:
             return math.prod(args[1].shape[1:])
         if self.name == "convolution_backward":
             return max(inputs[0].numel() // inputs[0].shape[1], inputs[2][:, :1].numel())
+        if self.name in ("avg_pool2d", "avg_pool3d"):  # whose windows may overlap
+            window = args[1]
+            return int(math.prod(window) ** (int(self.name[-2]) // len(window)))
         if self.name in ("embedding_bag", "embedding_bag_forward_only"):
             return int(max([1, *args[2].diff().tolist(), len(args[1]) - args[2][-1:].sum()]))
         if "attention" in self.name or "rnn" in self.name:
