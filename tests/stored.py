@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections import defaultdict
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -70,7 +71,9 @@ def in_plain_c(python, port, *arguments, traced=None):
     """The result of a function. `traced` makes the side of the second build."""
     suite = parity.Suite(libtorch=False)
     suite.function("case", python=python, cpp="unused", inputs=[arguments])
-    [declared] = suite
+    [case] = [declared.load() for declared in suite]
+    # `Traced` reports stores but no branches, which the checks that follow a pass would ask for.
+    case = replace(case, policy=replace(case.policy, plan=None))
     backend = Backend(
         "cpu",
         lambda case, trial: Plain(port, case, trial),
@@ -78,4 +81,4 @@ def in_plain_c(python, port, *arguments, traced=None):
     )
     with isolated(0, torch.float32), on_threads(1):
         blank = Result("case", "case", "cpu", "error")
-        return check(declared.load(), backend, lambda *_: None, blank)
+        return check(case, backend, lambda *_: None, blank)

@@ -54,7 +54,7 @@ def located(fault, **options):
     return in_plain_c(forward, partial(row_by_row, fault), x, first, second, **options)
 
 
-def test_right_loops_agree_and_get_no_second_build():
+def test_right_loops_agree_and_no_store_is_recorded():
     asked = []
     assert located("", traced=lambda *given: asked.append(given)).status == "agree"
     assert not asked

@@ -90,6 +90,10 @@ class Watched:
             self._seen[path] = known[path]
         return doubtful
 
+    def is_touched(self) -> bool:
+        """Tells whether a save has begun. Until it ends, the file may read as empty."""
+        return any(stamp_of(path) != stamp for path, (stamp, _) in self._seen.items())
+
     def changes(self) -> set[str]:
         """Since the last time."""
         changed = set()

@@ -109,9 +109,11 @@ class WatchLoop:
     def _wait(self) -> set[str]:
         while True:
             started = time.monotonic()
-            if changed := self._watched.changes():
+            if self._watched.is_touched():
                 time.sleep(_SETTLING)
-                return changed | self._watched.changes()
+                if changed := self._watched.changes():
+                    return changed
+                continue
             time.sleep(max(_PAUSE, (time.monotonic() - started) / _SHARE_OF_A_CORE))
 
     def run(self) -> int:
