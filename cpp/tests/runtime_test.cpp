@@ -67,7 +67,7 @@ void containers() {
          "C++ takes a sequence of 2, not a sequence of 1");
   EXPECT(message_of<Fault>([] { to_value(std::cout.getloc()); }) ==
          "torch-parity cannot convert the C++ type std::locale. If it is a class, list its "
-         "fields with PARITY_FIELDS in `cpp_source`.");
+         "fields with PARITY_FIELDS in `cpp_source`, or say what it stands for with parity::Crossing.");
 }
 
 void variants() {
