@@ -171,3 +171,10 @@ def test_a_fault_of_the_forward_pass_is_not_laid_on_the_backward_one():
     found = in_plain_c(python, port, x, first, second).differences[0]
     assert text_of(found.cpp_line).endswith("# forward\n") and "backward" not in found.detail
     assert "factor, 1.5" in found.diagnosis.text
+
+
+def test_a_limit_on_the_time_among_stores_leaves_the_verdict(monkeypatch):
+    monkeypatch.setattr("parity.ports.locate.locator._SECONDS_AMONG_STORES", -1)
+    result = located("sigmoid")
+    assert result.status == "differ" and not result.differences[0].cpp_line
+    assert any("take too long to find" in note for note in result.notes)

@@ -20,7 +20,7 @@ from parity.ports.locate.results import Pair
 from parity.ports.locate.search import Search, error_with
 from parity.ports.locate.sites import Site
 from parity.ports.locate.stream import Seen, Stream
-from parity.ports.locate.tape import Node, Tape
+from parity.ports.locate.tape import Node, Tape, TooLong
 
 _MOST_CAUSES, _NEAREST_VALUES = 6, 40
 _FEWEST_TO_JUDGE = 4  # elements of the results
@@ -49,12 +49,15 @@ class RecordedSteps:
     warm_up: int | None
     pairs: Mapping[int, Sequence[Pair]]  # the results of each step
     trusted: set[Node] = field(default_factory=set)  # where C++ was seen to take a detour
+    seconds: float = math.inf  # of processor time, for following the tape once
 
     def _followed(self, changed: Changed) -> Follower:
         follower = Follower(self.tape, self.streams, changed.caller, self.tolerance)
-        follower.trusted = self.trusted
+        follower.trusted, deadline = self.trusted, time.process_time() + self.seconds
         # The gradients of a training step are not on the tape, so what follows is left out.
         for node in takewhile(lambda each: each.number < self.tape.first_backward, self.tape.nodes):
+            if time.process_time() > deadline:
+                raise TooLong("Python's values take too long to find among the stores of C++")
             follower.take(node, lambda each: changed.reaches(each.operation), bool(self.wrong))
             theirs = self.results.get(node)
             if node in self.results and (theirs is not None or node.step in self.wrong):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,21 +40,29 @@ def place_at(stack: Any, lines_of: LinesOf) -> CppPlace:
     return CppPlace(line, next((other for other in lines if other != line), ""))
 
 
-def _of_stores(place: Place, span: Span, lines_of: LinesOf) -> CppPlace:
+def _callers_in(span: Span) -> Mapping[Any, Set[str]]:
+    """Lists the callers of each inner part of a call stack. A recursion has thousands of those."""
+    callers = defaultdict(set)
+    for stack in (place.stack for place in span.stores.places if place.width):
+        for depth in range(1, len(stack) + 1):
+            callers[stack[:depth]].add(stack[depth] if depth < len(stack) else "")
+    return callers
+
+
+def _of_stores(place: Place, callers: Mapping[Any, Set[str]], lines_of: LinesOf) -> CppPlace:
     """The caller is the innermost one that sets this use of the line apart from its others."""
     if not place.width:
         return place_at(place.stack, lines_of)
     own = place.stack
-    stacks = [other.stack for other in span.stores.places if other.width]
     for depth in range(1, len(own)):
-        uses = {stack[: depth + 1] for stack in stacks if stack[:depth] == own[:depth]}
-        if len(uses) > 1 and own[depth] != own[0]:
+        if len(callers[own[:depth]]) > 1 and own[depth] != own[0]:
             return CppPlace(own[0], own[depth], is_shared=True)
     return CppPlace(own[0])
 
 
 def place_of_span(span: Span, lines_of: LinesOf) -> CppPlace:
-    places = [_of_stores(each, span, lines_of) for each in (*span.doubtful, span.wrong) if each]
+    callers = _callers_in(span)
+    places = [_of_stores(each, callers, lines_of) for each in (*span.doubtful, span.wrong) if each]
     if not (places and places[0].line and places[-1].line):
         return CppPlace()
     if not span.wrong:

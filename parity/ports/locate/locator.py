@@ -46,7 +46,7 @@ from parity.ports.locate.unseen import is_unseen
 
 MOST_CALLS = 5  # of a function, or of a module in one mode
 _MOST_OF_A_TRACE, _MOST_PARTINGS = 64, 3
-_SECONDS_OF_SEARCH = 20
+_SECONDS_OF_SEARCH, _SECONDS_AMONG_STORES = 20, 15
 _HINTED_BYTES, _MOST_HINTS, _LONGEST_ERROR = 1 << 26, 50, 200
 WIDE = 5e-4  # a budget, as a share of a value, that only 16 bits need
 
@@ -202,7 +202,7 @@ def _with_stores(
         cpp = backend.traced(case, trial)
         recording = _record(case, trial, backend, cpp, doubts, sorted(ordinary.streams))
         if _shows_the_same(recording, ordinary):
-            return cpp, recording
+            return cpp, replace(recording, seconds=_SECONDS_AMONG_STORES)
         note = Aside.NOT_TRACED(error="C++ gives other results when it is not optimised")
     except (ParityError, WorkerLost) as error:
         note = Aside.NOT_TRACED(error=first_line(str(error))[:_LONGEST_ERROR])
@@ -291,6 +291,8 @@ class Locator:
             if run.trial.is_trace and first.python.parameters:
                 _explain_training(run.case, run.trial, run.backend, first)
         except Exception as error:
+            if isinstance(error, TooLong):  # as the other calls would be
+                self._trials_left = 0
             kind = "" if isinstance(error, TooLong) else f"{type(error).__name__}: "
             problem = first_line(f"{kind}{error}")[:_LONGEST_ERROR]
             first.notes += (Aside.NOT_LOCATED(error=problem),)
