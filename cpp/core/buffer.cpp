@@ -9,6 +9,7 @@ namespace parity {
 namespace {
 
 constexpr size_t kAlignment = 64, kSmallestGuard = 4096, kLargestGuard = 1 << 20;
+constexpr size_t kDistinctGuards = 7;
 
 bool is_float8(Dtype dtype) {
   return (dtype >= Dtype::Float8E5M2 && dtype <= Dtype::Float8E4M3Fnuz) || dtype == Dtype::Float8E8M0;
@@ -35,8 +36,10 @@ bool fills(const Value& value, Dtype given, Dtype wanted) {
 }
 
 // As a float, the first is small enough to show what is added to it. The second spoils a result
-// that reads it.
-char guard_byte() { return static_cast<char>(step.is_probe ? 0xfe : 0x3c); }
+// that reads it. Each buffer has its own, or a copy from one guard to another would not show.
+char guard_byte(size_t loan) {
+  return static_cast<char>((step.is_probe ? 0xfe : 0x3c) - loan % kDistinctGuards);
+}
 
 // AddressSanitizer has guards of its own, which know the line.
 size_t guard_size(size_t bytes) {
@@ -78,7 +81,7 @@ Lent lend(const Value& value, Dtype dtype) {
   }
   const auto address = is_tensor ? reinterpret_cast<uintptr_t>(address_of(value.tensor)) : 0;
   const size_t start = guard + address % kAlignment;
-  std::string padded(start + bytes + guard, guard_byte());
+  std::string padded(start + bytes + guard, guard_byte(step.loans.size()));
   given.bytes.copy(padded.data() + start, bytes);
   const Tensor memory = tensor_of({Dtype::Uint8, {std::ssize(padded)}, padded},
                                   step.lends_device_memory ? value.tensor : Tensor());
@@ -94,12 +97,14 @@ void* lend_pointer(const Value& value, Dtype dtype) {
 void end_loans(Value& observation) {
   if (step.loans.empty()) return;
   Value overruns = Value::list();
+  size_t number = 0;
   for (const Step::Loan& loan : std::exchange(step.loans, {})) {
+    const char guard = guard_byte(number++);
     const Elements all = elements_of(loan.memory);
     const auto before = all.bytes.substr(0, loan.start);
     const auto after = all.bytes.substr(loan.start + loan.bytes);
-    const size_t early = before.size() - std::min(before.find_first_not_of(guard_byte()), before.size());
-    const size_t late = after.find_last_not_of(guard_byte()) + 1;
+    const size_t early = before.size() - std::min(before.find_first_not_of(guard), before.size());
+    const size_t late = after.find_last_not_of(guard) + 1;
     if (early || late) overruns.append(to_value(std::tuple(loan.argument, early, late)));
     if (!is_defined(loan.given)) continue;
     Elements now = elements_of(loan.given);
