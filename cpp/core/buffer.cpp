@@ -41,10 +41,10 @@ char guard_byte(size_t loan) {
   return static_cast<char>((step.is_probe ? 0xfe : 0x3c) - loan % kDistinctGuards);
 }
 
-// AddressSanitizer has guards of its own, which know the line.
+// AddressSanitizer and the emulator of kernels have guards of their own, which know the line.
 size_t guard_size(size_t bytes) {
   static const bool is_sanitized = dlsym(RTLD_DEFAULT, "__asan_init");
-  if (is_sanitized) return 0;
+  if (is_sanitized || step.has_watched_memory) return 0;
   return std::clamp(bytes / kAlignment * kAlignment, kSmallestGuard, kLargestGuard);
 }
 

@@ -20,6 +20,9 @@ using PointSink = void (*)(const Point&, void* context);
 
 }  // namespace parity
 
+// A build with CUDA kernels is traced, and gives the verdict too. Those calls are not followed.
+extern "C" __attribute__((weak)) void parity_follow(bool follows);
+
 // Gives `sink` each point that has been reached since the last time, in the order of their first
 // visits. Returns how many blocks have run, or -1 if there were too many points to keep.
 // Without a sink, it only counts, and keeps the points.

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <map>
 
+#include "step.h"
 #include "stores.h"
 
 namespace parity {
@@ -54,7 +55,7 @@ Recording::Recording(const Value& element_counts)
     : wanted_(from_value<std::set<int64_t>>(element_counts)) {
   const std::lock_guard lock(recording_lock);
   recording = this;
-  if (parity_start_tracing) parity_start_tracing(&count_, kMostStores);
+  if (parity_start_tracing && step.is_traced) parity_start_tracing(&count_, kMostStores);
 }
 
 Recording::~Recording() {

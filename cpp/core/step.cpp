@@ -10,6 +10,7 @@
 #include <iostream>
 #include <utility>
 
+#include "hazard.h"
 #include "reach.h"
 
 namespace parity {
@@ -129,6 +130,9 @@ Ongoing::Ongoing(const Value& settings) {
   step.lends_device_memory = settings.has("lends_device_memory");
   step.is_poisoned = settings.has("is_poisoned");
   step.is_probe = settings.has("is_probe");
+  step.is_traced = settings.has("is_traced");
+  step.has_watched_memory = parity_take_hazard && settings.at("device").text != "cpu";
+  if (parity_follow) parity_follow(step.is_traced);
   if (const Value* threads = settings.find("threads")) {
     undo_.push_back(use_threads(static_cast<int>(threads->integer)));
     use_openmp_threads(static_cast<int>(threads->integer), undo_);
@@ -207,7 +211,15 @@ Value call_once(EntryFunction entry, std::string_view method, const Value& value
   if (subject.is_flat) observation.insert("is_flat", Value::of_bool(true));
   for (const auto& action : std::exchange(step.after_call, {})) action();
   end_loans(observation);
+  observe_hazard(observation);
   return observation;
+}
+
+void observe_hazard(Value& observation) {
+  const char* report = parity_take_hazard ? parity_take_hazard() : "";
+  if (*report && !observation.has("hazard_report")) {
+    observation.insert("hazard_report", Value::of_string(report));
+  }
 }
 
 Value sweep(const Value& points, const std::function<Value(uint64_t, const Value&)>& call) {

@@ -27,6 +27,8 @@ struct Step {
   std::string argument;  // that is being converted
   std::string raised_in;  // the file of the check that has thrown, if libtorch knows it
   bool is_probe = false, is_poisoned = false, lends_device_memory = false, took_pointers = false;
+  bool is_traced = false;           // its stores and its blocks of code are wanted
+  bool has_watched_memory = false;  // whose bounds the emulator of kernels checks
 };
 extern Step step;
 extern Subject subject;  // lives from a construction until the next one
@@ -67,6 +69,9 @@ Value sweep(const Value& points, const std::function<Value(uint64_t, const Value
 
 // What the caller's tensors hold after the call.
 Value as_they_are_now(const std::vector<Tensor>& arguments);
+
+// Adds to the observation what the emulator of kernels has found, unless it has such a finding.
+void observe_hazard(Value& observation);
 
 // Takes back the buffers that were lent, and adds to the observation where C++ wrote beyond one.
 void end_loans(Value& observation);

@@ -1,5 +1,6 @@
 #include "device_poison.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <parity/call.h>
 
@@ -43,6 +44,10 @@ void after_allocation(const at::RecordFunction& function, at::ObserverContext* a
   const at::DisableRecordFunctionGuard unseen;
   const at::Tensor bytes = at::empty({0}, at::TensorOptions(storage.device()).dtype(at::kByte));
   bytes.set_(storage, start, {count}, {1}).fill_(poison_byte);
+  // The stand-in would take the poison for a write.
+  if (const auto mark = c10::Dispatcher::singleton().findSchema({"stand_in::mark_unwritten", ""})) {
+    mark->typed<void(const at::Tensor&)>().call(bytes);
+  }
 }
 
 }  // namespace

@@ -105,6 +105,7 @@ void observe_backward(const Value& settings, const Arguments& arguments, Value& 
   if (error.is(Value::Kind::None)) error = std::move(launched);
   if (!error.is(Value::Kind::None)) observation.insert("backward_error", std::move(error));
   if (!step.raised_in.empty()) observation.insert("raised_in", Value::of_string(step.raised_in));
+  observe_hazard(observation);
   if (spoils) observation.insert("spoils_gradient", Value::of_bool(true));
   if (ran) observation.insert("is_differentiable", Value::of_bool(true));
 }

@@ -91,6 +91,7 @@ int stand_in_register() {
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   route_operators();
   register_special_operators();
+  register_poison_mark();
   explain_host_access();
   pthread_atfork(nullptr, nullptr, [] { is_in_bad_fork = is_open.load(); });
   return kDevices;

@@ -10,13 +10,6 @@
 namespace stand_in {
 namespace {
 
-// The end of a program's own addresses.
-#ifdef __x86_64__
-constexpr uintptr_t kShift = uintptr_t{1} << 47;
-#else
-constexpr uintptr_t kShift = uintptr_t{1} << 48;
-#endif
-
 void* shifted(const void* address, uintptr_t by) {
   return address ? reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + by) : nullptr;
 }
@@ -33,6 +26,15 @@ struct Allocator final : c10::Allocator {
   void copy_data(void* to, const void* from, size_t bytes) const override {
     std::memcpy(shifted(to, kShift), shifted(from, kShift), bytes);
   }
+};
+
+// Lives as long as the device uses the memory.
+struct Owner {
+  explicit Owner(c10::Storage memory) : host(std::move(memory)) { remember(allocation); }
+  ~Owner() { forget(allocation); }
+
+  c10::Storage host;
+  Allocation allocation{static_cast<char*>(const_cast<void*>(host.data())), host.nbytes()};
 };
 
 struct sigaction earlier_handler;
@@ -56,8 +58,8 @@ c10::Allocator* allocator() {
 
 c10::DataPtr on_device(c10::Storage host, c10::Device device) {
   void* address = shifted(host.data(), -kShift);
-  const auto release = [](void* kept) { delete static_cast<c10::Storage*>(kept); };
-  return {address, new c10::Storage(std::move(host)), release, device};
+  const auto release = [](void* kept) { delete static_cast<Owner*>(kept); };
+  return {address, new Owner(std::move(host)), release, device};
 }
 
 c10::Storage on_host(const c10::Storage& storage) {

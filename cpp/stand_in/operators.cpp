@@ -36,12 +36,15 @@ void map_tensors(c10::IValue& value, const Visit& visit) {
   }
 }
 
+bool is_written(const c10::Argument& parameter) {
+  return parameter.alias_info() && parameter.alias_info()->isWrite();
+}
+
 // CUDA takes these from the host: a source or target of a copy, a number, indices and lengths.
 bool may_be_elsewhere(const c10::OperatorHandle& op, const c10::Argument& parameter,
                       const at::Tensor& tensor) {
-  const bool is_written = parameter.alias_info() && parameter.alias_info()->isWrite();
   const bool is_index = parameter.name() == "indices" && parameter.type()->cast<c10::ListType>();
-  const bool is_small = (!tensor.dim() && !is_written) || parameter.name().ends_with("_lengths");
+  const bool is_small = (!tensor.dim() && !is_written(parameter)) || parameter.name().ends_with("_lengths");
   return op.schema().name() == "aten::copy_" || (tensor.is_cpu() && (is_index || is_small));
 }
 
@@ -86,6 +89,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::Device device = device_of(c10::ArrayRef(arguments, parameters.size()));
   at::Generator generator = default_generator(device.index());
   HostViews views(device);
+  c10::SmallVector<at::Tensor> written;
   for (size_t index = 0; index < parameters.size(); ++index) {
     c10::IValue& argument = arguments[index];
     if (argument.isDevice()) argument = c10::Device(c10::kCPU);
@@ -101,6 +105,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
                   "Expected all tensors to be on the same device, but ", name, " runs on ", device,
                   " and got `", parameters[index].name(), "`, of shape ", tensor.sizes(), ", on ",
                   tensor.device());
+      if (is_written(parameters[index]) && !op.hasTag(at::Tag::inplace_view)) written.push_back(tensor);
       return views.lend(tensor);
     });
   }
@@ -120,6 +125,7 @@ void run_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   }
   if (is_allocation) clear_from(bytes_before, stack->back().toTensor().storage());
   views.follow_changes();
+  for (const at::Tensor& tensor : written) mark_written(tensor);
   for (auto result = stack->end() - op.schema().returns().size(); result != stack->end(); ++result) {
     map_tensors(*result, [&](const at::Tensor& tensor) { return views.take(tensor); });
   }

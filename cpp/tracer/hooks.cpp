@@ -8,9 +8,30 @@ using namespace parity::tracer;
 
 #define CALLER __builtin_return_address(0)
 
-#define ACCESS(kind, size)                                           \
-  void __tsan_##kind##read##size(void* address) { on_read(address); } \
-  void __tsan_##kind##write##size(void* address) { on_write(address, size, CALLER); }
+namespace {
+
+void read_at(const void* address, size_t size, void* instruction) {
+  if (watcher) watcher->on_read(address, size, instruction);
+  on_read(address, size);
+}
+
+void write_at(const void* address, size_t size, void* instruction) {
+  if (watcher) watcher->on_write(address, size, instruction);
+  on_write(address, size, instruction);
+}
+
+// Of memcpy and the like, whose values are not kept.
+void move_at(const void* to, const void* from, size_t size, void* instruction) {
+  settle();
+  if (watcher && from) watcher->on_read(from, size, instruction);
+  if (watcher) watcher->on_write(to, size, instruction);
+}
+
+}  // namespace
+
+#define ACCESS(kind, size)                                                       \
+  void __tsan_##kind##read##size(void* address) { read_at(address, size, CALLER); } \
+  void __tsan_##kind##write##size(void* address) { write_at(address, size, CALLER); }
 #define ACCESSES(size) ACCESS(, size) ACCESS(unaligned_, size)
 
 #define UPDATE(bits, name, builtin)                                                            \
@@ -48,6 +69,14 @@ using namespace parity::tracer;
 #define WRAPPED(result, name, parameters, arguments) \
   result __real_##name parameters;                   \
   result __wrap_##name parameters { return settle(), __real_##name arguments; }
+// clang calls the hook of that name instead.
+#define MOVE(name, Second, source)                             \
+  void* __real_##name(void*, Second, size_t);                  \
+  void* __wrap_##name(void* to, Second second, size_t size) {  \
+    move_at(to, source, size, CALLER);                         \
+    return __real_##name(to, second, size);                    \
+  }                                                            \
+  void* __tsan_##name(void*, Second, size_t) __attribute__((alias("__wrap_" #name)));
 
 extern "C" {
 
@@ -57,21 +86,18 @@ ATOMICS(8) ATOMICS(16) ATOMICS(32) ATOMICS(64)
 void __tsan_init() {}
 void __tsan_func_entry(void* from) { on_call(from); }
 void __tsan_func_exit() { on_return(); }
-void __tsan_read_range(void* address, size_t) { on_read(address); }
-void __tsan_write_range(void* address, size_t size) { on_write(address, size, CALLER); }
+void __tsan_read_range(void* address, size_t size) { read_at(address, size, CALLER); }
+void __tsan_write_range(void* address, size_t size) { write_at(address, size, CALLER); }
 void __tsan_vptr_read(void*) { settle(); }
 void __tsan_vptr_update(void*, void*) { settle(); }
 void __tsan_ignore_thread_begin() {}
 void __tsan_ignore_thread_end() {}
 void __tsan_atomic_thread_fence(int) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 void __tsan_atomic_signal_fence(int) {}
-void* __tsan_memcpy(void* to, const void* from, size_t size) { return memcpy(to, from, size); }
-void* __tsan_memmove(void* to, const void* from, size_t size) { return memmove(to, from, size); }
-void* __tsan_memset(void* to, int byte, size_t size) { return memset(to, byte, size); }
 
 WRAPPED(void, free, (void* memory), (memory))
 WRAPPED(void*, realloc, (void* memory, size_t size), (memory, size))
-WRAPPED(void*, memcpy, (void* to, const void* from, size_t size), (to, from, size))
-WRAPPED(void*, memmove, (void* to, const void* from, size_t size), (to, from, size))
-WRAPPED(void*, memset, (void* to, int byte, size_t size), (to, byte, size))
+MOVE(memcpy, const void*, second)
+MOVE(memmove, const void*, second)
+MOVE(memset, int, nullptr)
 }

@@ -11,9 +11,10 @@ constexpr uint64_t kMostCases = 32;  // of one switch
 Point slots[kSlots];
 size_t taken[kMostPoints], point_count;
 int64_t blocks_run;
-bool has_overflowed;
+bool has_overflowed, is_following = true;
 
 void visit(void* from, int64_t variant, Point::Kind kind, int64_t left, int64_t right) {
+  if (!is_following) return;
   const auto instruction = reinterpret_cast<uintptr_t>(from);
   for (size_t at = (instruction + variant) * 0x9e3779b97f4a7c15 >> 47;; at = (at + 1) % kSlots) {
     Point& point = slots[at];
@@ -47,7 +48,7 @@ void visit(void* from, int64_t variant, Point::Kind kind, int64_t left, int64_t 
 extern "C" {
 
 void __sanitizer_cov_trace_pc() {
-  ++blocks_run;
+  blocks_run += is_following;
   visit(__builtin_return_address(0), 0, Point::kBlock, 0, 0);
 }
 
@@ -66,6 +67,8 @@ void __sanitizer_cov_trace_switch(uint64_t value, const uint64_t* cases) {
           value);
   }
 }
+
+void parity_follow(bool follows) { is_following = follows; }
 
 int64_t parity_take_points(PointSink sink, void* context) {
   const int64_t blocks = has_overflowed ? -1 : blocks_run;

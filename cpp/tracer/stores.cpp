@@ -7,6 +7,7 @@
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "events.h"
@@ -16,7 +17,7 @@ namespace {
 
 // Beyond this many at one place, a sum that grows in memory keeps only its last value.
 constexpr size_t kMostPartials = 1 << 14;
-constexpr size_t kWidest = 64, kDeepest = 256, kReadsKept = 16;  // bytes, calls, addresses
+constexpr size_t kWidest = 64, kReadsKept = 16;  // bytes, addresses
 
 // An instruction that stores, or a call, with all the calls that lead to it.
 struct Place {
@@ -45,14 +46,14 @@ struct Pending {
   void* instruction;
   const char* address;
   size_t size;
-  bool was_read;
+  bool was_read, has_seen_a_read;
   char before[kWidest];
 };
 
 struct Thread {
   bool is_inside;  // the linker may give us the user's traced copy of an inline function
-  size_t depth, reads;
-  void* calls[kDeepest];
+  size_t reads;
+  Calls own_calls, *kernel_calls;
   const char* read[kReadsKept];
   Pending pending;
 };
@@ -108,8 +109,9 @@ void keep_pending() {
   Trace* into = trace;
   if (!into || into->count > into->limit) return;
   Place* caller = &into->root;
-  for (size_t level = 0; level < std::min(thread.depth, kDeepest); ++level) {
-    caller = &place_in(*caller, thread.calls[level], 0);
+  const Calls& calls = current_calls();
+  for (size_t level = 0; level < calls.kept(); ++level) {
+    caller = &place_in(*caller, calls.returns[level], 0);
   }
   // A vector register may hold either type, and only the right one matches a value of Python's.
   const Pending& stored = thread.pending;
@@ -131,46 +133,58 @@ void hand_over(Place& place, StoreSink sink) {
 
 }  // namespace
 
+Calls& current_calls() { return thread.kernel_calls ? *thread.kernel_calls : thread.own_calls; }
+
+void switch_calls(Calls* calls) { thread.kernel_calls = calls; }
+
 void settle() {
-  if (thread.is_inside || !thread.pending.size) return;
+  if (!trace.load(std::memory_order_relaxed) || thread.is_inside || !thread.pending.size) return;
+  Watcher* const of_kernel = std::exchange(watcher, nullptr);
   thread.is_inside = true;
   keep_pending();
   thread.pending.size = 0;
   thread.is_inside = false;
+  watcher = of_kernel;
 }
 
-void on_read(const void* address) {
-  if (thread.is_inside) return;
-  settle();
+void on_read(const void* address, size_t size) {
+  if (!trace.load(std::memory_order_relaxed) || thread.is_inside) return;
+  // For the copy of a struct, g++ calls the hook of the write first, and then that of the read.
+  Pending& pending = thread.pending;
+  if (pending.size != size || std::exchange(pending.has_seen_a_read, true)) settle();
   thread.read[thread.reads++ % kReadsKept] = static_cast<const char*>(address);
 }
 
 void on_write(const void* address, size_t size, void* instruction) {
-  if (thread.is_inside) return;
+  if (!trace.load(std::memory_order_relaxed) || thread.is_inside) return;
   settle();
   if (size % sizeof(float) || size > kWidest) return;
+  Watcher* const of_kernel = std::exchange(watcher, nullptr);
   thread.is_inside = true;
-  if (trace) {
-    const char** end = thread.read + std::min(thread.reads, kReadsKept);
-    const bool was_read = std::find(thread.read, end, address) != end;
-    thread.pending = {instruction, static_cast<const char*>(address), size, was_read, {}};
-    std::memcpy(thread.pending.before, address, size);
-    thread.reads = 0;
-  }
+  const char** end = thread.read + std::min(thread.reads, kReadsKept);
+  const bool was_read = std::find(thread.read, end, address) != end;
+  thread.pending = {instruction, static_cast<const char*>(address), size, was_read, false, {}};
+  std::memcpy(thread.pending.before, address, size);
+  thread.reads = 0;
   thread.is_inside = false;
+  watcher = of_kernel;
 }
 
 void on_call(void* from) {
   if (thread.is_inside) return;
   settle();
-  if (thread.depth < kDeepest) thread.calls[thread.depth] = from;
-  ++thread.depth;
+  Calls& calls = current_calls();
+  if (const size_t depth = calls.depth++; depth < Calls::kDeepest) {
+    calls.returns[depth] = from;
+    const uint64_t mixed = (calls.hashes[depth] ^ reinterpret_cast<uintptr_t>(from)) * 0x9e3779b97f4a7c15;
+    calls.hashes[depth + 1] = mixed ^ mixed >> 32;
+  }
 }
 
 void on_return() {
   if (thread.is_inside) return;
   settle();
-  if (thread.depth) --thread.depth;
+  if (Calls& calls = current_calls(); calls.depth) --calls.depth;
 }
 
 }  // namespace parity::tracer
@@ -178,6 +192,7 @@ void on_return() {
 using namespace parity::tracer;
 
 extern "C" void parity_start_tracing(const size_t* records, size_t limit) {
+  thread.pending.size = 0;
   trace = new Trace{records, limit};
 }
 

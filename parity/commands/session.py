@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache as cache_calls
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -17,6 +18,7 @@ import torch
 from parity.build.codegen.unit import render_unit
 from parity.build.compiler.build import build
 from parity.build.compiler.cache import Cache
+from parity.build.compiler.emulation import mentions_cuda
 from parity.build.compiler.own_files import own_files, stale_libraries
 from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
@@ -35,6 +37,7 @@ from parity.core.values.seeding import isolated, seed_of
 from parity.engine.devices import works_in_a_fork
 from parity.engine.examination import Examination, check
 from parity.engine.failures import stopped_by
+from parity.engine.sides import stand_in
 from parity.engine.sides.accelerator import running_on
 from parity.engine.sides.built import BuiltPorts
 from parity.engine.sides.cpp import backend_on
@@ -86,12 +89,17 @@ class Session:
         self._spare: Spare | None = None
         self._has_bad_inputs = False  # as only the derived cases have
         self._built_cases: list[Case] = []
+        self._mentions_cuda = cache_calls(mentions_cuda)
         spool.folder()  # made here, so that this process deletes it and no fork has to
 
     def _as_configured(self, case: Case) -> Case:
-        if self._sanitizers and (case.port or case.project != Project()):
-            return replace(case, project=replace(case.project, is_sanitized=True))
-        return case
+        project = case.project
+        if stand_in.library_path and not _is_built(case) and self._mentions_cuda(project):
+            project = replace(project, is_on_stand_in=True)
+        # The emulator of kernels has hooks of its own, which rule out a sanitizer's.
+        if self._sanitizers and (case.port or project != Project()) and not project.runs_kernels:
+            project = replace(project, is_sanitized=True)
+        return case if project is case.project else replace(case, project=project)
 
     def load(self, declarations: Iterable[Declaration]) -> None:
         for declaration in dict.fromkeys(declarations):
@@ -167,6 +175,7 @@ class Session:
                 self._toolchain.torch_lib if project.libtorch else None,
                 device,
                 self._variables(project),
+                names_cuda=project.is_on_stand_in,
             )
         return self._workers[project, device]
 
@@ -243,8 +252,12 @@ class Session:
 
         notes += self._stale[case.project]
         backend = backend_on(worker, self._spare)
-        if case.project.files or case.project.target:  # other code has no line
-            backend = replace(backend, traced=partial(self._traced_side, blank.device))
+        project = case.project
+        if project.files or project.target or project.runs_kernels:  # other code has no line
+            traced = partial(self._traced_side, blank.device)
+            backend = replace(backend, traced=traced, runs_kernels=project.runs_kernels)
+        if self._sanitizers and project.runs_kernels:
+            notes.append(Omission.NOT_SANITIZED())
         run = partial(_check_alone, case, backend, expectation, afterwards=recorded)
         result = self._guarded(partial(self._confirmed, run, worker, notes), case, blank)
         asserts = {"C++": worker.asserts, "Python": len(earlier.fatal_errors)}
@@ -274,6 +287,8 @@ class Session:
             backend = self._built.backend(blank.device)
             run = partial(_check_alone, case, backend, expectation, notes=notes)
             return self._guarded(run, case, blank), ""
+        if unsupported := self._extensions[case.project].unsupported:
+            return stopped_by(unsupported, blank), ""
         if message := self._build_error(declaration, case):
             return stopped_by(BuildError(message), blank), ""
         return self._check_compiled(case, blank, expectation, wish, notes)

@@ -16,6 +16,7 @@ from parity.core.model.errors import ParityError
 from parity.core.system.forks import ask_driver, in_fork
 from parity.core.system.toolchain import Toolchain
 from parity.engine.sides import stand_in
+from parity.engine.sides.load_extension import redirect_builds
 
 
 def _count() -> int:
@@ -49,6 +50,7 @@ def _stand_in_library() -> BinaryIO:
     toolchain, builds = Toolchain.from_environment(), Cache.from_environment()
     library = build_stand_in(toolchain, builds, Progress(sys.stderr))
     stand_in.register(f"/proc/{os.getpid()}/fd/{library.fileno()}")
+    redirect_builds()
     _accelerator.cache_clear()
     return library
 

@@ -60,6 +60,9 @@ class Judge:
         if isinstance(cpp, WorkerLost):
             return Outcome(step, python, None, index, lost=cpp)
         outcome = Outcome(step, python, cpp, index)
+        if cpp.hazard:
+            outcome.findings.add(Mismatch("output", "", cpp.hazard))
+            return outcome
         if cpp.absent is not None:
             return outcome
         # Such an error is for the wrong reason, so a refusal of the other side is no agreement.

@@ -13,6 +13,7 @@ import numpy as np
 from parity.core.model.case import Case, Step, Trial
 from parity.core.model.errors import WorkerLost, first_line
 from parity.core.model.mismatch import (
+    Hazard,
     Inexact,
     LocalError,
     Mismatch,
@@ -39,6 +40,7 @@ _FACTS: dict[type, Fact] = {
     Raised: "raised",
     WorkerLost: "lost",
     LocalError: "local_error",
+    Hazard: "hazard",
     Inexact: "values",
     Note: "remark",
 }
@@ -105,6 +107,7 @@ def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
     fact, budgets, blame = mismatch.fact, mismatch.budgets, mismatch.blame
     gap = " " if place and mismatch.aspect == "state" else ""
     side = fact.side if isinstance(fact, Raised | WorkerLost) else ""
+    line = fact.line if isinstance(fact, WorkerLost | Hazard) else blame and blame.cpp_line
     python_value, cpp_value = values_of(mismatch)
     return Difference(
         mismatch.aspect,
@@ -116,7 +119,8 @@ def difference_of(mismatch: Mismatch, place: str = "") -> Difference:
         symptom=symptom_of(mismatch),
         budgets=budgets if budgets and math.isfinite(budgets) else None,
         python_line=(blame and blame.python_line) or None,
-        cpp_line=(fact.line if isinstance(fact, WorkerLost) else blame and blame.cpp_line) or None,
+        cpp_line=line or None,
+        other_cpp_line=(fact.other_line or None) if isinstance(fact, Hazard) else None,
         diagnosis=Diagnosis(blame.change.text, False) if blame and blame.change else None,
         fact=_FACTS[type(fact)],
         python_value=python_value,

@@ -96,7 +96,9 @@ _OMISSIONS: dict[Topic, str] = {
     Omission.OTHER_VALUES: "a second call on other values, as the call is large or draws other "
     "random numbers",
     Omission.SOME_ELEMENTS: "the distributions of some elements of a large random value",
-    Omission.NOT_SANITIZED: "--parity-sanitize, which does not reach what is built already",
+    Omission.NOT_SANITIZED: (
+        "--parity-sanitize, which reaches neither what is built already nor the stand-in's kernels"
+    ),
     Omission.SHARED_CRASH: "a sample that crashes a kernel which both sides share",
     Omission.AFTER_CRASHES: "the calls after crash {count}",
 }

@@ -49,7 +49,7 @@ def _quoted(place: str) -> str:
 
 
 def _located_rows(item: Difference) -> list[str]:
-    lines = {"in Python": item.python_line, "in C++": item.cpp_line}
+    lines = {"in Python": item.python_line, "in C++": item.cpp_line, "and in": item.other_cpp_line}
     rows = [_row(side, _quoted(place)) for side, place in lines.items() if place]
     if found := item.diagnosis:
         doubt = "" if found.proven else " That fits here, but it is not proven for the whole case."
@@ -72,7 +72,9 @@ def _difference_rows(differences: list[Difference]) -> Iterator[str]:
         kinds[item.aspect, item.python_line, place].append(item)
     for alike in kinds.values():
         for item in alike[:_SHOWN_ALIKE]:
-            label = "stopped" if item.is_fatal else item.aspect
+            label = (
+                "stopped" if item.is_fatal else "kernel" if item.fact == "hazard" else item.aspect
+            )
             yield _row(label, f"{item.where}: {item.detail}" if item.where else item.detail)
             yield from _located_rows(item)
         if len(alike) > _SHOWN_ALIKE:
@@ -114,7 +116,11 @@ def _one_of_each_place(calls: list[list[Difference]]) -> list[list[Difference]]:
     """Calls of one check that go wrong at the same lines say the same."""
     places: dict[object, list[Difference]] = {}
     for own in calls:
-        lines = tuple((item.python_line, item.cpp_line) for item in own if item.python_line)
+        lines = tuple(
+            (item.python_line, item.cpp_line)
+            for item in own
+            if item.python_line or item.fact == "hazard"
+        )
         places.setdefault((own[0].check, lines) if lines else id(own), own)
     return list(places.values())
 

@@ -12,6 +12,7 @@ from parity.core.model.case import Nested, Trial
 from parity.core.model.devices import mixes_devices
 from parity.core.model.errors import WorkerLost, first_line
 from parity.core.model.mismatch import (
+    Hazard,
     Inexact,
     LocalError,
     Mismatch,
@@ -114,6 +115,8 @@ def _fact(mismatch: Mismatch) -> str:
             return sentence(fact)
         case WorkerLost():
             return str(fact)
+        case Hazard():
+            return fact.text
         case Inexact():
             return "the values are not equal bit for bit"
 
@@ -137,6 +140,8 @@ def detail(mismatch: Mismatch) -> str:
 def symptom_of(mismatch: Mismatch) -> str:
     if isinstance(fact := mismatch.fact, WorkerLost):
         return "crash"
+    if isinstance(fact, Hazard):
+        return fact.kind
     are_values = isinstance(fact, Values) and (bool(fact.shape) or not isinstance(fact.python, int))
     refusal = _fact(mismatch) if isinstance(fact, Raised) else ""
     return symptom(mismatch.aspect, mismatch.where, refusal, are_values)

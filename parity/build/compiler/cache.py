@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -145,6 +145,32 @@ class Cache:
             if is_file and started_ns <= changed.of(path) <= time.time_ns():
                 found[path] = NEVER_FRESH
         return found
+
+    @staticmethod
+    def merged_inputs(
+        own: dict[str, Fingerprint], parts: Iterable[Artifact]
+    ) -> dict[str, Fingerprint]:
+        """Those of a product of `parts`. It is never fresh if they saw two versions of one file."""
+        inputs = dict(own)
+        for part in parts:
+            for path, fingerprint in part.inputs().items():
+                agree = inputs.setdefault(path, fingerprint)[1] == fingerprint[1]
+                inputs[path] = fingerprint if agree else NEVER_FRESH
+        return inputs
+
+    def folder_of(self, texts: Mapping[str, str]) -> Path:
+        """A folder with these small files, whose path depends on nothing else."""
+        folder = self._home / f"files-{key_of(texts)}"
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=self._home) as scratch:
+                for name, text in texts.items():
+                    (file := Path(scratch, "staged", name)).parent.mkdir(
+                        parents=True, exist_ok=True
+                    )
+                    file.write_text(text)
+                with suppress(OSError):  # another run has been faster
+                    Path(scratch, "staged").rename(folder)
+        return folder
 
     def _matches(self, path: str, recorded: Fingerprint) -> bool:
         if recorded[0] == MISSING and not os.access(path, os.F_OK):  # quicker than a failing stat

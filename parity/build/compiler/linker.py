@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from parity.build.codegen.unit import render_table
+from parity.build.compiler import emulation, tracing
 from parity.build.compiler.dependencies import is_thin_archive, library_shadows, read_by_linker
 from parity.build.compiler.diagnostics import Attribution, blame_link, last_lines, undefined_symbols
 from parity.build.compiler.extension import link_extension
-from parity.build.compiler.tracing import LINKER_FLAGS
 from parity.core.model.case import Project
 from parity.core.system.libraries import file_of, link_arguments
 from parity.core.system.processes import Processes
@@ -26,8 +26,9 @@ _COMPLAINT = re.compile(r"ld(\.\w+)?: |error")
 def _library_flags(project: Project) -> list[str]:
     files = (file_of(library, project.cflags) for library in project.libraries)
     folders = dict.fromkeys(str(file.parent) for file in files if file)
+    flags = tracing.without_hooks(project.cflags) if project.is_traced else project.cflags
     return [
-        *project.cflags,  # such as -fopenmp, -pthread and -L, which matter to the linker too
+        *flags,  # such as -fopenmp, -pthread and -L, which matter to the linker too
         *map(str, link_arguments(project.libraries, project.cflags)),
         *(word for folder in folders for word in ("-Xlinker", "-rpath", "-Xlinker", folder)),
     ]
@@ -58,7 +59,9 @@ class Linker:
             *_library_flags(project),
         ]
         if project.is_traced:
-            arguments += LINKER_FLAGS
+            arguments += tracing.LINKER_FLAGS
+        if project.runs_kernels:
+            arguments += emulation.LINKER_FLAGS
         if project.libtorch:
             arguments += ["-L", torch_lib, "-Xlinker", "-rpath", "-Xlinker", torch_lib]
         (folder / "exports").write_text(_EXPORTS)

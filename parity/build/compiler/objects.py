@@ -5,11 +5,12 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from parity.build.codegen.cuda_syntax import for_the_stand_in
 from parity.build.codegen.unit import flags_of_c, flags_of_cpp
 from parity.build.compiler.cache import NEVER_FRESH, Artifact, Cache, key_of
 from parity.build.compiler.dependencies import files_of_flags, read_by_compiler
@@ -46,6 +47,7 @@ class Job:
     symbols: tuple[str, ...] = ()
     uses_prelude: bool = False
     cuda: Cuda | None = None  # if it is nvcc's
+    has_kernels: bool = False  # which the stand-in is to run
     is_c: bool = False
     is_prelude: bool = False
 
@@ -139,14 +141,38 @@ class ObjectCompiler:
             flags += [_OLDER_LINES]
         if has_own_code and not own_level:
             flags += ["-Xcompiler", _LINES] if job.cuda else [_LINES]
+        if project.is_on_stand_in:
+            return self._compile_for_stand_in(job, folder, flags, precompiled)
         return self._run(job, folder, [*flags, "-c", UNIT_FILE], precompiled)
 
-    def library(self, job: Job) -> Artifact:
+    def _compile_for_stand_in(
+        self, job: Job, folder: Path, flags: list[str], precompiled: Artifact | None
+    ) -> Artifact:
+        """Rewrites the preprocessed text, which has the user's headers and macros in it."""
+        is_clang, text_file = self._toolchain.is_clang, folder / "preprocessed.ii"
+        # g++ then names the precompiled header, and keeps a macro's text at the line of its use.
+        of_gcc = [] if is_clang else ["-fpch-preprocess", "-ftrack-macro-expansion=0"]
+
+        def rewrite_and_compile() -> None:
+            text = os.fsdecode((folder / "product").read_bytes())
+            if is_clang and precompiled:  # which it has written out
+                text = text[text.rindex(f'# 1 "{UNIT_FILE}"') :]
+            text_file.write_bytes(os.fsencode(for_the_stand_in(text, job.has_kernels)))
+            own = [*flags, "-x", "c++"] if is_clang else [f for f in flags if f.startswith("-g")]
+            self._require(
+                [*self._command(job), *own, "-c", text_file.name, "-o", "product"], folder
+            )
+
+        preprocessing = [*flags, *of_gcc, "-E", UNIT_FILE]
+        return self._run(job, folder, preprocessing, precompiled, rewrite_and_compile)
+
+    def library(self, job: Job, name: str) -> Artifact:
         """Builds a shared library from one file, for a process that has loaded libtorch."""
         folder = self._cache.scratch_folder()
         (folder / UNIT_FILE).write_bytes(os.fsencode(job.text))
         libraries = ["-L", str(self._toolchain.torch_lib), "-ltorch_cpu", "-lc10"]
-        return self._run(job, folder, ["-O1", "-shared", UNIT_FILE, *libraries], None)
+        named = f"-Wl,-soname,{name}"
+        return self._run(job, folder, ["-O1", "-shared", named, UNIT_FILE, *libraries], None)
 
     def _command(self, job: Job) -> list[str]:
         toolchain, project = self._toolchain, job.project
@@ -197,15 +223,24 @@ class ObjectCompiler:
                 lookups.is_complete = False
         return lookups
 
-    def _run(
-        self, job: Job, folder: Path, arguments: list[str], precompiled: Artifact | None
-    ) -> Artifact:
-        command = [*self._command(job), "-MD", "-MF", "product.d", "-o", "product", *arguments]
-        started = time.time_ns()
+    def _require(self, command: list[str], folder: Path) -> None:
         status, output = self._call(command, folder)
         if status:
             self._raise_if_machine_failed(status, output)
             raise CompileFailed(output)
+
+    def _run(
+        self,
+        job: Job,
+        folder: Path,
+        arguments: list[str],
+        precompiled: Artifact | None,
+        finish_product: Callable[[], None] = lambda: None,
+    ) -> Artifact:
+        command = [*self._command(job), "-MD", "-MF", "product.d", "-o", "product", *arguments]
+        started = time.time_ns()
+        self._require(command, folder)
+        finish_product()
 
         inherited = precompiled.inputs() if precompiled else {}
         read = read_by_compiler(folder / "product.d")

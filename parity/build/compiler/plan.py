@@ -13,10 +13,11 @@ from parity.build.codegen.sources import text_of
 from parity.build.codegen.unit import Unit, included_files, is_c, render_unit, separate_sources
 from parity.build.compiler.cache import Artifact, Cache, key_of
 from parity.build.compiler.diagnostics import Attribution
+from parity.build.compiler.emulation import emulator_job, kernel_file_job, with_emulator
 from parity.build.compiler.objects import Job
 from parity.build.compiler.tracing import TracedTarget, traced_job, tracer_job
 from parity.core.model.case import Entry, Project
-from parity.core.model.errors import ToolchainError
+from parity.core.model.errors import ToolchainError, Unsupported
 from parity.core.system.cuda import Cuda, cuda_toolkit
 from parity.core.system.sanitizers import sanitizer_flags
 from parity.core.system.toolchain import Toolchain
@@ -37,6 +38,7 @@ class Extension:
     library: BinaryIO | None = None
     errors: dict[str, str] = field(default_factory=dict)  # by symbol
     shared_error: str = ""
+    unsupported: Unsupported | None = None  # the cause of that error, if it is not the user's
     inputs: tuple[str, ...] = ()  # the files that the library was made from
 
 
@@ -67,11 +69,13 @@ class BuildPlan:
         self.extension = Extension()
         self._cuda: Cuda | None = None
         try:
-            self._cuda = cuda_toolkit() if project.cuda_files else None
+            self._cuda = cuda_toolkit() if project.cuda_files and not project.runs_kernels else None
         except ToolchainError as error:  # which the run's other suites can do without
             self.extension.shared_error = str(error)
         if project.is_sanitized:
             project = replace(project, cflags=(*project.cflags, *sanitizer_flags(toolchain)))
+        if project.runs_kernels:
+            project = with_emulator(project, toolchain, cache)
         project = self.project = _with_cuda(project, self._cuda) if self._cuda else project
         self.wanted = {entry.symbol: entry for entry in entries}
         self.objects: list[Artifact] = []
@@ -79,7 +83,8 @@ class BuildPlan:
         self._toolchain = toolchain
         self._cache = cache
         self.runtime = runtime_job(toolchain, project.libtorch)
-        self._settings = project.include_dirs, project.cflags, project.libtorch, project.is_traced
+        kinds = project.libtorch, project.is_traced, project.is_on_stand_in
+        self._settings = project.include_dirs, project.cflags, *kinds
         frame = render_unit(project, []).text
         self._unit_key = key_of("entries", toolchain.identity, frame, self._settings)
         self._tracing = self._tracing_jobs()
@@ -120,17 +125,23 @@ class BuildPlan:
         return [*self._tracing, *map(self._as_built, jobs), *self._cuda_jobs()]
 
     def _as_built(self, job: Job) -> Job:
-        return traced_job(job, self._toolchain) if self.project.is_traced else job
+        """A project with kernels has its hooks already, since that is its only build."""
+        needs_hooks = self.project.is_traced and not self.project.runs_kernels
+        return traced_job(job, self._toolchain) if needs_hooks else job
 
     def _tracing_jobs(self) -> list[Job]:
         if not self.project.is_traced:
             return []
+        if self.project.runs_kernels:
+            return [emulator_job(self._toolchain)]
         target = self.project.target
         sources = TracedTarget(target).jobs(self._toolchain) if target else []
         return [tracer_job(self._toolchain), *sources]
 
     def _cuda_jobs(self) -> list[Job]:
         project, cuda = self.project, self._cuda
+        if project.runs_kernels:
+            return [kernel_file_job(file, project, self._toolchain) for file in project.cuda_files]
         if not cuda:
             return []
         settings = self._settings, project.cuda_cflags

@@ -12,6 +12,8 @@ from parity.core.model.errors import ToolchainError
 from parity.core.system.processes import Processes
 from parity.core.system.toolchain import Toolchain
 
+_NAME = "libparity_stand_in.so"  # as in cpp/stand_in/driver.h
+
 
 def build_stand_in(toolchain: Toolchain, cache: Cache, progress: Progress) -> BinaryIO:
     if problems := toolchain.problems():
@@ -24,7 +26,7 @@ def build_stand_in(toolchain: Toolchain, cache: Cache, progress: Progress) -> Bi
             with cache.locked(partial(progress.say, "waiting for another run's build")):
                 if not (found := cache.find(job.key)):
                     with progress.task(f"compiling {job.label}"):
-                        found = ObjectCompiler(toolchain, cache, processes).library(job)
+                        found = ObjectCompiler(toolchain, cache, processes).library(job, _NAME)
         return found.product.open("rb")
     except CompileFailed as failure:
         message = f"{toolchain.version} cannot build {job.label}:\n{last_lines(str(failure))}"

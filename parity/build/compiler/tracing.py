@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from parity.build.compiler.objects import Job
 from parity.core.model.case import Project, Target
 from parity.core.system.toolchain import Toolchain
 
-# Given to the linker, -fsanitize=thread would bring the library that our hooks stand in for.
 LINKER_FLAGS = [
     *(f"-Wl,--wrap={name}" for name in ("free", "realloc", "memcpy", "memmove", "memset")),
     "-Wl,--allow-multiple-definition",  # a target's traced objects come before its own
@@ -28,7 +27,14 @@ _CLANG_FLAGS = ("-mllvm", "-tsan-instrument-read-before-write", "-fsanitize-cove
 _IN_THE_WAY = re.compile(r"-(f(no-)?sanitize.*|Werror.*|fPI[CE]|fpi[ce]|Winvalid-pch)")
 
 
-def _traced(project: Project, toolchain: Toolchain) -> Project:
+def without_hooks(flags: Iterable[str]) -> list[str]:
+    """For the linker, which would add the libraries that our hooks stand in for."""
+    return [
+        flag for flag in flags if not flag.startswith("-fsanitize") and flag not in _CLANG_FLAGS
+    ]
+
+
+def traced(project: Project, toolchain: Toolchain) -> Project:
     kept = (flag for flag in project.cflags if not _IN_THE_WAY.fullmatch(flag))
     return replace(project, cflags=(*kept, *_FLAGS, *(_CLANG_FLAGS if toolchain.is_clang else ())))
 
@@ -38,7 +44,7 @@ def traced_job(job: Job, toolchain: Toolchain) -> Job:
     return replace(
         job,
         label=f"{job.label} to find the line",
-        project=_traced(job.project, toolchain),
+        project=traced(job.project, toolchain),
         uses_prelude=False,
     )
 

@@ -45,6 +45,12 @@ class Project:
     is_sanitized: bool = False
     is_traced: bool = False  # its code reports each number that it stores
     target: Target | None = None  # whose settings have been added
+    is_on_stand_in: bool = False  # which is what its code means by CUDA
+
+    @property
+    def runs_kernels(self) -> bool:
+        """Whether its .cu files are compiled for the emulator, and not by nvcc."""
+        return self.is_on_stand_in and bool(self.cuda_files)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,20 @@ class CaseError(ParityError):
     """One case is faulty, or asks for something that torch-parity cannot do."""
 
 
+class Unsupported(CaseError):
+    """The user's CUDA needs something that the stand-in lacks."""
+
+    def __init__(self, what: str, line: str) -> None:
+        super().__init__(what, line)
+
+    def __str__(self) -> str:
+        what, line = self.args
+        return (
+            f"The stand-in cannot run {what}, at {line}. That is a limit of torch-parity, and says "
+            "nothing about your code. Check this case on a GPU."
+        )
+
+
 class AbsentInCpp(ParityError):
     """C++ has no such API or option, or no way to hold a value."""
 

@@ -59,6 +59,16 @@ class LocalError:
 
 
 @dataclass(frozen=True)
+class Hazard:
+    """What a kernel does that a GPU may hide, such as a race. The values then say nothing."""
+
+    kind: str
+    text: str
+    line: str
+    other_line: str = ""  # of the second thread
+
+
+@dataclass(frozen=True)
 class Blame:
     """Where a port goes wrong."""
 
@@ -75,7 +85,7 @@ class Blame:
 class Mismatch:
     aspect: Aspect
     where: str
-    fact: Inexact | Values | Unequal | OneSided | Raised | WorkerLost | Note | LocalError
+    fact: Inexact | Values | Unequal | OneSided | Raised | WorkerLost | Note | LocalError | Hazard
     path: Path = ()  # set when the forms agree, and only the values differ
     budgets: float | None = None  # of rounding, that it used
     tolerances: tuple[float, float] | None = None  # (rtol, atol), if the user's were applied

@@ -10,7 +10,7 @@ from parity.core.model.buffers import Roles, Uses
 from parity.core.model.case import Step
 from parity.core.model.errors import WorkerLost
 from parity.core.model.findings import Findings
-from parity.core.model.mismatch import Mismatch, Path
+from parity.core.model.mismatch import Hazard, Mismatch, Path
 from parity.core.model.notes import Note
 from parity.core.model.result import Excuse, Layer
 
@@ -56,6 +56,9 @@ class Observation:
     # Only from C++ that took raw buffers: an argument, and the bytes written before and after it.
     overruns: Sequence[tuple[str, int, int]] = field(default=(), compare=False)
     took_pointers: bool = field(default=False, compare=False)  # which have no length
+    # Only from kernels on the stand-in: their first fault, as C++ reports it and with its lines.
+    hazard_report: str = field(default="", compare=False)
+    hazard: Hazard | None = field(default=None, compare=False)
     # Only in a probe: the backward pass has changed the gradient that it was given.
     spoils_gradient: bool = field(default=False, compare=False)
     # Only from an exported model, as in cpp/include/parity/call.h.

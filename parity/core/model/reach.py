@@ -2,10 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 _BLOCK, _WITH_CONSTANT = 0, 2
+_LIBRARIES_APART = 1 << 40
+
+
+@dataclass(frozen=True)
+class Followed:
+    """The libraries of a traced port. An address tells one of them, and an offset in it."""
+
+    libraries: Sequence[str]
+    sources: Collection[Path] = ()  # of the user's, beside those that the suite lists
+
+    @staticmethod
+    def address_of(library: int, offset: int) -> int:
+        return library * _LIBRARIES_APART + offset
+
+    @staticmethod
+    def place_of(address: int) -> tuple[int, int]:
+        """The number of its library, and its offset."""
+        return divmod(address, _LIBRARIES_APART)
 
 
 @dataclass(frozen=True)
@@ -19,8 +38,6 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Reached:
-    """Each address is an offset in the extension."""
-
     blocks: Sequence[int]  # in the order in which they first ran
     comparisons: Sequence[Comparison]
     work: int  # the number of blocks that have run, which is the same on any machine

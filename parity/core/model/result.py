@@ -59,7 +59,9 @@ Waiver = Literal[
 Aspect = Literal["output", "input_grad", "param_grad", "state", "init", "names", "refusal"]
 Kind = Literal["silent", "crash", "refusal", "by_design", "missing_check", "faulty_case"]
 Severity = Literal["high", "medium", "low", ""]  # empty in the results of older releases
-Fact = Literal["values", "unequal", "one_sided", "raised", "lost", "local_error", "remark", ""]
+Fact = Literal[
+    "values", "unequal", "one_sided", "raised", "lost", "local_error", "hazard", "remark", ""
+]
 Standing = Literal["agrees", "other_layout", "not_seen", "first", "differs", "outlier"]
 
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
@@ -107,6 +109,7 @@ class Difference:
     symptom: str = ""  # what stays the same when the call gets other sizes and numbers
     python_line: str | None = None  # as `file:line`
     cpp_line: str | None = None
+    other_cpp_line: str | None = None  # where the second thread of a race or a barrier is
     diagnosis: Diagnosis | None = None
     variation: str = ""  # how its call was derived from one of the user's
     # What `detail` puts into words: the form of the mismatch, each side's value, and the text of

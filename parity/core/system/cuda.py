@@ -15,6 +15,7 @@ import torch
 from parity.core.model.errors import ToolchainError
 from parity.core.system.forks import ask_driver
 
+_OR_THE_STAND_IN = "With --parity-device stand_in, its kernels run without CUDA."
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
@@ -51,10 +52,12 @@ def _ask_torch(has_gpu: bool) -> tuple[str | None, list[str], list[str]]:
 def cuda_toolkit() -> Cuda:
     if not torch.version.cuda:
         raise ToolchainError(
-            f"A .cu file needs a CUDA build of torch, and this is torch {torch.__version__}."
+            f"A .cu file needs a CUDA build of torch, and this is torch {torch.__version__}. "
+            f"{_OR_THE_STAND_IN}"
         )
     major = torch.version.cuda.partition(".")[0]
     remedy = f"Install the CUDA {major} toolkit, and put its nvcc on PATH or set CUDA_HOME."
+    remedy += f" {_OR_THE_STAND_IN}"
     has_gpu = ask_driver(torch.cuda.is_available)
     try:
         home, flags, architectures = ask_driver(lambda: _ask_torch(has_gpu))

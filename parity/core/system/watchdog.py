@@ -1,6 +1,8 @@
 """Ends a worker in which the user's Python code runs for too long."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class _Watchdog:
@@ -19,6 +21,16 @@ class _Watchdog:
     def __exit__(self, *_: object) -> None:
         if self.seconds:
             signal.setitimer(signal.ITIMER_REAL, 0)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For work of ours that the user's code sets off, such as a build."""
+        left = signal.setitimer(signal.ITIMER_REAL, 0)[0] if self.seconds else 0
+        try:
+            yield
+        finally:
+            if left:
+                signal.setitimer(signal.ITIMER_REAL, left)
 
     def switch_off(self) -> None:
         self.__exit__()

@@ -20,6 +20,7 @@ from parity.core.values.crossing import NamedItems
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.tensors import map_leaves
 from parity.core.values.wire import Arguments, Command, decode_response, observation_of
+from parity.engine.sides.hazards import hazard_in
 from parity.engine.sides.side import Backend
 from parity.engine.sides.worker import Worker
 
@@ -62,8 +63,15 @@ class CppSide:
     def _request(self, arguments: Arguments, seed: int = 0, **settings: Any) -> bytes:
         return arguments.request(self._case, self.worker.device, seed, **settings)
 
+    def _with_hazard(self, seen: Answer) -> Answer:
+        if isinstance(seen, Observation) and seen.hazard_report:
+            worker = self.worker
+            seen.hazard = hazard_in(seen.hazard_report, worker.library_path, worker.library)
+        return seen
+
     def _ask(self, arguments: Arguments, seed: int = 0, **settings: Any) -> Answer:
-        return _decoded(self.worker.ask(self._request(arguments, seed, **settings)))
+        response = self.worker.ask(self._request(arguments, seed, **settings))
+        return self._with_hazard(_decoded(response))
 
     def _of_step(self, index: int) -> dict[str, Any]:
         seed, of_draws = self._trial.seed_of_step(index), self._trial.seed_of_draws(index)
@@ -112,7 +120,7 @@ class CppSide:
 
     def _next(self) -> Answer:
         answer = self._answers.popleft()
-        return _decoded(answer) if isinstance(answer, bytes) else answer
+        return self._with_hazard(_decoded(answer) if isinstance(answer, bytes) else answer)
 
     def construct(self) -> Answer:
         if self._answers:

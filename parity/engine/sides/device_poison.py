@@ -23,6 +23,8 @@ def _fill_new(byte: int, kernel: Callable[[], torch.Tensor], first: Any, *_: Any
     if storage.nbytes() > bytes_before:
         whole = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage)
         whole[bytes_before:].fill_(byte)
+        if hasattr(torch.ops.stand_in, "mark_unwritten"):  # it would take the poison for a write
+            torch.ops.stand_in.mark_unwritten(whole[bytes_before:])
     return tensor
 
 

@@ -13,6 +13,7 @@ from parity.core.model.case import Case, Trial
 from parity.core.model.errors import WorkerLost
 from parity.core.model.notes import Note
 from parity.core.model.observation import Answer, Observation
+from parity.core.model.reach import Followed, Reached
 from parity.core.system.forks import in_fork
 from parity.core.values.snapshot import Snapshot
 from parity.core.values.wire import Arguments
@@ -74,6 +75,18 @@ class Records(Protocol):
         """Each `file:line` of the user's own in the stack of such a tensor, innermost first."""
 
 
+@runtime_checkable
+class Follows(Protocol):
+    """A traced side, which keeps the blocks of code that run."""
+
+    def start_following(self) -> Followed: ...
+
+    def reached(self) -> Reached:
+        """What has run since the last time."""
+
+    def work_so_far(self) -> int: ...
+
+
 @dataclass(frozen=True)
 class Backend:
     """Makes the side that Python is compared with."""
@@ -88,6 +101,7 @@ class Backend:
     opcheck: Callable[[Case, Trial], Sequence[Note] | WorkerLost] = lambda case, trial: ()
     # Makes the same side in a build that records its stores, which may have to be compiled first.
     traced: Callable[[Case, Trial], Side] | None = None
+    runs_kernels: bool = False  # on the stand-in, where the one build is traced too
 
 
 def observed(answer: Answer | None) -> Observation | None:

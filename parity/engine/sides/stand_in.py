@@ -10,6 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.backend_registration import rename_privateuse1_backend
 
 from parity.core.model.devices import STAND_IN
+from parity.engine.sides.as_cuda import alias_cuda
 
 library_path = ""  # once this process has loaded it
 
@@ -85,5 +86,8 @@ def register_plug_in(path: str, name: str) -> ctypes.CDLL:
 
 def register(path: str) -> None:
     global library_path
-    register_plug_in(path, STAND_IN).stand_in_allow_set_data()
+    library = register_plug_in(path, STAND_IN)
+    library.stand_in_allow_set_data()
+    library.stand_in_answer_to_cuda.restype = ctypes.c_bool
+    alias_cuda(makes_tensors=library.stand_in_answer_to_cuda())
     library_path = path

@@ -8,7 +8,7 @@ from typing import Any
 from parity.core.model.case import Step
 from parity.core.model.errors import WorkerLost
 from parity.core.model.observation import STORE, Answer, Observation
-from parity.core.model.reach import Reached
+from parity.core.model.reach import Followed, Reached
 from parity.core.system.source_lines import own_lines_of_each
 from parity.core.values.wire import Arguments
 from parity.engine.sides.cpp import CppSide
@@ -17,7 +17,7 @@ from parity.engine.sides.cpp import CppSide
 class TracedSide(CppSide):
     def _request(self, arguments: Arguments, seed: int = 0, **settings: Any) -> bytes:
         # On one thread, the stores come in the order of the source.
-        return super()._request(arguments, seed, threads=1, **settings)
+        return super()._request(arguments, seed, threads=1, is_traced=True, **settings)
 
     def recorded_step(
         self, index: int, arguments: Arguments, sizes: Sequence[int], backward: bool
@@ -37,6 +37,10 @@ class TracedSide(CppSide):
 
     def lines_of(self, stack: Any) -> Iterator[str]:
         yield from stack
+
+    def start_following(self) -> Followed:
+        self.worker.stop()  # or what an earlier case has set up once would seem never to run
+        return Followed([self.worker.library_path])
 
     def _reach(self, takes_points: bool) -> Reached:
         answer = self._ask(Arguments(self._trial, Step()), reach=takes_points)

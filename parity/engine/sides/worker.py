@@ -34,8 +34,10 @@ class Worker:
         torch_lib: Path | None,
         device: str,
         variables: Mapping[str, str] | None = None,
+        names_cuda: bool = False,
     ) -> None:
-        """`variables` are added to its environment."""
+        """`variables` are added to its environment. Code that names CUDA needs the stand-in."""
+        self._needs_stand_in = names_cuda or device != "cpu"
         self._variables = variables or {}
         self.device = device
         self._torch_lib = torch_lib
@@ -69,7 +71,7 @@ class Worker:
         settings = [
             str(self._torch_lib or ""),
             self.device,
-            "" if self.device == "cpu" else stand_in.library_path,
+            stand_in.library_path if self._needs_stand_in else "",
         ]
         files = [self._answers, self._library]
         return Launcher(files, settings, self._log, self._variables)
@@ -140,6 +142,10 @@ class Worker:
     @property
     def library_path(self) -> str:
         return f"/proc/{os.getpid()}/fd/{self._library.fileno()}"
+
+    @property
+    def library(self) -> BinaryIO:
+        return self._library
 
     @property
     def is_running(self) -> bool:

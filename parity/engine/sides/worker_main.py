@@ -24,7 +24,7 @@ def _load_torch(torch_lib: str, device: str, stand_in: str) -> None:
     """It starts no thread and opens no device, so a fork may follow."""
     if device == "cpu" and not torch_lib:
         return
-    if device == "cpu":
+    if device == "cpu" and not stand_in:
         # Only importing torch finds the NVIDIA libraries that are not installed beside it.
         with suppress(OSError):
             ctypes.CDLL(f"{torch_lib}/libtorch_global_deps.so", ctypes.RTLD_GLOBAL)

@@ -11,7 +11,7 @@ from parity.core.model.calls import Call
 from parity.core.model.case import Probe, Trial
 from parity.core.model.errors import WorkerLost, first_line
 from parity.core.model.findings import Findings
-from parity.core.model.mismatch import LocalError, Mismatch, Raised
+from parity.core.model.mismatch import Hazard, LocalError, Mismatch, Raised
 from parity.core.model.notes import Note
 from parity.core.model.observation import Observation, Outcome
 from parity.core.values.snapshot import Snapshot
@@ -40,6 +40,8 @@ def _kind_of(failure: Outcome) -> object:
     first = min(failure.mismatches, key=lambda each: isinstance(each.fact, LocalError))
     if isinstance(first.fact, Note):
         return first.fact.topic
+    if isinstance(first.fact, Hazard):
+        return first.fact.kind, first.fact.line
     # A mismatch of shapes or of types has no path.
     return first.aspect, isinstance(first.fact, Raised), bool(first.path)
 
@@ -62,7 +64,8 @@ class Probed:
     @property
     def can_be_located(self) -> bool:
         marks = self.trial.probe
-        return not (any(o.lost for o in self.outcomes) or (marks and marks.is_second_order))
+        has_no_values = any(o.lost or (o.cpp and o.cpp.hazard) for o in self.outcomes)
+        return not (has_no_values or (marks and marks.is_second_order))
 
     def fails_as(self, other: Probed) -> bool:
         """Whether it has the same kind of failure, and not just any."""

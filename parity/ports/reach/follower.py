@@ -15,7 +15,7 @@ from parity.core.model.observation import Outcome
 from parity.core.model.reach import Comparison, Reached
 from parity.engine.examination import Examination
 from parity.engine.replay import python_side
-from parity.engine.sides.traced import TracedSide
+from parity.engine.sides.side import Follows
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.locate.locator import construct
 from parity.ports.reach.own_lines import Line, OwnLines
@@ -68,10 +68,14 @@ class Reach:
     def _start(self, exam: Examination) -> None:
         case, calls, self._has_started = exam.case, self._calls, True
         probers = calls.steady(exam)
-        if not (exam.backend.traced and exam.backend.device == "cpu" and (probers or calls.trace)):
+        backend, project = exam.backend, case.project
+        # On another device than their own, kernels would all seem never to run.
+        is_at_home = (backend.device != "cpu") == backend.runs_kernels
+        is_slow = (project.libtorch or project.target) and not backend.runs_kernels
+        if not (backend.traced and is_at_home and (probers or calls.trace)):
             self._stop(None)
         # Their second compile takes half a minute or more.
-        elif (case.project.libtorch or case.project.target) and not asks_for_sizes(case):
+        elif is_slow and not asks_for_sizes(case):
             is_missed = case.port and case.port.sized and case.port.vary != frozenset()
             self._stop(Omission.REACH_NOT_ASKED() if is_missed else None)
         elif calls.has_large_weights or any(map(calls.is_large, probers)):
@@ -87,10 +91,9 @@ class Reach:
         assert exam.backend.traced
         trial = replace(trial, probe=trial.probe and replace(trial.probe, threads=0))
         cpp = exam.backend.traced(exam.case, trial)
-        assert isinstance(cpp, TracedSide)
+        assert isinstance(cpp, Follows)
         if not self._lines:
-            cpp.worker.stop()  # or what an earlier case has set up once would seem never to run
-            self._lines = OwnLines(exam.case, cpp.worker.library_path)
+            self._lines = OwnLines(exam.case, cpp.start_following())
         python = python_side(exam.case, trial, exam.backend.device)
         with closing(python), closing(cpp):
             construct(exam.case, python, cpp)
@@ -130,7 +133,8 @@ class Reach:
 
     def explain(self, exam: Examination, trial: Trial, failure: Outcome) -> None:
         """Names the first line with code that only the failing trial runs."""
-        if not (failure.mismatches and self.of_own_call(exam)):
+        has_its_line = failure.cpp and failure.cpp.hazard
+        if has_its_line or not (failure.mismatches and self.of_own_call(exam)):
             return
         known = set(self._blocks)
         visit = self.follow(exam, trial)

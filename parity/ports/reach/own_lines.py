@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from parity.core.model.case import Case
+from parity.core.model.reach import Followed
 from parity.core.system.source_lines import own_lines_of_each
 
 _OF_OTHERS = {"third_party", "thirdparty", "3rdparty", "vendor", "extern", "external", "_deps"}
@@ -23,10 +24,11 @@ class Line(NamedTuple):
 class OwnLines:
     """A file is the user's if it lies under the test's folder, or under that of a listed file."""
 
-    def __init__(self, case: Case, library: str) -> None:
+    def __init__(self, case: Case, followed: Followed) -> None:
         assert case.port
-        project, self.library = case.project, library
-        self._folders = {case.port.folder.resolve(), *(file.parent for file in project.files)}
+        project, self.followed = case.project, followed
+        files = *project.files, *project.cuda_files, *followed.sources
+        self._folders = {case.port.folder.resolve(), *(file.parent for file in files)}
         if project.target:
             self._folders.add(project.target.source_folder)
         self._known: dict[int, Line | None] = {}
@@ -43,7 +45,8 @@ class OwnLines:
         """Leaves out the addresses that are not the user's, and keeps the order of the others."""
         wanted = list(addresses)
         if new := [address for address in wanted if address not in self._known]:
-            stacks = own_lines_of_each([[(self.library, address)] for address in new])
+            libraries, places = self.followed.libraries, map(Followed.place_of, new)
+            stacks = own_lines_of_each([[(libraries[number], at)] for number, at in places])
             lines = {stack: self._line(stack) for stack in set(stacks)}
             self._known.update(zip(new, map(lines.get, stacks), strict=True))
         return {address: line for address in wanted if (line := self._known[address])}

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from itertools import groupby
 from pathlib import Path
 
+from parity.core.model.reach import Followed
 from parity.core.system.machine_code import functions_around, instructions_in
 from parity.ports.reach.own_lines import Line, OwnLines
 
@@ -73,10 +74,21 @@ def worth_naming(file: Path, never: Collection[int], ran: Collection[int]) -> It
             yield number
 
 
+def _instructions_around(
+    followed: Followed, blocks: Collection[int]
+) -> Iterator[tuple[int, int | None]]:
+    """The address of each in the functions that have run, and that of its block."""
+    for number, library in enumerate(followed.libraries):
+        start = Followed.address_of(number, 0)
+        offsets = [offset for own, offset in map(Followed.place_of, blocks) if own == number]
+        for function in functions_around(library, offsets):
+            for offset, block in instructions_in(library, function):
+                yield start + offset, None if block is None else start + block
+
+
 def unreached_lines(lines: OwnLines, blocks: Collection[int]) -> list[Line]:
     """A line has run if any of its instructions has, in any instance of a template."""
-    functions = functions_around(lines.library, blocks)
-    instructions = [each for part in functions for each in instructions_in(lines.library, part)]
+    instructions = list(_instructions_around(lines.followed, blocks))
     line_at = lines.at(address for address, _ in instructions)
     has_run: dict[Line, bool] = defaultdict(bool)
     for address, block in instructions:

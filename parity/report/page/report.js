@@ -138,7 +138,7 @@ function callCard(differences) {
       element("pre", {}, first.call), element("pre", {}, first.cpp_call)),
     first.variation ? element("p", {}, element("b", {}, "varied "), first.variation) : null,
     ...differences.slice(0, 4).map((item) => element("p", {}, element("b", {}, `${item.aspect} ${item.where} `), item.detail,
-      ...[["in Python", item.python_line], ["in C++", item.cpp_line],
+      ...[["in Python", item.python_line], ["in C++", item.cpp_line], ["and in", item.other_cpp_line],
         [item.diagnosis?.proven ? "cause" : "possible cause, not proven", item.diagnosis?.text]]
         .filter(([, text]) => text).flatMap(([label, text]) => [element("br", {}), element("b", {}, `${label} `), text]))),
     differences.length > 4 ? element("p", { class: "note" }, `and ${differences.length - 4} more`) : null,
