@@ -58,7 +58,7 @@ std::string reason_to_refuse(const Launch& launch, unsigned most_threads) {
   const std::string threads = "its blocks have " + spelled(block, block) + " threads";
   const std::string blocks = "its grid has " + spelled(grid, grid) + " blocks";
   if (!(block.x && block.y && block.z)) return threads;
-  if (!(grid.x && grid.y && grid.z)) return blocks;
+  if (!(grid.x && grid.y && grid.z)) return blocks + ". Leave it out for an empty input";
   if (std::max(block.x, block.y) > kMostThreads || volume_of(block) > kMostThreads) {
     return threads + ", and may have " + std::to_string(kMostThreads) + " in all";
   }

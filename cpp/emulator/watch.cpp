@@ -11,8 +11,7 @@ namespace {
 
 // A pointer that a kernel is given may lie a little outside its tensor, as for a padding.
 constexpr size_t kPointerMargin = 1 << 16;
-// An access that is farther than this from all memory is not laid on any.
-constexpr size_t kNear = size_t{1} << 34, kNullPage = 1 << 20;
+constexpr size_t kNullPage = 1 << 20;
 // A thread that reads one address so often in a row waits for another thread to change it.
 constexpr size_t kMostRepeats = 1 << 22;
 
@@ -65,7 +64,10 @@ void Watch::take_pointers(char* bytes, size_t size) {
     const uintptr_t usable = is_of_device ? word + driver().shift : word;
     if (usable < kNullPage) continue;
     Allocation* found = driver().find(reinterpret_cast<void*>(usable), is_of_device ? kPointerMargin : 0);
-    if (!found) continue;
+    if (!found) {
+      foreign_.insert(word);
+      continue;
+    }
     if (is_of_device) set_word(at, usable);
     if (std::ranges::any_of(regions_, [&](const Region& known) { return &known.memory == found; })) continue;
     const std::string name = "a tensor of " + count_of(found->bytes, "byte");
@@ -133,19 +135,20 @@ void Watch::stop_outside(const char* address, size_t size, const Access& access)
   end_block();  // an index that was never written explains it
   const auto number = reinterpret_cast<uintptr_t>(address);
   const Region* nearest = nullptr;
-  size_t least = kNear;
+  size_t least = SIZE_MAX;
   for (const Region& region : regions_) {
     const size_t apart = distance(region.memory, address);
     if (region.kind != Region::kImage && apart < least) nearest = &region, least = apart;
   }
-  std::string where = "memory that is the host's, or that the kernel was not given";
+  const auto after = foreign_.upper_bound(number);
+  const bool is_foreign = after != foreign_.begin() && number - *std::prev(after) <= least;
+  std::string where = "the host's memory";
   if (number < kNullPage) {
     where = "through a null pointer, as that of an empty tensor is";
   } else if (may_be_on_device(number)) {
     where = "device memory that has been freed";
-  } else if (nearest) {
+  } else if (nearest && !is_foreign) {
     where = where_outside(nearest->memory, address, size) + " " + nearest->name;
-    if (least > kPointerMargin) where += ", or memory of the host";
   }
   stop_at({"outside", action_of(access) + " " + where, access.site});
 }

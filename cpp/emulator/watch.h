@@ -86,6 +86,7 @@ class Watch final : public tracer::Watcher {
   std::vector<Suspect> suspects_;
   std::optional<UnwrittenRead> unwritten_read_;
   std::vector<std::pair<char*, uintptr_t>> patched_;  // pointers in memory, with their old values
+  std::set<uintptr_t> foreign_;  // what it was given that may point to the host's memory
   std::set<void*> peeks_;  // reads that an atomic operation on the same address follows
   const void* last_address_ = nullptr;
   void* last_read_ = nullptr;  // its instruction, if the last access was a read

@@ -4,8 +4,8 @@
 
 #ifdef PARITY_NO_TORCH
 #include <parity/object.h>
-#elif defined(PARITY_PYTHON_EXTENSION)
-#include <torch/extension.h>
+#elif defined(PARITY_PART_OF_TORCH)
+#include <parity/cuda/torch_part.h>
 #else
 
 // Either confines the user's code to torch's stable ABI, and ours needs the rest of torch.

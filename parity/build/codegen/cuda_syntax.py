@@ -48,14 +48,16 @@ class _Token:
     word: str  # as the source has it
     before: str  # the blanks, the directives and the system's code that lead up to it
     text: str  # that takes its place
+    marker: str  # the directive that puts the next line at this token's
 
 
 def _tokens_of(source: str) -> list[_Token]:
     """The user's own, and a last one that is empty. The system's headers are not looked into."""
-    tokens, before, is_own = [], [], True
+    tokens, before, is_own, line, file = [], [], True, 1, '""'
     for number, part in enumerate(_LINE_MARKER.split(source)):
         if is_marker := number % 2:
             is_own = not _OF_THE_SYSTEM.search(part)
+            line, file = int(part.split()[1]), part[part.index('"') : part.rindex('"') + 1]
         if is_marker or not is_own:
             before.append(part)
             continue
@@ -63,9 +65,10 @@ def _tokens_of(source: str) -> list[_Token]:
             if found["blank"]:
                 before.append(found[0])
             else:
-                tokens.append(_Token(found[0], "".join(before), found[0]))
+                tokens.append(_Token(found[0], "".join(before), found[0], f"\n# {line} {file}\n"))
                 before.clear()
-    return [*tokens, _Token("", "".join(before), "")]
+            line += found[0].count("\n")
+    return [*tokens, _Token("", "".join(before), "", "")]
 
 
 class _Source:
@@ -146,7 +149,8 @@ class _Source:
             if end := next((n for n in ends if self._words[n + 1] == "("), None):
                 settings = self._cut(at + 1, end - 1)
                 self._tokens[at].text = self._tokens[end].text = ""
-                self._tokens[self._next(end + 1, ")")].text += f", {_OURS}launch({settings})"
+                first, last = self._tokens[at], self._tokens[self._next(end + 1, ")")]
+                last.text += f",{first.marker}{_OURS}launch({settings}){last.marker}"
 
     def _declared_names(self, start: int, end: int) -> Iterator[str]:
         name, angles = "", 0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from parity.build.compiler.cache import Artifact, Cache, key_of
+from parity.build.compiler.lacking import needs_more_of_torch
 from parity.build.compiler.objects import CompileFailed, Job, ObjectCompiler
 from parity.build.compiler.progress import Progress
 from parity.core.system.machine import parallel_compiles
@@ -34,12 +35,20 @@ class Compiles:
 
     def reuse(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            if job not in self.outcomes and (found := self._cache.find(job.key)):
-                self.outcomes[job] = found
+            found = (self._cache.find(each.key) for each in (job, job.fallback) if each)
+            if job not in self.outcomes and (artifact := next(filter(None, found), None)):
+                self.outcomes[job] = artifact
 
     def run(self, wanted: Iterable[Job], may_invest: bool) -> None:
         """Compiles those that have no outcome yet. `may_invest` allows a header for later runs."""
         jobs = [job for job in dict.fromkeys(wanted) if job not in self.outcomes]
+        self._compile(jobs, may_invest)
+        failed = (job for job in jobs if needs_more_of_torch(str(self.outcomes[job])))
+        if fallbacks := {job: job.fallback for job in failed if job.fallback}:
+            self._compile(list(fallbacks.values()), may_invest)
+            self.outcomes |= {job: self.outcomes[fallback] for job, fallback in fallbacks.items()}
+
+    def _compile(self, jobs: list[Job], may_invest: bool) -> None:
         prelude_job = functools.cache(self._compiler.prelude_job)
         prelude_of = {job: prelude_job(job.project) for job in jobs if job.uses_prelude}
         first: list[Job] = []

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from pathlib import Path
 
 from parity.build.codegen.cuda_syntax import MENTIONS_CUDA
@@ -17,6 +18,8 @@ from parity.core.system.toolchain import Toolchain
 
 LINKER_FLAGS = ["-Wl,--wrap=__assert_fail", "-ldl"]
 _OF_TORCH = re.compile(r'^\s*#\s*include\s*[<"](torch|ATen|c10)/', re.MULTILINE)
+_OF_PYBIND = re.compile(r"pybind11|PYBIND11|\bpy::")
+_ALL_OF_TORCH = "torch/extension.h", "torch/all.h", "torch/torch.h"
 _DEFINITION = re.compile(r"-(D|U|I|isystem|include)(.*)")
 # Each of CUDA's and torch's headers that the stand-in answers for, by the one of ours that does.
 _HEADERS = {
@@ -54,20 +57,29 @@ def definitions_in(flags: Iterable[str]) -> Iterator[str]:
         is_value = bool(found and not found[2])
 
 
-def _headers() -> dict[str, str]:
+class _Part(IntEnum):
+    """Of torch's headers, as in cpp/include/parity/cuda/torch_part.h."""
+
+    TENSORS = 1
+    BINDINGS = 2
+    ALL = 3
+
+
+def cuda_headers(cache: Cache) -> Path:
+    """The folder that stands for those of CUDA."""
     texts = dict.fromkeys(_EMPTY_HEADERS.split(), "#include <parity/cuda/runtime.h>\n")
     for ours, names in _HEADERS.items():
         texts |= dict.fromkeys(names.split(), f"#include <parity/cuda/{ours}.h>\n")
-    return texts
+    return cache.folder_of(texts)
 
 
-def with_emulator(project: Project, toolchain: Toolchain, cache: Cache) -> Project:
-    """Adds the headers of CUDA, and the hooks by which each access of a kernel is seen."""
-    flags = [f"-I{cache.folder_of(_headers())}", "-fsanitize=alignment"]
+def _with_hooks(project: Project, toolchain: Toolchain) -> Project:
+    """By which each access of a kernel is seen."""
+    flags = [*definitions_in(project.cuda_cflags), "-fsanitize=alignment"]
     if not toolchain.is_clang:  # which reports no struct that is passed by value
         flags.append("-fno-elide-constructors")
     hooked = traced(project, toolchain)
-    return replace(hooked, cflags=(*hooked.cflags, *flags), is_traced=True)
+    return replace(hooked, cflags=(*hooked.cflags, *flags))
 
 
 def emulator_job(toolchain: Toolchain) -> Job:
@@ -79,16 +91,46 @@ def emulator_job(toolchain: Toolchain) -> Job:
     return Job("emulator of kernels", key_of("emulator", toolchain.identity, text), text, project)
 
 
-def kernel_job(label: str, code: str, own_text: str, project: Project, toolchain: Toolchain) -> Job:
-    """Compiles `code` as a .cu file. `own_text` is all of the user's that it includes."""
-    has_torch = bool(_OF_TORCH.search(own_text))
-    prelude = "#include <parity/prelude.h>\n" if has_torch else ""
-    text = f"{prelude}#include <parity/cuda/source.h>\n{code}"
-    project = replace(project, cflags=(*project.cflags, *definitions_in(project.cuda_cflags)))
-    key = key_of("kernels", toolchain.identity, text, project.include_dirs, project.cflags)
-    return Job(label, key, text, project, uses_prelude=has_torch, has_kernels=True)
+@dataclass(frozen=True)
+class Source:
+    file: Path
+    code: str  # that stands for it: an #include, or its text with the lines that it came from
 
+    @classmethod
+    def of(cls, file: Path) -> Source:
+        return cls(file, f'#include "{file}"\n')
 
-def kernel_file_job(file: Path, project: Project, toolchain: Toolchain) -> Job:
-    code = f'#include "{file}"\n'
-    return kernel_job(file.name, code, text_of([file], project), project, toolchain)
+    @property
+    def has_kernels(self) -> bool:
+        return self.file.suffix.lower() in (".cu", ".cuh")
+
+    def job(self, project: Project, toolchain: Toolchain, cache: Cache) -> Job:
+        """It starts with a part of torch's headers, and falls back on all of them."""
+        own_text, code = text_of([self.file], project), self.code
+        if self.has_kernels:
+            project = _with_hooks(project, toolchain)
+            code = f"#include <parity/cuda/source.h>\n{code}"
+
+        def job_with(part: _Part | None, fallback: Job | None = None) -> Job:
+            flags = [f"-DPARITY_PART_OF_TORCH={part:d}"] if part else []
+            own = replace(project, cflags=(*project.cflags, *flags))
+            text = f"#include <parity/prelude.h>\n{code}" if part else code
+            folders = [cuda_headers(cache)]
+            if fallback:
+                folders.append(cache.folder_of(dict.fromkeys(_ALL_OF_TORCH, "")))
+            settings = own.include_dirs, own.cflags, folders, self.has_kernels
+            return Job(
+                self.file.name,
+                key_of("for the stand-in", toolchain.identity, text, settings),
+                text,
+                own,
+                uses_prelude=bool(part),
+                has_kernels=self.has_kernels,
+                first_folders=tuple(folders),
+                fallback=fallback,
+            )
+
+        if not _OF_TORCH.search(own_text):
+            return job_with(None)
+        part = _Part.BINDINGS if _OF_PYBIND.search(own_text) else _Part.TENSORS
+        return job_with(part, job_with(_Part.ALL))

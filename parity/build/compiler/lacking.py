@@ -57,3 +57,10 @@ def lacking_in(output: str) -> Unsupported | None:
         return Unsupported(header[1], ":".join(next(own, (file, number))))
     lacked = _lacked(error, linecache.getline(file, int(number)))
     return Unsupported(lacked, f"{file}:{number}") if lacked else None
+
+
+def needs_more_of_torch(output: str) -> bool:
+    """Whether the compiler's first error may come of a header that was left out."""
+    first = _ERROR.search(output)
+    is_unknown = first and (_IS_MISSING.search(first[3]) or "incomplete type" in first[3])
+    return bool(is_unknown and not lacking_in(output))

@@ -26,9 +26,8 @@ _COMPLAINT = re.compile(r"ld(\.\w+)?: |error")
 def _library_flags(project: Project) -> list[str]:
     files = (file_of(library, project.cflags) for library in project.libraries)
     folders = dict.fromkeys(str(file.parent) for file in files if file)
-    flags = tracing.without_hooks(project.cflags) if project.is_traced else project.cflags
     return [
-        *flags,  # such as -fopenmp, -pthread and -L, which matter to the linker too
+        *project.cflags,  # such as -fopenmp, -pthread and -L, which matter to the linker too
         *map(str, link_arguments(project.libraries, project.cflags)),
         *(word for folder in folders for word in ("-Xlinker", "-rpath", "-Xlinker", folder)),
     ]

@@ -50,6 +50,8 @@ class Job:
     has_kernels: bool = False  # which the stand-in is to run
     is_c: bool = False
     is_prelude: bool = False
+    first_folders: tuple[Path, ...] = ()  # of headers, none of which the prelude includes
+    fallback: "Job | None" = None  # with more headers, in case a name is missing
 
 
 class CompileFailed(Exception):
@@ -118,7 +120,7 @@ class ObjectCompiler:
         # The cache judges by content; clang would also refuse a header that was merely touched.
         flags = ["-Xclang", "-fno-pch-timestamp"] if self._toolchain.is_clang else []
         folder = self._cache.scratch_folder()
-        return self._run(job, folder, [*flags, _LINES, "-x", "c++-header", str(header)], None)
+        return self._run(job, folder, [*flags, _LINES, "-c", "-x", "c++-header", str(header)], None)
 
     def compile(self, job: Job, precompiled: Artifact | None) -> Artifact:
         folder = self._cache.scratch_folder()
@@ -176,7 +178,7 @@ class ObjectCompiler:
 
     def _command(self, job: Job) -> list[str]:
         toolchain, project = self._toolchain, job.project
-        flags = [f"-I{path}" for path in project.include_dirs]
+        flags = [f"-I{path}" for path in (*job.first_folders, *project.include_dirs)]
         if job.is_c:
             own = [*toolchain.plain_flags, *flags_of_c(project)]
             return [*toolchain.compiler, *flags, *own, "-pipe", "-x", "c"]

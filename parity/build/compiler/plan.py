@@ -13,7 +13,7 @@ from parity.build.codegen.sources import text_of
 from parity.build.codegen.unit import Unit, included_files, is_c, render_unit, separate_sources
 from parity.build.compiler.cache import Artifact, Cache, key_of
 from parity.build.compiler.diagnostics import Attribution
-from parity.build.compiler.emulation import emulator_job, kernel_file_job, with_emulator
+from parity.build.compiler.emulation import Source, cuda_headers, emulator_job
 from parity.build.compiler.objects import Job
 from parity.build.compiler.tracing import TracedTarget, traced_job, tracer_job
 from parity.core.model.case import Entry, Project
@@ -75,7 +75,8 @@ class BuildPlan:
         if project.is_sanitized:
             project = replace(project, cflags=(*project.cflags, *sanitizer_flags(toolchain)))
         if project.runs_kernels:
-            project = with_emulator(project, toolchain, cache)
+            # Its kernels always have their hooks, so one build serves for tracing too.
+            project = replace(project, is_traced=True)
         project = self.project = _with_cuda(project, self._cuda) if self._cuda else project
         self.wanted = {entry.symbol: entry for entry in entries}
         self.objects: list[Artifact] = []
@@ -83,7 +84,7 @@ class BuildPlan:
         self._toolchain = toolchain
         self._cache = cache
         self.runtime = runtime_job(toolchain, project.libtorch)
-        kinds = project.libtorch, project.is_traced, project.is_on_stand_in
+        kinds = project.libtorch, project.is_traced, project.is_on_stand_in, project.runs_kernels
         self._settings = project.include_dirs, project.cflags, *kinds
         frame = render_unit(project, []).text
         self._unit_key = key_of("entries", toolchain.identity, frame, self._settings)
@@ -125,9 +126,9 @@ class BuildPlan:
         return [*self._tracing, *map(self._as_built, jobs), *self._cuda_jobs()]
 
     def _as_built(self, job: Job) -> Job:
-        """A project with kernels has its hooks already, since that is its only build."""
-        needs_hooks = self.project.is_traced and not self.project.runs_kernels
-        return traced_job(job, self._toolchain) if needs_hooks else job
+        if self.project.runs_kernels:
+            return replace(job, first_folders=(cuda_headers(self._cache),))
+        return traced_job(job, self._toolchain) if self.project.is_traced else job
 
     def _tracing_jobs(self) -> list[Job]:
         if not self.project.is_traced:
@@ -141,7 +142,8 @@ class BuildPlan:
     def _cuda_jobs(self) -> list[Job]:
         project, cuda = self.project, self._cuda
         if project.runs_kernels:
-            return [kernel_file_job(file, project, self._toolchain) for file in project.cuda_files]
+            sources = map(Source.of, project.cuda_files)
+            return [source.job(project, self._toolchain, self._cache) for source in sources]
         if not cuda:
             return []
         settings = self._settings, project.cuda_cflags

@@ -6,17 +6,17 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from parity.build.codegen.sources import text_of
 from parity.build.codegen.unit import Unit
 from parity.build.compiler import emulation, tracing
 from parity.build.compiler.cache import Artifact, Cache, key_of
 from parity.build.compiler.compiles import Compiles
 from parity.build.compiler.dependencies import read_by_linker
 from parity.build.compiler.diagnostics import blame_compile, last_lines
+from parity.build.compiler.emulation import Source
 from parity.build.compiler.lacking import MAY_BE_OURS, lacking_in
 from parity.build.compiler.objects import CompileFailed, Job
 from parity.build.compiler.progress import Progress
@@ -29,18 +29,6 @@ from parity.core.system.toolchain import Toolchain
 _EXPORTS = "{ global: PyInit_*; parity_*; local: *; };"
 _OF_TORCH = "-lc10", "-ltorch_cpu", "-ltorch", "-ltorch_python"
 _OF_CUDA = re.compile(r"-l(cu|nv|nccl|torch_cuda|c10_cuda)\w*")
-# cpp/include/parity/prelude.h is then torch/extension.h.
-_FLAGS = "-DPARITY_PYTHON_EXTENSION", "-DTORCH_API_INCLUDE_EXTENSION_H"
-
-
-@dataclass(frozen=True)
-class Source:
-    file: Path
-    code: str  # that stands for it: an #include, or its text with the lines that it came from
-
-    @property
-    def has_kernels(self) -> bool:
-        return self.file.suffix in (".cu", ".cuh")
 
 
 @dataclass(frozen=True)
@@ -54,21 +42,17 @@ class PythonExtension:
 
     def _jobs(self, toolchain: Toolchain, cache: Cache) -> list[Job]:
         """Those with kernels come first, as the linker takes the first copy of a function."""
-        own = Project(
+        project = Project(
             include_dirs=tuple(self.include_dirs),
-            cflags=(*_FLAGS, *emulation.definitions_in(self.cflags)),
+            cflags=tuple(emulation.definitions_in(self.cflags)),
             cuda_cflags=tuple(self.cuda_cflags),
             is_on_stand_in=True,
         )
-        project, jobs = emulation.with_emulator(own, toolchain, cache), []
-        for source in sorted(self.sources, key=lambda source: not source.has_kernels):
-            code = f"#define TORCH_EXTENSION_NAME {self.name}\n{source.code}"
-            label, text = f"{source.file.name} of {self.name}", text_of([source.file], project)
-            if source.has_kernels:
-                jobs.append(emulation.kernel_job(label, code, text, project, toolchain))
-            else:
-                key = key_of("binding", toolchain.identity, code, project)
-                jobs.append(Job(label, key, code, project, uses_prelude="torch/" in text))
+        named = f"#define TORCH_EXTENSION_NAME {self.name}\n"
+        jobs = [
+            replace(source, code=named + source.code).job(project, toolchain, cache)
+            for source in sorted(self.sources, key=lambda source: not source.has_kernels)
+        ]
         return [*jobs, emulation.emulator_job(toolchain)]
 
     def _link(self, key: str, objects: list[Artifact], tools: Toolchain, cache: Cache) -> Artifact:

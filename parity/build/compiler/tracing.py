@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from parity.build.compiler.objects import Job
 from parity.core.model.case import Project, Target
 from parity.core.system.toolchain import Toolchain
 
+# Given to the linker, -fsanitize=thread would bring the library that our hooks stand in for.
 LINKER_FLAGS = [
     *(f"-Wl,--wrap={name}" for name in ("free", "realloc", "memcpy", "memmove", "memset")),
     "-Wl,--allow-multiple-definition",  # a target's traced objects come before its own
@@ -25,13 +26,6 @@ _FLAGS = (*_HOOKS, "-O0", "-g1", "-gdwarf-4", "-fno-lto", "-w")
 # It would also leave a block without a hook if others tell whether it ran.
 _CLANG_FLAGS = ("-mllvm", "-tsan-instrument-read-before-write", "-fsanitize-coverage=no-prune")
 _IN_THE_WAY = re.compile(r"-(f(no-)?sanitize.*|Werror.*|fPI[CE]|fpi[ce]|Winvalid-pch)")
-
-
-def without_hooks(flags: Iterable[str]) -> list[str]:
-    """For the linker, which would add the libraries that our hooks stand in for."""
-    return [
-        flag for flag in flags if not flag.startswith("-fsanitize") and flag not in _CLANG_FLAGS
-    ]
 
 
 def traced(project: Project, toolchain: Toolchain) -> Project:

@@ -15,9 +15,10 @@ from parity.build.codegen.cuda_syntax import MENTIONS_CUDA
 from parity.build.codegen.inline_lines import with_lines
 from parity.build.codegen.sources import text_of
 from parity.build.compiler.cache import Cache
+from parity.build.compiler.emulation import Source
 from parity.build.compiler.own_files import own_files
 from parity.build.compiler.progress import Progress
-from parity.build.compiler.python_extension import PythonExtension, Source
+from parity.build.compiler.python_extension import PythonExtension
 from parity.core.model.case import Project
 from parity.core.model.errors import BuildError, ParityError, Unsupported
 from parity.core.system.callers import users_files_on_the_stack
@@ -47,7 +48,7 @@ class _Unbuilt(ModuleType):
 def _source_of(file: Path, is_inline: bool, callers: list[str]) -> Source:
     if is_inline:
         return Source(file, with_lines(file.read_text("utf-8", "replace"), file, callers))
-    return Source(file, f'#include "{file}"\n')
+    return Source.of(file)
 
 
 def _words(flags: list[str] | None) -> list[str]:

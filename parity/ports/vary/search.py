@@ -20,20 +20,23 @@ class Ladder:
     large: Sequence[int]
     together: int  # calls in which several names change
     suggested: int  # calls at sizes that come from the code
+    has_zero: bool = True
     guesses: bool = True  # whether those may be less than likely
 
 
 # Many kernels take only even or aligned sizes, so those stand beside the odd ones.
 OF_A_CALL = Ladder(
-    (1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 127, 128, 129, 0),
+    (1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 63, 64, 65, 127, 128, 129),
     (255, 256, 257, 1023, 1024, 1025, 4096, 4099),
     together=48,
     suggested=48,
 )
-OF_MANY_NAMES = Ladder((1, 2, 3, 4, 5, 8, 17, 32, 33, 65, 0), (256, 257, 1025, 4099), 80, 48)
+OF_MANY_NAMES = Ladder((1, 2, 3, 4, 5, 8, 17, 32, 33, 65), (256, 257, 1025, 4099), 80, 48)
 # A trace mostly holds the shorter ones.
-OF_A_TRACE = Ladder((1, 2, 3, 8, 17, 64, 130), (1030, 4200), together=8, suggested=6, guesses=False)
-OF_A_LARGE_CASE = Ladder((1, 3), (), together=1, suggested=0)
+OF_A_TRACE = Ladder(
+    (1, 2, 3, 8, 17, 64, 130), (1030, 4200), together=8, suggested=6, has_zero=False, guesses=False
+)
+OF_A_LARGE_CASE = Ladder((1, 3), (), together=1, suggested=0, has_zero=False)
 _MIXED = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 16, 17, 19, 24, 32, 33, 37, 64, 67, 130)
 _DRAWS_FOR_ONE = 20  # since the user's function may refuse most of them
 _MOST_GROWTH = 1 << 10  # of the product of the sizes, where several change
@@ -72,7 +75,8 @@ class SizeSearch:
         self._too_large.append(sizes)
 
     def suggest(self, rank: Rank, sizes: Sizes) -> None:
-        if rank is Rank.LIKELY or self._ladder.guesses:
+        is_emptied = any(not sizes[name] and old for name, old in self._defaults.items())
+        if (rank is Rank.LIKELY or self._ladder.guesses) and not is_emptied:
             self._suggested[rank].append(sizes)
 
     def _new(self, choices: Iterable[Sizes]) -> Iterator[Sizes]:
@@ -89,7 +93,7 @@ class SizeSearch:
         for name, old in self._defaults.items():
             near = old - 1, old + 1, old // 2, 2 * old, 2 * old + 1, 3 * old
             for size in near if self._ladder.large else near[:2]:
-                yield {**self._defaults, name: size}
+                yield {**self._defaults, name: size or old}
 
     def _drawn_size(self, name: str, is_small: bool) -> int:
         old, kind = self._defaults[name], self._random.random()
@@ -129,3 +133,5 @@ class SizeSearch:
         # The large ones first, since they show how far the sizes from the code may go.
         yield from self._new(self._one_at_a_time(self._ladder.large))
         yield from self._from_the_code()
+        # Many kernels fail on an empty input, which would hide their other faults.
+        yield from self._new(self._one_at_a_time([0] if self._ladder.has_zero else []))
