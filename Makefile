@@ -7,7 +7,7 @@ CUDA_TORCH ?= torch==2.11.0
 VISION ?= torch==2.14.1 torchvision==0.29.1
 BIN := $(VENV)/bin
 
-.PHONY: setup parity tracker unit test test-long test-cpp test-cuda wheels gpu-check locating verdicts opinfo operator-bugs mutants search-cost catalogue audits picture llama-cpp exported torchvision lint format clean
+.PHONY: setup parity tracker unit test test-long test-cpp test-cuda wheels gpu-check locating locating-cost kernel-cost verdicts opinfo operator-bugs mutants search-cost catalogue audits picture llama-cpp exported torchvision lint format clean
 
 setup: $(VENV)/.installed-$(EXTRAS)
 
@@ -61,6 +61,12 @@ gpu-check:
 
 locating: setup
 	$(BIN)/python -m benchmarks.locating $(ARGS)
+
+locating-cost: setup
+	$(BIN)/python -m benchmarks.locating_cost
+
+kernel-cost: setup
+	$(BIN)/python -m benchmarks.kernel_cost
 
 verdicts: setup
 	$(BIN)/python -m benchmarks.verdicts

@@ -24,6 +24,8 @@ def test_a_right_kernel_agrees(buffers, name):
         ("untouched", r"C\+\+ leaves `out` as it was"),
         ("idle", r"C\+\+ leaves `out` as it was"),
         ("past_the_end", "writes up to 12 bytes past its end"),
+        ("guard_copied", "writes up to 4 bytes past its end"),
+        ("not_added", "32 of 32 values differ"),
         ("before_the_start", "writes up to 4 bytes before its start"),
         ("overflow", r"Python 1, C\+\+ nan"),
         ("normalized", r"Python 2, C\+\+ 1"),
@@ -91,3 +93,9 @@ for name, sizes in {"square": (3, 3), "oblong": (4, 3)}.items():
     cases = plain.run(folder, "--parity-sanitize").cases
     assert cases["oblong"]["differences"][0]["cpp_line"].endswith("k.c:3")
     assert "give them different sizes" in cases["square"]["caveats"][0]
+
+
+def test_an_assert_after_the_first_write_is_no_refusal(buffers):
+    assert buffers.cases["right_early_assert"]["unsupported"]
+    [found] = buffers.cases["wrong_late_assert"]["differences"]
+    assert "in the middle of its work" in found["detail"]

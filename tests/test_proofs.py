@@ -176,3 +176,43 @@ def test_a_search_among_many_tensors_reads_few_and_finds_the_one():
         many.take(seen)
     assert many.nearest(1.3 * tensors[710]).seen is many.values[710]
     assert len(list(many.neighbours(tensors[0], within=100))) <= 256
+
+
+class Normed(nn.Module):
+    def __init__(self, is_stuck=False):
+        super().__init__()
+        self.layers = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(16, bias=False), nn.Tanh()) for _ in range(3)
+        )
+        self.is_stuck = is_stuck
+        self.requires_grad_(False)
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = x + (self.layers[0] if self.is_stuck else layer)(x)
+        return x
+
+
+def test_a_weight_of_the_first_layer_in_every_layer_is_a_cause():
+    result = judged("module", Normed, partial(Normed, True), inputs=[(x,)])
+    found = result.differences[0].diagnosis
+    assert "uses `layers.0.0.weight` in every layer" in found.text and found.proven
+
+
+class Rotating(nn.Module):
+    def __init__(self, base):
+        super().__init__()
+        angles = torch.arange(12.0)[:, None] * base ** -(torch.arange(8) / 8)
+        self.register_buffer("cos", angles.cos(), persistent=False)
+        self.register_buffer("sin", angles.sin(), persistent=False)
+
+    def forward(self, x):
+        return (x[:, :8] * self.cos[: len(x)] - x[:, 8:] * self.sin[: len(x)]).tanh()
+
+
+def test_another_base_in_a_table_of_rope_is_a_cause():
+    result = judged(
+        "module", partial(Rotating, 1e4), partial(Rotating, 5e5), inputs=[(x,)], allow="constants"
+    )
+    found = next(each.diagnosis for each in result.differences if each.diagnosis)
+    assert "RoPE with a base of 500000, and Python with 10000" in found.text and found.proven

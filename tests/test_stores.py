@@ -178,3 +178,60 @@ def test_a_limit_on_the_time_among_stores_leaves_the_verdict(monkeypatch):
     result = located("sigmoid")
     assert result.status == "differ" and not result.differences[0].cpp_line
     assert any("take too long to find" in note for note in result.notes)
+
+
+def of_four_columns(stride, x):
+    flat, out = x.flatten().numpy(), Buffer(ROWS * 4)
+    for row in range(ROWS):
+        for i in range(4):
+            out[row * 4 + i] = math.exp(flat[row * stride + i])  # stride
+        total = out.values[row * 4 :][:4].sum()
+        for i in range(4):
+            out[row * 4 + i] = out.values[row * 4 + i] / total
+    return out.tensor(ROWS, 4)
+
+
+def test_a_line_that_is_right_only_in_part_is_the_faulty_one():
+    wrong, right = (
+        in_plain_c(lambda x: x[:, :4].softmax(1), partial(of_four_columns, stride), x)
+        for stride in (4, WIDTH)
+    )
+    assert text_of(wrong.differences[0].cpp_line).endswith("# stride\n")
+    assert right.status == "agree"
+
+
+def scaled_by_zero(x):
+    flat, out = x.flatten().numpy(), Buffer(x.numel())
+    scores = Buffer(x.numel())
+    for at in range(len(flat)):
+        scores[at] = flat[at] * (1 // 2)  # zero
+    for at in range(len(flat)):
+        out[at] = math.cos(scores[at]) + flat[at] / 3
+    return out.tensor(ROWS, WIDTH)
+
+
+def test_a_factor_of_zero_is_not_laid_on_a_later_line():
+    [found] = in_plain_c(lambda x: (x * 0.5).cos() + x / 3, scaled_by_zero, x).differences
+    assert "multiplies by 0 where" in found.diagnosis.text and found.diagnosis.proven
+    assert not found.cpp_line or text_of(found.cpp_line).endswith("# zero\n")
+
+
+def accumulated(fault, dw, dy, x, w):
+    dx, out = Buffer(WIDTH), Buffer(WIDTH)
+    for i in range(WIDTH):
+        dx[i] = dy[i] * w[i]
+        out[i] = dw[i] + dy[i] * (w[i] if fault else x[i])  # added
+    return [dx.tensor(), out.tensor()]
+
+
+def test_a_gradient_that_is_added_to_a_buffer_gets_its_line():
+    def python(dw, dy, x, w):
+        x, w = x.detach().requires_grad_(), w.detach().requires_grad_()
+        with torch.enable_grad():
+            (x * w).backward(dy)
+        return [x.grad, dw + w.grad]
+
+    given = [row.clone() for row in first[:4]]
+    assert in_plain_c(python, partial(accumulated, False), *given).status == "agree"
+    found = in_plain_c(python, partial(accumulated, True), *given).differences[0]
+    assert text_of(found.cpp_line).endswith("# added\n") and "that of mul" in found.detail

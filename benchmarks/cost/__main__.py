@@ -5,17 +5,13 @@
 Needs the `transformers` extra, and 16 GB for the largest size. Run nothing else meanwhile.
 """
 
-import json
 import sys
-import tempfile
 import time
-from pathlib import Path
-from xml.etree import ElementTree
 
 import torch
 
+from benchmarks.cost.measuring import check
 from benchmarks.cost.model import IDS, llama
-from benchmarks.speed import measure
 from parity.engine.sides.threads import usual_threads
 
 SIZES = ["1024x4", "1024x8", "1024x16", "2048x20"]
@@ -37,21 +33,6 @@ def plain_run(width: int, depth: int, dtype: torch.dtype) -> tuple[float, int]:
     return min(seconds), sum(parameter.numel() for parameter in model.parameters())
 
 
-def check(case: str) -> tuple[float, int, str]:
-    """The seconds of the test alone, the peak memory of the whole run, and the verdict."""
-    with tempfile.TemporaryDirectory() as folder:
-        times, results = Path(folder, "times.xml"), Path(folder, "results.json")
-        options = [f"--junit-xml={times}", f"--parity-json={results}", "--parity-timeout=900"]
-        pytest = [sys.executable, "-m", "pytest", "--parity-device=cpu", "benchmarks/cost"]
-        memory = measure([*pytest, *options], every=0.2, COST_CASE=case).own_memory
-        [test], [result] = (
-            ElementTree.parse(times).iter("testcase"),
-            json.loads(results.read_text())["cases"],
-        )
-    is_proven = any(d["diagnosis"] and d["diagnosis"]["proven"] for d in result["differences"])
-    return float(test.attrib["time"]), memory, "proven" if is_proven else result["status"]
-
-
 def main() -> None:
     print("| Parameters | Layers | Case | Verdict | Time | In float64 runs | Memory, in weights |")
     print("|---" * 7 + "|")
@@ -63,7 +44,7 @@ def main() -> None:
         costs = f"{narrow:.1f} s | {narrow / unit:.1f} |"
         print(f"| {count / 1e6:,.0f} M | {depth} | one plain run in bfloat16 | | {costs} |")
         for name, case in CASES.items():
-            seconds, memory, verdict = check(f"{width} {depth} {case}")
+            seconds, memory, verdict = check("benchmarks/cost", f"{width} {depth} {case}")
             weights = count * getattr(torch, case.split()[0]).itemsize
             costs = f"{seconds:.1f} s | {seconds / unit:.0f} | {memory / weights:.1f}"
             print(f"| {count / 1e6:,.0f} M | {depth} | {name} | {verdict} | {costs} |", flush=True)

@@ -1,6 +1,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
 #include <utility>
 
 #include "step.h"
@@ -48,6 +52,26 @@ size_t guard_size(size_t bytes) {
   return std::clamp(bytes / kAlignment * kAlignment, kSmallestGuard, kLargestGuard);
 }
 
+// C refuses a call by `exit` or `assert`. parity/judge/refusals.py wants to know if it had begun.
+void tell_of_written_loans() {
+  for (const Step::Loan& loan : step.loans) {
+    if (step.lends_device_memory || !is_defined(loan.given)) continue;
+    const Elements now = elements_of(loan.memory), given = elements_of(loan.given);
+    if (now.bytes.substr(loan.start, loan.bytes) == given.bytes) continue;
+    std::fflush(nullptr);
+    std::fputs("\n[after it has written to its buffers]", stderr);
+    return;
+  }
+}
+
+void watch_for_the_end() {
+  std::atexit(tell_of_written_loans);
+  std::signal(SIGABRT, [](int) {
+    std::signal(SIGABRT, SIG_DFL);
+    tell_of_written_loans();
+  });
+}
+
 }  // namespace
 
 bool is_buffer(const Value& value) {
@@ -79,6 +103,8 @@ Lent lend(const Value& value, Dtype dtype) {
       return {address_of(loan.memory) + loan.start, bytes};
     }
   }
+  static std::once_flag once;
+  std::call_once(once, watch_for_the_end);
   const auto address = is_tensor ? reinterpret_cast<uintptr_t>(address_of(value.tensor)) : 0;
   const size_t start = guard + address % kAlignment;
   std::string padded(start + bytes + guard, guard_byte(step.loans.size()));

@@ -86,6 +86,11 @@ class _Buffer:
     def is_changed_by_cpp(self) -> bool:
         return bool(self.cpp != _as_snapshots(self.given, self.cpp))
 
+    @property
+    def holds_zeros(self) -> bool:
+        given = self.given
+        return torch.is_tensor(given) and given.is_floating_point() and not given.any()
+
     def fits(self, result: Any) -> bool:
         if not isinstance(self.cpp, Snapshot):
             kinds = dict, list, str, int | float
@@ -215,6 +220,7 @@ def roles_in(python: Observation, cpp: Observation, arguments: Arguments) -> Rol
     # Under poison, a sum looks like a buffer that was never written.
     explained = {} if arguments.trial.probe else places
     hints = {path: _hint(results[path], place, others) for path, place in explained.items()}
+    updated = [each for each in buffers if each not in others or each.is_written_by_python]
     unchecked = tuple(f"`{buffer.name}`" for buffer in scratch if buffer.is_changed_by_cpp)
     return Roles(
         {("output", *path): places[path].path for path in results},
@@ -223,4 +229,5 @@ def roles_in(python: Observation, cpp: Observation, arguments: Arguments) -> Rol
         {compared_at.get(buffer, buffer.path): buffer.name for buffer in outputs},
         {("output", *path): hint for path, hint in hints.items() if hint},
         (Aside.SCRATCH(names=unchecked),) if unchecked else (),
+        _parameters([each for each in updated if each.is_read and each.holds_zeros], arguments),
     )

@@ -44,10 +44,23 @@ def _excuse_refusal(outcome: Outcome) -> None:
         outcome.notes += (Aside.NO_BACKWARD(),)
 
 
+def _stops_at_an_extension(outcome: Outcome) -> bool:
+    """A module around a kernel keeps its parameters trainable, though it has no backward pass."""
+    if not (outcome.cpp and outcome.cpp.calls_an_extension and outcome.step):
+        return False
+    is_asked = any(tensor.requires_grad for tensor in outcome.step.differentiate)
+    lacking = OneSided("Python", "gradient")
+    return not is_asked and any(mismatch.fact == lacking for mismatch in outcome.mismatches)
+
+
 def excuse_no_gradients(outcome: Outcome) -> None:
     """A port or its original need not be differentiable, unless a gradient is asked for."""
     _excuse_refusal(outcome)
     python, cpp, missing = outcome.python, outcome.cpp, _of_gradients(outcome)
+    if _stops_at_an_extension(outcome):
+        outcome.findings.excuse("no_gradients", missing)
+        outcome.notes += (Aside.NO_GRADIENTS(side="C++"),)
+        return
     if not (missing and cpp) or _has_gradients(python) == _has_gradients(cpp):
         return
     having = python if _has_gradients(python) else cpp

@@ -165,7 +165,9 @@ def _refusal_as_in_c(trial: Trial, outcome: Outcome, given: DerivedInput) -> str
     """C has no exceptions. It ends the process, or returns an error code and writes nothing."""
     cpp, lost = outcome.cpp, outcome.lost
     if lost:
-        return str(lost) if lost.is_deliberate else ""
+        # A bad value may be met on the way, but a bad size is known from the start.
+        is_in_time = given.has_odd_values or not lost.has_written
+        return str(lost) if lost.is_deliberate and is_in_time else ""
     if not (cpp and outcome.step and given.success is not None):
         return ""
     is_code = is_error_code(outcome.python.output, cpp.output, given.success)

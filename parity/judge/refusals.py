@@ -37,6 +37,7 @@ _OF_THE_STANDARD_LIBRARY = re.compile(
 )
 # As glibc words it. libstdc++'s own assertions have other quotes.
 _FAILED_ASSERT = re.compile(r"^.*?: (.+?):\d+: .*Assertion `.*' failed\.\s*\Z", re.MULTILINE)
+AFTER_WRITING = "\n[after it has written to its buffers]"  # as in cpp/core/buffer.cpp
 _FILES_OF_LIBRARIES = re.compile(r"^/usr/(include|lib)/|/Eigen/|(^|/)(malloc|arena)\.c$")
 _NOT_THE_PORTS_EXIT = re.compile(r"Traceback \(most recent|Sanitizer|libgomp:|symbol lookup error")
 

@@ -110,6 +110,9 @@ def prove(exam: Examination) -> None:
         if not _agreeing_calls(exam, own, changes):
             tally.differences = without_causes(tally.differences, {each.text for each in changes})
             return
+        # Such a change may touch no other call than the one that it was fitted to.
+        if any(change.is_for_one_value for change in changes):
+            return
         own += tally.derived
     if not (failing and fresh and (count := _agreeing_calls(exam, own, changes))):
         return

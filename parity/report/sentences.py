@@ -201,7 +201,7 @@ _HINTS: dict[Topic, str] = {
     Hint.ONLY_HERE: "{line} has code that runs here, and in no call that was seen to agree",
     Hint.LACKS_ITEMS: "{side} lacks {count:#item} of {other}'s: {items}",
     Hint.NO_OWN_CHECK: "this error does not come from a check of the port's own; to refuse such an "
-    "input on purpose, use TORCH_CHECK or throw",
+    "input on purpose, use TORCH_CHECK, throw or raise",
     Hint.ADDS_TO_OUTPUT: "C++ adds to `{name}`, which the original does not read. If it is meant "
     "to, say so in the original: return `{name} + ...`",
     Hint.READS_OUTPUT: "C++ relies on what `{name}` holds before the call, and the original does "

@@ -158,7 +158,8 @@ class ObjectCompiler:
         def rewrite_and_compile() -> None:
             text = os.fsdecode((folder / "product").read_bytes())
             if is_clang and precompiled:  # which it has written out
-                text = text[text.rindex(f'# 1 "{UNIT_FILE}"') :]
+                marker = f'# 1 "{UNIT_FILE}"'
+                text = marker + text.rpartition(f"{marker} 2")[2]
             text_file.write_bytes(os.fsencode(for_the_stand_in(text, job.has_kernels)))
             own = [*flags, "-x", "c++"] if is_clang else [f for f in flags if f.startswith("-g")]
             self._require(

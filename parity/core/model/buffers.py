@@ -32,3 +32,5 @@ class Roles:
     names: Mapping[Path, str] = field(default_factory=dict)  # of the outputs, by where they count
     hints: Mapping[Path, Note] = field(default_factory=dict)  # in case that result differs
     notes: tuple[Note, ...] = ()
+    # Floats that the original updates, and that hold only zeros. Those hide `=` for `+=`.
+    zeroed: Sequence[Parameter] = ()

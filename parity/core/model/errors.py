@@ -75,11 +75,11 @@ class WorkerLost(ParityError):
         by_assert: bool = False,
         line: str = "",
         is_deliberate: bool = False,
+        has_written: bool = False,
     ) -> None:
-        super().__init__(how, side, timed_out, by_assert, line, is_deliberate)
-        self.is_deliberate = (
-            is_deliberate  # the user's code has called `exit`, or failed an `assert`
-        )
+        super().__init__(how, side, timed_out, by_assert, line, is_deliberate, has_written)
+        # The user's code has called `exit` or failed an `assert`, perhaps with its buffers changed.
+        self.is_deliberate, self.has_written = is_deliberate, has_written
         self.line = line  # of the user's C++, if a sanitizer knows it
         self.how, self.side, self.timed_out = how, side, timed_out
         self.by_assert = by_assert  # of a device, which is how its kernels refuse a call

@@ -59,6 +59,8 @@ class Observation:
     # Only from kernels on the stand-in: their first fault, as C++ reports it and with its lines.
     hazard_report: str = field(default="", compare=False)
     hazard: Hazard | None = field(default=None, compare=False)
+    # Only from a module in Python: it calls a pybind11 function, which autograd may not follow.
+    calls_an_extension: bool = field(default=False, compare=False)
     # Only in a probe: the backward pass has changed the gradient that it was given.
     spoils_gradient: bool = field(default=False, compare=False)
     # Only from an exported model, as in cpp/include/parity/call.h.

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 _FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [tTwW] ", re.MULTILINE)
 _INSTRUCTION = re.compile(r"^\s*([0-9a-f]+):\s+(\S+)(.*)$", re.MULTILINE)
 _HOOK = "<__sanitizer_cov_trace_pc"
+# g++ gives it the line of the last statement, even if that lies in a branch.
+_EXIT_HOOK = "<__tsan_func_exit"
 _ENDS_A_BLOCK = {"jmp", "jmpq", "b", "ret", "retq"}
 
 
@@ -40,5 +42,5 @@ def instructions_in(library: str, function: range) -> Iterator[tuple[int, int | 
             block, is_inside = int(address, 16), True
         follows_the_hook = _HOOK in operands
         is_inside &= name not in _ENDS_A_BLOCK
-        if is_inside and not follows_the_hook and name != "nop":
+        if is_inside and not follows_the_hook and name != "nop" and _EXIT_HOOK not in operands:
             yield int(address, 16), block

@@ -26,6 +26,7 @@ from parity.engine.sides import kernel_extensions
 from parity.engine.sides.accelerator import running_on
 from parity.engine.sides.built_records import Recorder, records_of_taps
 from parity.engine.sides.device_poison import device_poison
+from parity.engine.sides.extension_calls import extension_calls
 from parity.engine.sides.inside import tapping
 from parity.engine.sides.opcheck import opcheck_findings
 from parity.engine.sides.port_object import PortObject
@@ -66,6 +67,7 @@ class Host:
         self._earlier_results: list[torch.Tensor] = []
         self._poison = 0  # of the request in hand
         self._object: PortObject | None = None
+        self._calls_an_extension: dict[int, bool] = {}  # by port, as its first call has shown
 
     def __call__(self, request: bytes) -> bytes:
         method, key, trial, device, self._poison, *rest = pickle.loads(request)
@@ -122,8 +124,13 @@ class Host:
             or (torch.is_tensor(value) and arguments.index(value) >= len(arguments.labels))
         )
         like = Observation(written=dict.fromkeys(changing), generators=[Snapshot(b"")])
-        with _poisoned(self._poison, device):
+        is_known = not trial.construction or id(case.port) in self._calls_an_extension
+        with _poisoned(self._poison, device), extension_calls(not is_known) as called:
             seen = _with_hazard(side.step(0, arguments, like, backward))
+        if trial.construction and isinstance(seen, Observation):
+            seen.calls_an_extension = self._calls_an_extension.setdefault(
+                id(case.port), bool(called)
+            )
         self._earlier_results = (
             side.earlier_results if trial.probe and trial.probe.keeps_results else []
         )

@@ -19,7 +19,7 @@ from parity.core.system.machine import MEGABYTE, available_memory, positive_sett
 from parity.core.system.sanitizers import finding_in
 from parity.engine.sides import stand_in
 from parity.engine.sides.launcher import Launcher
-from parity.judge.refusals import is_deliberate_end
+from parity.judge.refusals import AFTER_WRITING, is_deliberate_end
 
 _WATCH_EVERY_MS = 50
 _MAX_LOG, _LOG_TAIL, _REPORT_TAIL = 256 * MEGABYTE, 8000, MEGABYTE
@@ -197,11 +197,13 @@ class Worker:
             self.take_output()  # or it would be taken for the cause of the next crash too
             return WorkerLost(f"sets off a device-side assert{place[:300]}", by_assert=True)
         how = "closes the channel to Python" if status is None else how_it_ended(status)
-        last_line = self._new_output().removeprefix("[...]").strip().rpartition("\n")[2]
+        output, has_written, _ = self._new_output().partition(AFTER_WRITING)
+        last_line = output.removeprefix("[...]").strip().rpartition("\n")[2]
         last_words = "" if last_line.startswith("[W") else last_line[-300:]  # torch's own warnings
+        how += " in the middle of its work" if has_written else ""
         how += f"; its last output: {last_words}" if last_words else ""
-        is_deliberate = self.device == "cpu" and is_deliberate_end(status, self._new_output())
-        return WorkerLost(how, is_deliberate=is_deliberate)
+        is_deliberate = self.device == "cpu" and is_deliberate_end(status, output)
+        return WorkerLost(how, is_deliberate=is_deliberate, has_written=bool(has_written))
 
     def _new_output(self) -> str:
         """The end of what this process has printed, without the last words of earlier ones."""

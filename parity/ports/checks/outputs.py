@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import get_args
 
 from parity.core.model.buffers import Parameter
@@ -48,22 +49,24 @@ class PoisonedOutputs:
     """Makes each of the case's own calls that has outputs again, with poison in them.
 
     Only a call shows which buffers are its outputs, so its first run has them as they were given.
+    Zeros that the original updates are replaced too, on both sides, by numbers that it can use.
     """
 
     name: None = None  # the original says what an output is, so there is nothing to waive
-    _trials: dict[int, tuple[Trial, _Outputs]] = field(default_factory=dict)
+    _trials: dict[tuple[int, Poison], tuple[Trial, _Outputs]] = field(default_factory=dict)
 
     def watch(self, trial: Trial, outcomes: list[Outcome]) -> None:
-        for outcome in outcomes:
-            if outcome.cpp and outcome.cpp.roles.outputs and not outcome.is_retried:
-                _, outputs = self._trials.setdefault(id(trial), (trial, {}))
-                outputs[outcome.index] = outcome.cpp.roles.outputs
+        for outcome, poison in product(outcomes, get_args(Poison)):
+            if outcome.cpp and not outcome.is_retried:
+                roles = outcome.cpp.roles
+                if buffers := roles.zeroed if poison == "small numbers" else roles.outputs:
+                    _, outputs = self._trials.setdefault((id(trial), poison), (trial, {}))
+                    outputs[outcome.index] = buffers
 
     def run(self, exam: Examination) -> None:
-        for trial, outputs in self._trials.values():
-            for poison in get_args(Poison):
-                if self._ends_at(exam, replace(trial, probe=Probe()), outputs, poison):
-                    return
+        for (_, poison), (trial, outputs) in self._trials.items():
+            if self._ends_at(exam, replace(trial, probe=Probe()), outputs, poison):
+                return
 
     def _ends_at(self, exam: Examination, own: Trial, outputs: _Outputs, poison: Poison) -> bool:
         """Tries one poison in one trial. Returns whether further ones would add nothing."""
@@ -85,6 +88,9 @@ class PoisonedOutputs:
             if not exam.tally.has_fault_of("repeat"):
                 probed.report(exam, AGAIN)
             return "repeat" not in exam.case.checks.allow
-        _name_the_buffers(failure)
-        probed.report(exam, Provenance(None, f"its outputs filled with {poison} before the call"))
+        filled = "the zeros that it updates replaced by small numbers"
+        if poison != "small numbers":
+            _name_the_buffers(failure)
+            filled = f"its outputs filled with {poison} before the call"
+        probed.report(exam, Provenance(None, filled))
         return True

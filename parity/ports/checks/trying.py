@@ -25,10 +25,13 @@ from parity.ports.vary.variation import Variation, changing, tensors_of, unchang
 from parity.report.inputs import pasted
 
 
+def _fails(probed: Probed | None) -> bool:
+    return bool(probed and probed.failure)
+
+
 def _fails_when_dense(prober: Prober, variation: Variation, call: Call) -> bool:
     dense = replace(variation, make=changing(None, Tensor.contiguous), is_expanded=False)
-    probed = try_variation(prober, dense, call)
-    return bool(probed and probed.failure)
+    return _fails(try_variation(prober, dense, call))
 
 
 def _marks_of(prober: Prober, variation: Variation) -> Probe:
@@ -130,7 +133,8 @@ def report_failure(
     text, variation = _text_of(prober, variation, start), replace(variation, is_batch=False)
     if found.trial.probe and found.trial.probe.threads and not found.has_timed_out:
         usual = try_variation(prober, replace(variation, is_on_usual_threads=True), start)
-        if usual and not usual.failure:
+        # Without the calls that came before it, it may pass on several threads too.
+        if usual and not usual.failure and _fails(try_variation(prober, variation, start)):
             name, text = "threads", f"{text}, on {SEVERAL} threads"
     if found.can_be_located and not is_waived:
         located = try_variation(prober, replace(variation, is_located=True), start)

@@ -89,7 +89,7 @@ def blame_gradient(
     first = next(spoiled, results[0])
     outcome.findings.describe(first, blame=blame)
     blamed: dict[LayerCall, float | None] = {layer: wrong.found.error} if layer else {}
-    calls = recording.tape.layers[wrong.step]
+    calls = recording.tape.layers[wrong.steps[0].step]
     # Of the layers that come later in the backward pass, only the outputs are known to agree.
     on_the_way = (call for call in calls if layer and call in layer.lineage())
     outcome.layers = standings(on_the_way, follower, blamed)

@@ -14,14 +14,14 @@ from parity.judge.doubt import Doubts
 from parity.ports.locate.candidates import MODE_REMEDY
 from parity.ports.locate.causes import FaultGroup, RecordedSteps, values_around
 from parity.ports.locate.changes import Change
-from parity.ports.locate.cpp_places import CppPlace, LinesOf, place_at, place_of_span, short
+from parity.ports.locate.cpp_places import CppPlace, LinesOf, place_between, place_of_span, short
 from parity.ports.locate.follow import Fault, Follower
 from parity.ports.locate.intermediates import intermediates
 from parity.ports.locate.relations import relation
 from parity.ports.locate.results import has_contents
 from parity.ports.locate.search import replayed
 from parity.ports.locate.sites import LayerCall
-from parity.ports.locate.stored_lines import span_of
+from parity.ports.locate.stored_lines import span_of, values_inside
 from parity.ports.locate.stored_stream import StoredStream
 from parity.ports.locate.stream import Found, Seen, fingerprint_of
 from parity.ports.locate.tape import Node, computed_from
@@ -56,6 +56,7 @@ class _Place:
     layer: LayerCall | None
     seen: Seen | None
     last: Node | None = None  # if the fault may be anywhere from `node` to this one
+    later: Sequence[Seen] = ()  # and in C++, from `seen` to the last of these
 
 
 def _explained_by(change: Change, fault: Fault, cause: FaultGroup) -> list[Found]:
@@ -133,7 +134,16 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
             computed, around = computed[: computed.index(node) + 1], [guess.seen]
             break
     made = [seen for seen in around if seen.operator and seen not in matched] or around[-1:]
-    return _Place(computed[0], layer_around(computed), next(iter(made), None), computed[-1])
+    if len(made) > 1:
+        right = set(map(fingerprint_of, values_inside(fault.stretch[:-1], follower)))
+        computes = (seen for seen in made[:-1] if not is_glue(seen))
+        made = [
+            *(s for s in computes if fingerprint_of(s.snapshot.tensor()) not in right),
+            made[-1],
+        ]
+    return _Place(
+        computed[0], layer_around(computed), next(iter(made), None), computed[-1], made[1:]
+    )
 
 
 def _line(node: Node | None) -> str:
@@ -151,7 +161,7 @@ def _cpp_place(
             fault = follower.as_seen_by(fault)
         return place_of_span(span_of(fault, cause, stream.stores, recording), lines_of)
     if place.seen and not is_unseen(fault, follower):
-        return place_at(place.seen.stack, lines_of)
+        return place_between(place.seen.stack, (place.later or [place.seen])[-1].stack, lines_of)
     return CppPlace()
 
 

@@ -342,7 +342,7 @@ def _other_tensors(node: Node, operation: Operation) -> Iterator[Candidate]:
             yield text, then(change)
 
 
-def _other_settings(node: Node, operation: Operation) -> Iterator[Candidate]:
+def other_settings(node: Node, operation: Operation) -> Iterator[Candidate]:
     if node.moves and operation.site.name not in ("roll", "flip", "pad", "dropout"):
         return  # its arguments only describe a layout
     for key, value in _arguments(operation).items():
@@ -351,7 +351,7 @@ def _other_settings(node: Node, operation: Operation) -> Iterator[Candidate]:
                 yield _passing(operation, key, value, other)
 
 
-KINDS = (_dropped, _other_functions, _other_settings, _other_tensors)  # the simpler ones first
+KINDS = (_dropped, _other_functions, other_settings, _other_tensors)  # the simpler ones first
 
 
 def _other_bases(operation: Operation, key: Key, table: Node) -> Family:

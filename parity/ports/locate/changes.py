@@ -28,6 +28,7 @@ class Change:
     sites: tuple[Site, ...]
     rewrite: Rewrite
     only_in: frozenset[Scope] | None = None
+    is_for_one_value: bool = False  # of an option, which may be a size
 
     def applies(self, site: Site, layer: LayerCall | None) -> bool:
         return site in self.sites and (self.only_in is None or scope_of(layer) in self.only_in)

@@ -40,6 +40,16 @@ def place_at(stack: Any, lines_of: LinesOf) -> CppPlace:
     return CppPlace(line, next((other for other in lines if other != line), ""))
 
 
+def _stretch(first: CppPlace, last: CppPlace) -> CppPlace:
+    return CppPlace(stretch=f"in C++, it lies in the stretch from {first} to {last}")
+
+
+def place_between(first_stack: Any, last_stack: Any, lines_of: LinesOf) -> CppPlace:
+    """For a fault in one of the operators from the first to the last."""
+    first, last = place_at(first_stack, lines_of), place_at(last_stack, lines_of)
+    return _stretch(first, last) if first.line and last.line not in ("", first.line) else first
+
+
 def _callers_in(span: Span) -> Mapping[Any, Set[str]]:
     """Lists the callers of each inner part of a call stack. A recursion has thousands of those."""
     callers = defaultdict(set)
@@ -70,4 +80,4 @@ def place_of_span(span: Span, lines_of: LinesOf) -> CppPlace:
     first = next((place for place in places if place != places[-1]), None)
     if not first:
         return places[-1]
-    return CppPlace(stretch=f"in C++, it lies in the stretch from {first} to {places[-1]}")
+    return _stretch(first, places[-1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +20,12 @@ def _steps_of_softmax(scores: Tensor, dim: int) -> Iterator[Tensor]:
     yield from (scores.softmax(dim), -scores.log_softmax(dim))
 
 
+def _steps_of_layer_norm(x: Tensor, shape: Sequence[int]) -> Iterator[Tensor]:
+    dims = tuple(range(-len(shape), 0))
+    centred = x - x.mean(dims, keepdim=True)
+    yield from (centred, centred.square(), centred.square().mean(dims))
+
+
 class _Intermediates(Watcher):
     def __init__(self) -> None:
         super().__init__()
@@ -29,6 +35,8 @@ class _Intermediates(Watcher):
         result = func(*args, **(kwargs or {}))
         if func.overloadpacket.__name__.endswith("softmax"):
             self.values += (tensor.clone() for tensor in _steps_of_softmax(*args[:2]))
+        elif func.overloadpacket.__name__ == "native_layer_norm":
+            self.values += _steps_of_layer_norm(*args[:2])
         self.values += [tensor.clone() for tensor in tensors_in(result)]
         return result
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, permutations, product
 
 import torch
 from torch import Tensor
@@ -21,7 +21,14 @@ from parity.ports.locate.causes import RecordedSteps
 from parity.ports.locate.follow import Follower
 from parity.ports.locate.intermediates import intermediates
 from parity.ports.locate.results import Pair
-from parity.ports.locate.stored_lines import Span, span_to, stores_of, values_inside, wrong_stores
+from parity.ports.locate.stored_lines import (
+    Span,
+    later_copies,
+    span_to,
+    stores_of,
+    values_inside,
+    wrong_stores,
+)
 from parity.ports.locate.stored_stream import StoredStream
 from parity.ports.locate.stream import Found, distance, found_as
 from parity.ports.locate.tape import Node
@@ -66,13 +73,25 @@ class WrongGradient:
     results: Sequence[Pair]  # that follow from it, the nearest first
 
 
+@dataclass(frozen=True)
+class _Returned:
+    """A gradient in a result."""
+
+    pair: Pair
+    theirs: Tensor
+    summand: Tensor  # what the buffer held before
+
+
 class _Gradients:
     """Knows which of Python's gradients C++ has, in one step."""
 
     def __init__(self, recording: RecordedSteps, follower: Follower, step: int) -> None:
         self._follower, self._stream = follower, recording.streams[step]
         self._step, self._tolerance = step, recording.tolerance
-        self._forward = [node for node in recording.tape.nodes if node.step == step]
+        # In a trace, the forward pass may be an earlier call.
+        tape = recording.tape
+        start = max((first for n, first in tape.differentiated.items() if n < step), default=0)
+        self._forward = [node for node in tape.nodes[start:] if node.step <= step]
         read = {given for node in self._forward for given in (node, *node.inputs)}
         self._gradients = {
             node: node.gradient
@@ -83,6 +102,11 @@ class _Gradients:
         for node in self._gradients:
             for given in node.inputs:
                 self._readers[given].append(node)
+        self._sums = [
+            node
+            for node in tape.nodes[tape.differentiated[step] :]
+            if node.step == step and node.operation and node.operation.site.name == "add"
+        ]
         self._returned = dict(self._among(recording.pairs[step]))
         self._matches: dict[Node, Found] = {}
         self._right: set[Node] = set()  # C++ has their gradient, or one that follows from it
@@ -96,12 +120,24 @@ class _Gradients:
             if node in self._matches or not self._right.isdisjoint(telling):
                 self._right.add(node)
 
-    def _among(self, pairs: Sequence[Pair]) -> Iterator[tuple[Node, tuple[Pair, Tensor]]]:
+    def _summands(self, gradient: Tensor) -> Iterator[Tensor]:
+        """What the original adds it to, as in `dx + x.grad`."""
+        for node in self._sums:
+            terms = [
+                given.recorded for given in node.inputs if given.recorded.shape == gradient.shape
+            ]
+            for own, other in permutations(terms, 2):
+                if torch.equal(own, gradient):
+                    yield other
+
+    def _among(self, pairs: Sequence[Pair]) -> Iterator[tuple[Node, _Returned]]:
         """Finds the gradients that are in some result, each with what C++ has in its place."""
-        for pair in pairs:
-            for node, gradient in self._gradients.items():
-                if (theirs := pair.theirs_for(gradient)) is not None:
-                    yield node, (pair, theirs)
+        for node, gradient in self._gradients.items():
+            for pair, summand in product(
+                pairs, (torch.zeros_like(gradient), *self._summands(gradient))
+            ):
+                if (theirs := pair.theirs_for(gradient + summand)) is not None:
+                    yield node, _Returned(pair, theirs, summand)
 
     def _agrees(self, node: Node, found: Found) -> bool:
         """Gradients are not taken from C++ on the way, so their rounding adds up."""
@@ -110,9 +146,10 @@ class _Gradients:
     def _counterpart(self, node: Node, gradient: Tensor) -> Found | None:
         if node not in self._returned:
             return self._stream.nearest(gradient)
-        theirs = self._returned[node][1]
-        stored = self._stream.nearest(theirs)
-        return found_as(gradient, theirs, stored.seen if stored and not stored.error else None)
+        returned = self._returned[node]
+        stored = self._stream.nearest(returned.theirs)
+        seen = stored.seen if stored and not stored.error else None
+        return found_as(gradient, returned.theirs - returned.summand, seen)
 
     def _goes_on_with(self, node: Node, theirs: Tensor) -> bool:
         """Whether C++ has a gradient that follows from this one, and not from Python's."""
@@ -184,14 +221,19 @@ class _Gradients:
         stores = self._stream.stores
         inputs = [stores_of(stores, match) for match in self._last_matches(node)]
         if not inputs:  # the backward pass starts after the last value of the forward one
-            forward = [self._follower.matches.get(each) for each in self._forward]
+            forward = [
+                self._follower.matches.get(each)
+                for each in self._forward
+                if each.step == self._step
+            ]
             inputs = [stores_of(stores, match) for match in filter(None, forward)][-1:]
-        right = list(values_inside(self._forward, self._follower))
+        right = [*values_inside(self._forward, self._follower), *(n.recorded for n in self._sums)]
         for step, gradient in self._gradients.items():
             right.append(gradient)
             if step.operation and step.number > node.number and not step.moves:
                 right += intermediates(partial(_handed_back, step, gradient))
         wrong = wrong_stores(stores, self._gradients[node], found)
+        wrong = later_copies(stores, wrong, right, node.eps)
         return span_to(stores, wrong, inputs, right, node.eps)
 
     def _wrong(self, node: Node, found: Found) -> WrongGradient:
@@ -201,7 +243,7 @@ class _Gradients:
         later = [node]
         for each in later:
             later += [n for n in each.inputs if n in self._gradients and n not in later]
-        results = [self._returned[each][0] for each in later if each in self._returned]
+        results = [self._returned[each].pair for each in later if each in self._returned]
         span = self._span(node, found)
         return WrongGradient(self._step, node, found, steps or before[-1:], span, results)
 

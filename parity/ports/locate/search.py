@@ -116,7 +116,7 @@ class Search:
                 break
             best, least = number, now
         if best not in self._numbers and least < self._before / 2:
-            rounded = (float(f"{best:.{digits}g}") for digits in range(1, 7))
+            rounded = (0, *(float(f"{best:.{digits}g}") for digits in range(1, 7)))
             bound = max(least * _AS_GOOD, self._fault.node.eps / 2)
             best = next((number for number in rounded if error(number) <= bound), best)
         return len(f"{best:.6e}".partition("e")[0].rstrip("0")), made(best)
@@ -127,7 +127,9 @@ class Search:
         for kind, (site, node) in product(kinds, nodes):
             assert node.operation
             for text, rewrite in kind(node, node.operation):
-                yield Change(text, (site,), rewrite)
+                yield Change(
+                    text, (site,), rewrite, is_for_one_value=kind is candidates.other_settings
+                )
 
     def _of_families(self, families: Callable[[Node], Iterable[candidates.Family]]) -> list[Change]:
         own = ((site, family) for site, node in self._nodes for family in families(node))

@@ -29,6 +29,7 @@ from parity.ports.locate.tape import Node, compute, computed_from
 
 _TIGHT = 4  # times eps, so that a small fault still sets its values apart
 _LOOK_AHEAD = 40  # operations
+_FEWEST_HITS, _A_GOOD_PART = 2, 0.25
 _SUSPECT = 0.1  # the share of a place's stores that Python may lack
 
 
@@ -65,6 +66,16 @@ def wrong_stores(stores: Stores, own: Tensor, found: Found) -> list[int]:
     apart = np.abs(numbers_of(own) - numbers_of(found.value))
     wrong = np.sort(indices[apart >= 0.1 * apart.max()])
     return [int(wrong[n]) for n in (0, len(wrong) // 2, -1)]
+
+
+def later_copies(
+    stores: Stores, wrong: Sequence[int], right: Iterable[Tensor], eps: float
+) -> list[int]:
+    """Where the wrong values are right ones of another tensor, the fault is in their copy."""
+    if not (wrong and _holding(stores, right, ROUNDING * eps)[list(wrong)].all()):
+        return list(wrong)
+    copies = (np.flatnonzero(stores.values == stores.values[each]) for each in wrong)
+    return [int(own[-1]) for own, each in zip(copies, wrong, strict=True) if own[-1] > each]
 
 
 def _before_the_gap(fault: Fault, cause: FaultGroup, stores: Stores, end: int) -> int | None:
@@ -158,6 +169,58 @@ def _is_argument(node: Node, pairs: Iterable[Pair]) -> bool:
     return not node.operation and any(has_contents(node.recorded, each) for each in given)
 
 
+def _after_right_pieces(fault: Fault, follower: Follower) -> list[Node]:
+    """The stretch, without what leads up to a slice that C++ has stored in the place of a whole."""
+
+    def is_right(node: Node) -> bool:
+        match = follower.matches.get(node)
+        is_part = node.moves and any(
+            each.recorded.numel() > node.recorded.numel() and not each.moves
+            for each in node.inputs
+            if each in fault.stretch
+        )
+        return bool(is_part and match and match.seen and node is not fault.node)
+
+    needed = {fault.node}
+    for node in reversed(fault.stretch):
+        if node in needed and not is_right(node):
+            needed.update(node.inputs)
+    return [node for node in fault.stretch if node in needed and not is_right(node)]
+
+
+def _is_partly_right(
+    stores: Stores, place: Place, computed: Sequence[Tensor], given: Sequence[Tensor], eps: float
+) -> bool:
+    """Whether it stores a good part of one of Python's values, as for one head or one sample.
+
+    It then computes that value, and its other stores are wrong.
+    """
+    own = place.stores[~stores.is_partial[place.stores]]
+    own = own[~_holding(stores, given, _TIGHT * eps)[own]]  # a copy tells nothing
+    own = own[np.frexp(stores.values[own])[0] * 256 % 1 != 0]  # nor does a round number
+    for tensor in computed:
+        numbers = numbers_of(tensor)
+        hits, decoys = (
+            len(np.unique(stores.values[np.intersect1d(own, stores.near(each, _TIGHT * eps))]))
+            for each in (numbers, numbers * DECOY)
+        )
+        expected = min(len(own), len(numbers))
+        if max(_FEWEST_HITS, 4 * decoys, _A_GOOD_PART * expected) <= hits < 0.9 * expected:
+            return True
+    return False
+
+
+def _from_the_zeros(stores: Stores, wrong: Sequence[int], fault: Fault, follower: Follower) -> Span:
+    """From the first place that stores only zeros, after the last values that agree."""
+    matches = (follower.matches.get(node) for node in fault.inputs if node not in fault.stretch)
+    known = (stores_of(stores, match) for match in matches if match)
+    start = max((int(own.min()) for own in known if own is not None), default=-1)
+    later = (place for place in stores.places if wrong and start < place.stores[0] <= wrong[0])
+    zeros = [place for place in later if not stores.values[place.stores].any()]
+    zeros.sort(key=lambda place: place.stores[0])
+    return Span(stores, zeros, stores.place_of(wrong[0]) if wrong else None)
+
+
 def span_of(fault: Fault, cause: FaultGroup, stores: Stores, recording: RecordedSteps) -> Span:
     tape, pairs = recording.tape, recording.pairs[fault.node.step]
     follower, eps, step = cause.follower, fault.node.eps, fault.node.step
@@ -165,19 +228,26 @@ def span_of(fault: Fault, cause: FaultGroup, stores: Stores, recording: Recorded
     as_it_is = Change("", sites, lambda call, *given: call(*given))
     plain = intermediates(partial(replayed, fault, cause.earlier, as_it_is))
     starts = [node for node in fault.inputs if node not in fault.stretch]
+    given = [fault.inputs[node] for node in starts]
     plain += [fault.inputs[node] for node in starts if not node.is_weight]
     wrong = wrong_stores(stores, fault.own, fault.found) if fault.found else []
+    gap = None
     if cause.change:
         changed = intermediates(partial(replayed, fault, cause.earlier, cause.change))
         if (new := _only_with(stores, changed, plain, eps)) is not None:
             wrong = [new]
+        # Zeros tell no place, so the line that stores them is not known.
+        if any(each.numel() > 1 and not each.any() for each in changed[:1]):
+            return _from_the_zeros(stores, wrong, fault, follower)
         if wrong and (gap := _before_the_gap(fault, cause, stores, wrong[-1])) is not None:
             wrong = [gap]
+    stretch = _after_right_pieces(fault, follower)
+    starts = [n for n in fault.inputs if n not in stretch and any(n in s.inputs for s in stretch)]
     starts = [n for n in starts if n.step == step and n.eps]
     matched = [node for node in starts if node in follower.matches and node.operation]
     # Work that needs none of those may have been done from the start of the call.
-    after_them = {later for node in matched for later in computed_from(node, fault.stretch)}
-    is_early = any(not (node.moves or node in after_them) for node in fault.stretch)
+    after_them = {later for node in matched for later in computed_from(node, stretch)}
+    is_early = any(not (node.moves or node in after_them) for node in stretch)
     starts = [*matched, *(node for node in starts if is_early and _is_argument(node, pairs))]
     inputs = [stores_of(stores, m) if (m := follower.matches.get(n)) else None for n in starts]
     # C++ may do the work of other branches in between, which is right if it agrees further on.
@@ -189,4 +259,9 @@ def span_of(fault: Fault, cause: FaultGroup, stores: Stores, recording: Recorded
     others += [node for node in later if node not in spoiled]
     weights = (fault.inputs[node] for node in fault.inputs if node.is_weight)
     right = [*plain, *weights, *values_inside(others, follower)]
-    return span_to(stores, wrong, inputs, right, eps)
+    if gap is None:
+        wrong = later_copies(stores, wrong, right, eps) or wrong
+    span = span_to(stores, wrong, inputs, right, eps)
+    if span.doubtful and _is_partly_right(stores, span.doubtful[0], plain, given, eps):
+        return Span(stores, (), span.doubtful[0])
+    return span

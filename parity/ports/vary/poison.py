@@ -15,11 +15,13 @@ from parity.core.values.placement import on_cpu, stays_on_cpu
 from parity.core.values.tensors import is_inexact, is_numeric_array, map_leaves
 
 # NaN survives a product with zero, but a maximum or a minimum may pass over it.
-Poison = Literal["NaN", "large numbers"]
+Poison = Literal["NaN", "large numbers", "small numbers"]
 _LARGE = 1e15  # whose square is finite in float32
 
 
 def _values(poison: Poison, dtype: torch.dtype) -> list[Any]:
+    if poison == "small numbers":
+        return [0.25, 0.5, 0.125]
     if dtype == torch.bool:
         return [poison == "NaN"]
     if not is_inexact(dtype):

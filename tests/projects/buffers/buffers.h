@@ -3,6 +3,7 @@
 #include <parity/tap.h>
 
 #include <algorithm>
+#include <cassert>
 #include <cmath>
 #include <cstdint>
 #include <span>
@@ -18,6 +19,16 @@ inline void scale(float* out, const float* x, int n, int extra = 0) {
 inline void early(float* out, const float* x, int n) {
   scale(out, x, n);
   out[-1] += 1;
+}
+
+inline void copy(float* out, const float* x, int n, int extra = 0) {
+  for (int i = 0; i < n + extra; ++i) out[i] = x[i];
+}
+
+inline void asserted(float* out, const float* x, int n, bool is_in_time) {
+  assert(!is_in_time || n % 4 == 0);
+  scale(out, x, n / 4 * 4);
+  assert(n % 4 == 0);
 }
 
 inline void whole_blocks(float* out, const float* x, int n) { scale(out, x, n / 4 * 4); }

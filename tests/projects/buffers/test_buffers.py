@@ -43,6 +43,15 @@ function("wrong_result", lambda out, x, n: 3 * x, "raw::scale", out, x, 32)
 function("wrong_untouched", scale, "raw::scale", out, x, 0)
 function("wrong_idle", lambda out, x, n: x.clone(), "raw::scale", out, x, 0)
 function("wrong_past_the_end", scale, "raw::scale", out, x, 32, 3)
+function("wrong_guard_copied", lambda out, x, n, extra: x.clone(), "raw::copy", out, x, 32, 1)
+function("wrong_not_added", lambda out, x, n: out + x, "raw::copy", torch.zeros(32), x, 32)
+for name, is_in_time in (("right_early_assert", True), ("wrong_late_assert", False)):
+    suite.function(
+        name,
+        python=lambda out, x, n, _: 2 * x,
+        cpp="raw::asserted",
+        inputs=lambda n=8, early=is_in_time: (torch.zeros(n), torch.randn(n), n, early),
+    )
 function("wrong_before_the_start", scale, "raw::early", out, x, 32)
 function("wrong_tail", scale, "raw::whole_blocks", out, x, 32, vary=True)
 function("wrong_overflow", lambda x, _: x.softmax(0), "raw::softmax", x, False, vary="values")

@@ -1,0 +1,42 @@
+"""One case of `python -m benchmarks.locating_cost`, whose port has a fault."""
+
+import os
+
+import torch
+from torch import nn
+
+import parity
+
+kind, number = os.environ.get("COST_CASE", "layers 200").split()
+size = int(number)
+
+
+class Block(nn.Module):
+    def __init__(self, slope=0.01):
+        super().__init__()
+        self.linear, self.act = nn.Linear(32, 32), nn.LeakyReLU(slope)
+
+    def forward(self, x):
+        return x + self.act(self.linear(x)) * (1 / size)
+
+
+def deep(last_slope):
+    return nn.Sequential(*(Block() for _ in range(size - 1)), Block(last_slope))
+
+
+def smoothed(x):
+    y, state = torch.empty_like(x), 0
+    for at, sample in enumerate(x):
+        y[at] = state = 0.8 * state + sample
+    return y
+
+
+torch.manual_seed(0)
+if kind == "layers":
+    suite = parity.Suite()
+    inputs = [(torch.randn(4, 32),)]
+    suite.module("deep", python=lambda: deep(0.01), cpp=lambda: deep(0.5), inputs=inputs)
+else:
+    suite = parity.Suite(cpp="ports.h", libtorch=False)
+    originals = {"filtered": lambda x: (x[1:] - 0.8 * x[:-1]).tanh(), "smoothed": smoothed}
+    suite.function(kind, python=originals[kind], cpp=kind, inputs=[(torch.randn(size),)])
