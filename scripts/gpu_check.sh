@@ -14,8 +14,8 @@ known=(dicts derived examples devices explore report)
 examples=(examples --ignore examples/distilgpt2) # which downloads its model
 if [ "${device%%:*}" = cuda ]; then
   known=(kernels "${known[@]}")
-else
-  examples+=(--ignore examples/cuda_kernel)
+elif [ "${device%%:*}" != stand_in ]; then
+  examples+=(--ignore examples/cuda_kernel --ignore examples/kernel_bench)
 fi
 steps=("$@")
 if [ $# = 0 ]; then

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -223,3 +224,35 @@ def test_a_port_that_dies_costs_only_its_case():
 
     assert module(net, dying, may_fork=True).status == "crash"
     assert module(net, loading(), may_fork=True).status == "agree"
+
+
+def test_taps_of_single_rows_are_put_together():
+    def by_rows():
+        weights = load_file(parity.weights_file())
+        return lambda x: np.concatenate([in_numpy(weights, row[None], slope=0.2) for row in x])
+
+    [found] = module(net, by_rows).differences
+    assert (found.where, found.cpp_line, found.diagnosis.proven) == ("2", "activated", True)
+
+
+def test_a_head_that_is_tied_to_the_embedding_is_no_swap():
+    def untied():
+        return nn.Sequential(nn.Embedding(9, 4), nn.Tanh(), nn.Linear(4, 9, bias=False))
+
+    def tied():
+        table = load_file(parity.weights_file())["0.weight"]
+        return lambda ids: table[ids].tanh() @ table.T
+
+    [found] = module(untied, tied, inputs=[(torch.tensor([3, 7, 1, 8]),)]).differences
+    assert found.diagnosis.text.startswith("C++ uses `0.weight` in the place of `2.weight`.")
+
+
+@pytest.mark.parametrize(("ending", "status"), [("exit 1", "agree"), ("kill -SEGV $$", "differ")])
+def test_a_program_may_refuse_a_size_and_may_not_crash_on_it(ending, status):
+    def port(x):
+        if len(x) > 32:
+            subprocess.run(ending, shell=True, check=True)
+        return 2 * x
+
+    result = hosted("function", lambda x: 2 * x, port, inputs=lambda n=8: (torch.randn(n),))
+    assert result.status == status

@@ -151,9 +151,12 @@ class Reach:
     def run(self, exam: Examination) -> None:
         if exam.tally.has_faults:  # so some calls were never made
             return
-        if self.of_own_call(exam) and self._is_whole and self._lines:
+        if self.of_own_call(exam) and self._lines:
             with self._stopping_at_an_error():
                 lines = unreached_lines(self._lines, self._blocks)
-                exam.tally.add_unreached(tuple(map(str, lines)), as_ranges(lines))
+                if not lines:  # so the calls that were not followed could add nothing
+                    return
+                if self._is_whole:
+                    exam.tally.add_unreached(tuple(map(str, lines)), as_ranges(lines))
         if self._omission:
             exam.tally.note(self._omission)

@@ -161,7 +161,7 @@ def _runtime(root: Path, kinds: Iterable[str]) -> Iterator[tuple[Path, str]]:
         lines = [f'#include "{file.relative_to(root)}"\n' for file in sources]
         # at::RecordFunction has another layout without NDEBUG, and must have libtorch's.
         yield Path("runtime", f"{kind}.cpp"), "".join(["#undef NDEBUG\n#define NDEBUG\n", *lines])
-    for file in sorted(file for folder in folders for file in (root / folder).iterdir()):
+    for file in sorted(file for folder in folders for file in (root / folder).glob("*.*")):
         yield "runtime" / file.relative_to(root), file.read_text("utf-8")
 
 
