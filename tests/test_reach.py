@@ -56,6 +56,15 @@ def test_a_pass_names_the_lines_that_never_ran_but_no_refusal(sizes):
     )
 
 
+def test_a_pass_names_the_branch_that_the_original_never_took(sizes):
+    lines = (PROJECTS / "sizes" / "test_kernels.py").read_text().splitlines()
+    note = (
+        f"in the original, test_kernels.py:{lines.index('        return x / 2 + 1') + 1} never ran"
+    )
+    assert note in sizes.cases["one_mode"]["notes"]
+    assert not any("never ran" in each for each in sizes.cases["both_modes"]["notes"])
+
+
 @pytest.mark.parametrize(
     ("name", "words"), [("untold_scratch", "length of `scratch`"), ("unfit_output", "not fit")]
 )

@@ -136,6 +136,7 @@ _ASIDES: dict[Topic, str] = {
     Aside.UNSTEADY: "C++ gives other results on two equal calls, as it does if it keeps a state, "
     "or reads memory that is freed or was never written: run with --parity-sanitize",
     Aside.UNREACHED: "agrees, but {ranges:several} never ran",
+    Aside.UNREACHED_IN_ORIGINAL: "in the original, {ranges:several} never ran",
     Aside.VARIATIONS: "variations: {counts:counts}",
     Aside.UNSUPPORTED: "unsupported: {variations:first}: {error}",
     Aside.SCRATCH: "not compared: what C++ writes to {names:and}, which the original neither reads "

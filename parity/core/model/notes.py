@@ -106,6 +106,7 @@ class Aside(Topic):
     HIDDEN_LAYERS = auto()
     UNSTEADY = auto()
     UNREACHED = auto()
+    UNREACHED_IN_ORIGINAL = auto()
     VARIATIONS = auto()
     UNSUPPORTED = auto()
     SCRATCH = auto()

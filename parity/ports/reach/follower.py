@@ -10,14 +10,15 @@ from subprocess import CalledProcessError
 from parity.core.model.case import Case, Trial
 from parity.core.model.errors import ParityError, WorkerLost, first_line
 from parity.core.model.mismatch import Blame
-from parity.core.model.notes import Hint, Note, Omission
+from parity.core.model.notes import Aside, Hint, Note, Omission
 from parity.core.model.observation import Outcome
 from parity.core.model.reach import Comparison, Reached
 from parity.engine.examination import Examination
-from parity.engine.replay import python_side
+from parity.engine.replay import Replayer, python_side
 from parity.engine.sides.side import Follows
 from parity.ports.checks.own_calls import OwnCalls
 from parity.ports.locate.locator import construct
+from parity.ports.reach.original_lines import OriginalLines
 from parity.ports.reach.own_lines import Line, OwnLines
 from parity.ports.reach.unreached import as_ranges, unreached_lines
 
@@ -53,6 +54,7 @@ class Reach:
         self._is_whole = True  # each call that agrees has been followed
         self._omission: Note | None = None
         self._own: Visit | None = None
+        self._original = OriginalLines()
 
     def _stop(self, omission: Note | None) -> None:
         self._is_whole, self._omission = False, omission
@@ -107,6 +109,14 @@ class Reach:
                     return None
         return cpp.reached()
 
+    def _follow_original(self, exam: Examination, trial: Trial) -> None:
+        """Runs it once more, but only as long as some of its lines have not run."""
+        if self._original.has_watched and not self._original.unreached():
+            return
+        replay = Replayer(exam.case, trial, exam.backend.device)
+        for _ in replay(range(len(trial.steps)), self._original.watching):
+            pass
+
     def follow(self, exam: Examination, trial: Trial) -> Visit | None:
         """None if the case is not followed, or no longer."""
         if not self._has_started:
@@ -119,6 +129,7 @@ class Reach:
                 self._stop(Omission.REACH_TOO_LARGE())
                 return None
             self._work_left -= reached.work
+            self._follow_original(exam, trial)
             own = self._lines.at([*reached.blocks, *(c.address for c in reached.comparisons)])
             new = [block for block in reached.blocks if block in own and block not in self._blocks]
             self._blocks.update(new)
@@ -152,6 +163,8 @@ class Reach:
         if exam.tally.has_faults:  # so some calls were never made
             return
         if self.of_own_call(exam) and self._lines:
+            if self._is_whole and (of_original := self._original.unreached()):
+                exam.tally.note(Aside.UNREACHED_IN_ORIGINAL(ranges=as_ranges(of_original)))
             with self._stopping_at_an_error():
                 lines = unreached_lines(self._lines, self._blocks)
                 if not lines:  # so the calls that were not followed could add nothing

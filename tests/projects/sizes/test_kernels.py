@@ -29,11 +29,21 @@ def small_inputs(refusal):
 for refusal, name in enumerate(["code", "exit", "assert", "abort", "code_after_writing"]):
     suite.function(name, python=doubled, cpp="doubled", inputs=small_inputs(refusal))
 
+
+def shifted(out, x, n, mode):
+    if mode not in (0, 1):
+        message = f"There is no mode {mode}."
+        raise ValueError(message)
+    if mode:
+        return x / 2 + 1
+    return x + 1
+
+
 x = torch.linspace(-1, 2, 12)
 for name, modes in (("one_mode", [0]), ("both_modes", [0, 1])):
     suite.function(
         name,
-        python=lambda out, x, n, mode: x / (1 + mode) + 1,
+        python=shifted,
         cpp="shifted",
         inputs=[(torch.zeros(12), x, 12, mode) for mode in modes],
     )
