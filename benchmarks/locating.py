@@ -15,6 +15,7 @@ from typing import Any
 from benchmarks.faulty_ports.catalogue import FAULTS, Fault
 
 COLUMNS = ("caught", "layer", "Python line", "C++ line", "all three", "proven")
+NO_LINE = "without a C++ line"
 
 
 def is_marked(place: str | None, fault: Fault) -> bool:
@@ -47,6 +48,7 @@ def main() -> None:
             continue
         marks = dict(zip(COLUMNS, score(case, faults[name]), strict=True))
         totals[part, dtype].update({column: int(mark) for column, mark in marks.items()})
+        totals[part, dtype][NO_LINE] += any(not d["cpp_line"] for d in case["differences"][:1])
         missed = ", ".join(column for column, mark in marks.items() if not mark)
         # Whether a proven cause is the planted one has to be read.
         print(f"{case['id']}: {case['status']}; missed: {missed or 'nothing'}")

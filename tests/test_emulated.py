@@ -11,12 +11,14 @@ CLANG = shutil.which("clang++") or shutil.which("clang++-19")
 ON_THE_STAND_IN = "--parity-device=stand_in"
 RIGHT = """sum_in_a_tree sum_by_shuffles sum_in_one_warp sum_by_cub sum_in_the_last_block
     sum_by_atomics double_after_a_return double_by_a_factor_that_all_store double_as_vectors
-    double_in_16_bits double_by_votes double_through_a_table aliases"""
+    double_in_16_bits double_by_votes double_through_a_table double_with_allowed_shared aliases"""
 RACES = {
     "sum_without_a_barrier": "`all` of 256 bytes: thread 0 of block 0 writes it and thread 1 of",
     "sum_in_lockstep": "do not run in lockstep",
     "sum_of_lost_updates": "thread 0 of block 1 reads it, and nothing orders two blocks",
     "double_and_overwrite": "thread 0 of block 0 reads it and thread 1 of block 0 writes it",
+    "double_by_tickets": "atomically changes it and thread 1 of block 0 reads it",
+    "double_with_block_atomics": "atomic within a block only",
     "double_with_two_barriers": "waits at one barrier, and thread 32 of block 0 at another",
 }
 HAZARDS = {
@@ -24,6 +26,8 @@ HAZARDS = {
     "double_past_a_shared_array": "writes 4 bytes just past the end of the shared array `small`",
     "double_with_too_few_bytes": "the dynamic shared memory of 64 bytes",
     "double_from_the_host": "reads the host's memory",
+    "double_from_a_static": "reads the host's memory",
+    "double_copied_backwards": "the direction of this copy",
     "double_misaligned": "must be aligned to 8 bytes",
     "double_of_unwritten_shared": "`never` of 256 bytes, which nothing has written",
     "double_of_unwritten_output": "a tensor of 256 bytes, which nothing has written",
@@ -66,6 +70,11 @@ def test_a_wrong_value_gets_its_line_and_its_cause(cases):
     found = cases["double_by_three"]["differences"][0]
     assert text_of(found["cpp_line"]).endswith("// double_by_three")
     assert "multiplies by 3" in found["diagnosis"]["text"] and found["diagnosis"]["proven"]
+
+
+def test_a_local_that_was_never_set_spoils_the_first_call(cases):
+    found = cases["sum_from_an_unset_local"]["differences"][0]
+    assert (found["fact"], found["check"]) == ("values", "")
 
 
 def test_a_line_of_a_kernel_that_never_ran_is_named(cases):

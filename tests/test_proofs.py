@@ -216,3 +216,9 @@ def test_another_base_in_a_table_of_rope_is_a_cause():
     )
     found = next(each.diagnosis for each in result.differences if each.diagnosis)
     assert "RoPE with a base of 500000, and Python with 10000" in found.text and found.proven
+
+
+@pytest.mark.parametrize("result", [0.0, -1e38])
+def test_a_result_that_says_nothing_gets_no_cause(result):
+    [found] = function(lambda x: x.sum(), lambda x: torch.tensor(result), x).differences
+    assert found.diagnosis is None

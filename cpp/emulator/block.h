@@ -35,7 +35,8 @@ struct Launch {
   const char* kernel;
   Extent grid, block;
   Site site;
-  size_t dynamic_shared, most_shared;
+  size_t dynamic_shared;
+  size_t allowed_shared = 0;  // the dynamic shared memory that cudaFuncSetAttribute has asked for
 
   // Threads are numbered through the whole grid.
   uint32_t first_thread = 0, running = 0;

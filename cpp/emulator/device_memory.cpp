@@ -83,13 +83,13 @@ void* dynamic_shared() {
 
 std::string reason_to_refuse_shared(const Launch& launch, size_t static_bytes) {
   const size_t bytes = launch.dynamic_shared + static_bytes;
-  if (launch.dynamic_shared <= kUsualShared ? bytes <= std::max(kUsualShared, launch.most_shared)
-                                            : launch.dynamic_shared <= launch.most_shared && bytes <= kMostShared) {
-    return "";
-  }
-  const std::string need = "a block needs " + count_of(bytes, "byte") + " of shared memory, and gets ";
-  if (bytes > kMostShared) return need + "at most " + std::to_string(kMostShared);
-  return need + std::to_string(launch.most_shared) + " unless cudaFuncSetAttribute allows more";
+  const auto need = [](size_t count, const char* kind, size_t most) {
+    return "a block needs " + count_of(count, "byte") + " of " + kind + "shared memory, and gets " + std::to_string(most);
+  };
+  if (static_bytes > kUsualShared) return need(static_bytes, "static ", kUsualShared);
+  if (bytes > kMostShared) return need(bytes, "", kMostShared);
+  if (bytes <= kUsualShared || launch.dynamic_shared <= launch.allowed_shared) return "";
+  return need(bytes, "", kUsualShared) + " unless cudaFuncSetAttribute allows this kernel more";
 }
 
 void refuse_launch(const Launch& launch, const std::string& reason) {
@@ -120,10 +120,14 @@ bool release(void* memory) {
   return driver().release(memory) || driver().release(static_cast<char*>(memory) - driver().shift);
 }
 
-void copy(void* to, const void* from, size_t bytes) {
+void copy(void* to, const void* from, size_t bytes, bool is_to_device, bool is_from_device) {
   if (!bytes) return;
   const Side source = side_at(from, bytes, "reads", __builtin_return_address(0));
   const Side target = side_at(to, bytes, "writes", __builtin_return_address(0));
+  if ((is_to_device && !target.allocation) || (is_from_device && !source.allocation)) {
+    stop_at({"outside", "the direction of this copy takes the host's memory for the device's",
+             site_of(__builtin_return_address(0))});
+  }
   std::memmove(target.start, source.start, bytes);
   if (target.allocation) target.allocation->mark(target.offset(), target.offset() + bytes, false);
 }

@@ -1,5 +1,6 @@
 // Runs the blocks of a launch one after another, and each thread up to where it has to wait.
 #include <alloca.h>
+#include <unwind.h>
 
 #include <algorithm>
 #include <cstring>
@@ -35,7 +36,7 @@ struct Schedule {
 thread_local Kept kept;
 std::mutex launch_lock;  // a backward pass launches from a thread of its own
 Schedule* schedule;
-size_t allowed_shared = kUsualShared;
+std::unordered_map<const void*, size_t> allowed_shared;  // by kernel
 
 uint64_t volume_of(Extent extent) { return uint64_t{extent.x} * extent.y * extent.z; }
 
@@ -184,7 +185,10 @@ void end_launch(std::exception_ptr error) {
 
 Watch& current_watch() { return schedule->watch; }
 
-void allow_shared(size_t bytes) { allowed_shared = std::max(allowed_shared, bytes); }
+void allow_shared(const void* kernel, size_t bytes) {
+  const std::lock_guard guard(launch_lock);
+  allowed_shared[kernel] = bytes;
+}
 
 void keep_for_launch(const Kernel& kernel) {
   const Unwatched unwatched;
@@ -200,7 +204,9 @@ void launch_kept(Extent grid, Extent block, size_t dynamic_shared) {
   const Site site = site_of(__builtin_return_address(0));
   Kept kernel = std::exchange(kept, {});
   if (!kernel.kernel.run) stop_at({"unsupported", "a launch of this form", site});
-  Launch launch{kernel.kernel.name, grid, block, site, dynamic_shared, allowed_shared};
+  Launch launch{kernel.kernel.name, grid, block, site, dynamic_shared};
+  const auto allowed = allowed_shared.find(_Unwind_FindEnclosingFunction(kernel.kernel.inside));
+  if (allowed != allowed_shared.end()) launch.allowed_shared = allowed->second;
   if (const std::string reason = reason_to_refuse(launch, kernel.kernel.most_threads); !reason.empty()) {
     refuse_launch(launch, reason);
   }

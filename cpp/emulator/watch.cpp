@@ -11,6 +11,8 @@ namespace {
 
 // A pointer that a kernel is given may lie a little outside its tensor, as for a padding.
 constexpr size_t kPointerMargin = 1 << 16;
+// An access that is farther than this from all memory may belong to any of it.
+constexpr size_t kNear = 1 << 12;
 constexpr size_t kNullPage = 1 << 20;
 // A thread that reads one address so often in a row waits for another thread to change it.
 constexpr size_t kMostRepeats = 1 << 22;
@@ -147,6 +149,8 @@ void Watch::stop_outside(const char* address, size_t size, const Access& access)
     where = "through a null pointer, as that of an empty tensor is";
   } else if (may_be_on_device(number)) {
     where = "device memory that has been freed";
+  } else if (nearest && !is_foreign && least > kNear) {
+    where = "far outside the memory that the kernel was given";
   } else if (nearest && !is_foreign) {
     where = where_outside(nearest->memory, address, size) + " " + nearest->name;
   }
@@ -200,6 +204,7 @@ void Watch::judge_suspects() {
 void Watch::pause() {
   judge_suspects();
   last_address_ = nullptr;
+  std::fill_n(last_reads_, std::min(std::exchange(reads_, 0), std::size(last_reads_)), std::pair(nullptr, nullptr));
 }
 
 void Watch::count_repeats(const void* address, Site site) {
@@ -218,11 +223,15 @@ void Watch::check(const void* address, size_t size, Access::Kind kind, bool read
   const size_t offset = start - region->memory.start;
   const Access access{launch_.running, launch_.now, site, kind};
   if (kind == Access::kRead && size % sizeof(void*) == 0) follow_pointers(const_cast<char*>(start), size);
+  // The host cannot take the address of a __device__ variable, so this is one of its own.
+  if (region->kind == Region::kImage && foreign_.contains(reinterpret_cast<uintptr_t>(address))) {
+    stop_outside(start, size, access);
+  }
   // Such a read is mostly of the name of a shared array, or of a constant.
   if (region->kind != Region::kImage || kind != Access::kRead || size < sizeof(void*)) {
     count_repeats(address, site);
-    last_read_ = kind == Access::kRead ? instruction : nullptr;
   }
+  if (kind == Access::kRead) last_reads_[reads_++ % std::size(last_reads_)] = {address, instruction};
   check_races(*region, offset, size, access);
   if (reads && is_unwritten(region->memory, offset, size) && !unwritten_read_) {
     unwritten_read_ = {region, offset, size, access};
@@ -242,11 +251,26 @@ void Watch::on_write(const void* address, size_t size, void* instruction) {
   check(address, size, Access::kWrite, false, instruction);
 }
 
-void Watch::begin_atomic(void* address, size_t size, bool reads, void* instruction) {
-  if (last_read_ && last_address_ == address) peeks_.insert(last_read_);
+void Watch::begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block, void* instruction) {
+  for (const auto& [read, its_instruction] : last_reads_) {
+    if (kind == Atomic::kChecks && read == address) peeks_.insert(its_instruction);
+  }
   launch_.has_used_an_atomic = launch_.thread().has_used_an_atomic = true;
-  if (!is_on_a_fiber(address)) check(address, size, Access::kAtomic, reads, instruction);
+  if (!is_on_a_fiber(address)) {
+    check(address, size, Access::kAtomic, kind != Atomic::kReplaces, instruction);
+    if (is_of_one_block) check_scope(address, site_of(instruction));
+  }
   is_in_atomic_ = true;
+}
+
+void Watch::check_scope(const void* address, Site site) {
+  const Access own{launch_.running, launch_.now, site, Access::kAtomic};
+  const Access& first = block_atomics_.try_emplace(address, own).first->second;
+  if (first.thread >= launch_.first_thread || shared_array_around(address)) return;
+  stop_at({"race",
+           "a race: " + action_of(first) + " an address, and so does " + launch_.name_of(own.thread) +
+               ", by an operation that is atomic within a block only",
+           first.site, site});
 }
 
 void Watch::end_block() const {
@@ -258,9 +282,9 @@ void Watch::end_block() const {
            read.site});
 }
 
-void begin_atomic(void* address, size_t size, bool reads) {
+void begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block) {
   const Unwatched unwatched;
-  if (ongoing) current_watch().begin_atomic(address, size, reads, __builtin_return_address(0));
+  if (ongoing) current_watch().begin_atomic(address, size, kind, is_of_one_block, __builtin_return_address(0));
 }
 
 void end_atomic() {

@@ -27,7 +27,7 @@ class Watch final : public tracer::Watcher {
 
   void on_read(const void* address, size_t size, void* instruction) override;
   void on_write(const void* address, size_t size, void* instruction) override;
-  void begin_atomic(void* address, size_t size, bool reads, void* instruction);
+  void begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block, void* instruction);
   void end_atomic() { is_in_atomic_ = false; }
 
  private:
@@ -70,6 +70,7 @@ class Watch final : public tracer::Watcher {
   Region& add_shared(SharedArray& array);
   void check(const void* address, size_t size, Access::Kind kind, bool reads, void* instruction);
   void check_races(Region& region, size_t offset, size_t size, const Access& access);
+  void check_scope(const void* address, Site site);
   void follow_pointers(char* address, size_t size);
   void count_repeats(const void* address, Site site);
   bool is_peek(const Access& read, const Access& other) const;
@@ -87,9 +88,12 @@ class Watch final : public tracer::Watcher {
   std::optional<UnwrittenRead> unwritten_read_;
   std::vector<std::pair<char*, uintptr_t>> patched_;  // pointers in memory, with their old values
   std::set<uintptr_t> foreign_;  // what it was given that may point to the host's memory
-  std::set<void*> peeks_;  // reads that an atomic operation on the same address follows
+  std::set<void*> peeks_;  // reads whose value an atomic operation has then checked
   const void* last_address_ = nullptr;
-  void* last_read_ = nullptr;  // its instruction, if the last access was a read
+  // The addresses and the instructions of the last few reads.
+  std::pair<const void*, void*> last_reads_[8] = {};
+  size_t reads_ = 0;
+  std::unordered_map<const void*, Access> block_atomics_;
   size_t repeats_ = 0;
   bool is_in_atomic_ = false, is_binding_ = false;
 };

@@ -18,6 +18,7 @@ from parity.core.system.toolchain import Toolchain
 
 LINKER_FLAGS = ["-Wl,--wrap=__assert_fail", "-ldl"]
 _OF_TORCH = re.compile(r'^\s*#\s*include\s*[<"](torch|ATen|c10)/', re.MULTILINE)
+_FIRST_GCC_THAT_FILLS = 12
 _OF_PYBIND = re.compile(r"pybind11|PYBIND11|\bpy::")
 _ALL_OF_TORCH = "torch/extension.h", "torch/all.h", "torch/torch.h"
 _DEFINITION = re.compile(r"-(D|U|I|isystem|include)(.*)")
@@ -78,6 +79,8 @@ def _with_hooks(project: Project, toolchain: Toolchain) -> Project:
     flags = [*definitions_in(project.cuda_cflags), "-fsanitize=alignment"]
     if not toolchain.is_clang:  # which reports no struct that is passed by value
         flags.append("-fno-elide-constructors")
+    if toolchain.is_clang or toolchain.major_version >= _FIRST_GCC_THAT_FILLS:
+        flags.append("-ftrivial-auto-var-init=pattern")  # so that an unset local spoils its result
     hooked = traced(project, toolchain)
     return replace(hooked, cflags=(*hooked.cflags, *flags))
 

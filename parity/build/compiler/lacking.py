@@ -17,8 +17,9 @@ _LIBRARIES = {
     "cuRAND": r"curand\w*",
     "cuFFT": r"cufft\w*",
     "cuSPARSE": r"cusparse\w*",
-    "tensor cores": r"nvcuda|wmma",
-    "cooperative groups": r"cooperative_groups",
+    "tensor cores": r"nvcuda|wmma|(load|store)_matrix_sync|fill_fragment|mma_sync",
+    "cooperative groups": r"cooperative_groups|cg(?=::|')|this_(thread_block|grid)|tiled_partition"
+    r"|(thread_block|grid_group|coalesced_(group|threads))\w*",
     "Thrust": r"thrust",
     "CUTLASS": r"cutlass|cute",
 }
@@ -27,7 +28,9 @@ _IS_MISSING = re.compile(
     r"|unknown type|no (type|template) named|no arguments to|expected namespace"
     r"|No such file|file not found"
 )
-_NAME_OF_CUDA = re.compile(r"'(__\w+|cuda[A-Z]\w+|CU[a-z]\w+|CUDA\w+|cu[A-Z]\w+|(tex|surf)\dD\w*)'")
+_NAME_OF_CUDA = re.compile(
+    r"'(__\w+|cuda[A-Z]\w+|CU[a-z]\w+|CUDA\w+|cu[A-Z]\w+|(tex|surf)\dD\w*|atomic[A-Z]\w+|r?norm(\dd)?f|cyl_bessel_\w+|h2[a-z]+\d*|clock64)'"
+)
 _MEMBER = re.compile(r"'(\w+)'.* (?:namespace )?'(cub|cuda|(?:at|c10)::cuda[\w:]*|cudaDeviceProp)'")
 _SCOPE = re.compile(r"'(cub::\w+|(?:at::|c10::)?cuda(?:::\w+)*)' has not been")
 _HEADER = re.compile(r"^'?((cu|nv|sm_|THC)[\w/]*\.?\w*|\w+/cuda/[\w/.]+)'?(: No such| file not)")

@@ -91,6 +91,10 @@ class Toolchain:
     def version(self) -> str:
         return self.ask("--version").partition("\n")[0]
 
+    @cached_property
+    def major_version(self) -> int:
+        return int(self.ask("-dumpversion").partition(".")[0])
+
     @property
     def is_clang(self) -> bool:
         return "clang" in self.version

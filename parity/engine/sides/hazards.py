@@ -12,9 +12,13 @@ _NO_LINE = "a line that is not known"
 
 
 @lru_cache(maxsize=64)  # a failure that is being shrunk comes again and again
-def _lines_of(library: str, _identity: object, *stacks: str) -> tuple[str, ...]:
+def _lines_of(library: str, _identity: object, kind: str, *stacks: str) -> tuple[str, str]:
     frames = [[(library, int(offset)) for offset in stack.split()] for stack in stacks]
-    return tuple(next(iter(lines), "") for lines in own_lines_of_each(frames))
+    first, second = own_lines_of_each(frames)
+    # Two calls of one helper are told apart by their callers.
+    apart = (pair for pair in zip(first, second, strict=False) if pair[0] != pair[1])
+    innermost = next(iter(first), ""), next(iter(second), "")
+    return innermost if kind == "race" else next(apart, innermost)
 
 
 def hazard_in(report: str, library: str, identity: object) -> Hazard:
@@ -23,7 +27,7 @@ def hazard_in(report: str, library: str, identity: object) -> Hazard:
     `identity` tells two libraries apart that have had the same path.
     """
     kind, *text, first, second = report.split("\n")
-    line, other_line = _lines_of(library, identity, first, second)
+    line, other_line = _lines_of(library, identity, kind, first, second)
     if kind == "unsupported":
         raise Unsupported(" ".join(text), line or _NO_LINE)
     return Hazard(kind, " ".join(text), line, other_line)

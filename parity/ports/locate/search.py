@@ -138,6 +138,12 @@ class Search:
 
     def changes(self) -> Iterator[Change]:
         assert self._fault.found
+        # Many changes give nothing but zeros, as a log_softmax of one number does.
+        if not comparable(self._fault.found.value).any():
+            if not self._fault.found.value.any():
+                yield from self._of_kinds(candidates.KINDS[:1], self._nodes)
+                yield from self._of_families(candidates.constants)
+            return
         apart = (comparable(self._fault.own) - comparable(self._fault.found.value)).abs()
         state = partial(lost_state, wrong=apart > 1e-3 * apart.max())
         yield from self._of_kinds([*candidates.KINDS, one_less, other_paddings], self._nodes)

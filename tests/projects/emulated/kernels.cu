@@ -52,6 +52,29 @@ __global__ void by_factor(const float* x, float* y, const float* factor) {
 }
 CASE(double_from_the_host, std::vector<float> factor{2}; by_factor<<<1, 64>>>(x, y, factor.data()));
 
+__global__ void by_static(const float* x, float* y, const float* factor) {
+  y[threadIdx.x] = *factor * x[threadIdx.x];  // double_from_a_static
+}
+CASE(double_from_a_static, static float factor = 2; by_static<<<1, 64>>>(x, y, &factor));
+CASE(double_copied_backwards, float own[64]; cudaMemcpy(own, x, 256, cudaMemcpyHostToDevice));  // double_copied_backwards
+
+__device__ int tickets;
+KERNEL(double_by_tickets, 1, 64) {
+  const int own = tickets % 64;  // double_by_tickets
+  atomicAdd(&tickets, 1);  // double_by_tickets
+  y[own] = 2 * x[own];
+}
+
+KERNEL(double_with_block_atomics, 2, 32) {
+  atomicAdd_block(&tickets, 1);  // double_with_block_atomics
+}
+
+KERNEL(sum_from_an_unset_local, 1, 64) {
+  float sum;
+  for (int at = 0; at < 64; ++at) sum += x[at];
+  y[threadIdx.x] = sum;
+}
+
 KERNEL(double_misaligned, 1, 64) {
   const float2 pair = *reinterpret_cast<const float2*>(x + threadIdx.x % 63);  // double_misaligned
   y[threadIdx.x] = 2 * (threadIdx.x == 63 ? x[63] : pair.x);
@@ -87,7 +110,7 @@ __global__ void guarded(const float* x, float* y) {
 }
 CASE(double_on_too_many_threads, guarded<<<1, 2048>>>(x, y));  // double_on_too_many_threads
 CASE(double_on_no_blocks, guarded<<<1, 64>>>(x, y); guarded<<<0, 64>>>(x, y));  // double_on_no_blocks
-CASE(double_with_too_much_shared, guarded<<<1, 64, 64 << 10>>>(x, y));  // double_with_too_much_shared
+CASE(double_with_too_much_shared, launchers["double_with_allowed_shared"](x, y); guarded<<<1, 64, 64 << 10>>>(x, y));  // double_with_too_much_shared
 CASE(double_beyond_its_bounds, guarded<<<1, 64>>>(x, y); dynamic<<<1, 128, 16>>>(x, y));  // double_beyond_its_bounds
 
 KERNEL(double_in_ptx, 1, 64) {

@@ -1,8 +1,11 @@
+#include <cooperative_groups.h>
 #include <cub/cub.cuh>
 #include <cublas_v2.h>
 #include <cuda_bf16.h>
 
 #include "harness.cuh"
+
+namespace cg = cooperative_groups;
 
 template <int kCount, class T = float>
 __device__ T sum_of_block(T own) {
@@ -68,7 +71,7 @@ KERNEL(sum_in_the_last_block, 4, 16) {
   }
 }
 
-__device__ void add_by_exchange(float* sum, float term) {
+__device__ void add_by_exchange(float* sum, const float& term) {
   int old = *(int*)sum, assumed;
   do {
     assumed = old;
@@ -128,3 +131,11 @@ CASE(double_through_a_table, const float* pointers[] = {x, y}; const float given
      cudaMemcpyToSymbol(factors, given, sizeof given); float** table; cudaMalloc(&table, 16);
      cudaMemcpy(table, pointers, 16, cudaMemcpyHostToDevice); through_a_table<<<1, 64>>>(table);
      cudaFree(table));
+
+template <class T>
+__global__ void with_much_shared(const T* x, T* y) {
+  y[threadIdx.x] = x[threadIdx.x] * (erff(erfinvf(0.5f)) + 1.5f);
+}
+CASE(double_with_allowed_shared,
+     cudaFuncSetAttribute(with_much_shared<float>, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10);
+     with_much_shared<<<1, 64, 64 << 10>>>(x, y));

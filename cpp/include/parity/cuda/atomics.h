@@ -8,8 +8,8 @@
 namespace parity::emulator {
 
 template <class T, class Update>
-T updated(T* address, bool reads, Update update) {
-  begin_atomic(address, sizeof(T), reads);
+T updated(T* address, Atomic kind, bool is_of_one_block, Update update) {
+  begin_atomic(address, sizeof(T), kind, is_of_one_block);
   const T old = *address;
   *address = update(old);
   end_atomic();
@@ -18,30 +18,32 @@ T updated(T* address, bool reads, Update update) {
 
 }  // namespace parity::emulator
 
-#define PARITY_ATOMIC(name, reads, expression)                                           \
-  template <class T>                                                                     \
-  T name(T* address, std::type_identity_t<T> value) {                                    \
-    return parity::emulator::updated(address, reads, [&](T old) -> T { return expression; }); \
+#define PARITY_ATOMIC(name, kind, is_of_one_block, expression)                              \
+  template <class T>                                                                        \
+  T name(T* address, std::type_identity_t<T> value) {                                       \
+    using namespace parity::emulator;                                                       \
+    return updated(address, Atomic::kind, is_of_one_block, [&](T old) -> T { return expression; }); \
   }
-#define PARITY_ATOMICS(name, reads, expression)  \
-  PARITY_ATOMIC(name, reads, expression)         \
-  PARITY_ATOMIC(name##_block, reads, expression) \
-  PARITY_ATOMIC(name##_system, reads, expression)
+#define PARITY_ATOMICS(name, kind, expression)        \
+  PARITY_ATOMIC(name, kind, false, expression)        \
+  PARITY_ATOMIC(name##_block, kind, true, expression) \
+  PARITY_ATOMIC(name##_system, kind, false, expression)
 
-PARITY_ATOMICS(atomicAdd, true, old + value)
-PARITY_ATOMICS(atomicSub, true, old - value)
-PARITY_ATOMICS(atomicExch, false, value)
-PARITY_ATOMICS(atomicMin, true, value < old ? value : old)
-PARITY_ATOMICS(atomicMax, true, value > old ? value : old)
-PARITY_ATOMICS(atomicInc, true, old >= value ? 0 : old + 1)
-PARITY_ATOMICS(atomicDec, true, old == 0 || old > value ? value : old - 1)
-PARITY_ATOMICS(atomicAnd, true, old & value)
-PARITY_ATOMICS(atomicOr, true, old | value)
-PARITY_ATOMICS(atomicXor, true, old ^ value)
+PARITY_ATOMICS(atomicAdd, kUpdates, old + value)
+PARITY_ATOMICS(atomicSub, kUpdates, old - value)
+PARITY_ATOMICS(atomicExch, kReplaces, value)
+PARITY_ATOMICS(atomicMin, kChecks, value < old ? value : old)
+PARITY_ATOMICS(atomicMax, kChecks, value > old ? value : old)
+PARITY_ATOMICS(atomicInc, kUpdates, old >= value ? 0 : old + 1)
+PARITY_ATOMICS(atomicDec, kUpdates, old == 0 || old > value ? value : old - 1)
+PARITY_ATOMICS(atomicAnd, kChecks, old & value)
+PARITY_ATOMICS(atomicOr, kChecks, old | value)
+PARITY_ATOMICS(atomicXor, kUpdates, old ^ value)
 #undef PARITY_ATOMICS
 #undef PARITY_ATOMIC
 
 template <class T>
 T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
-  return parity::emulator::updated(address, true, [&](T old) { return old == expected ? value : old; });
+  using namespace parity::emulator;
+  return updated(address, Atomic::kChecks, false, [&](T old) { return old == expected ? value : old; });
 }

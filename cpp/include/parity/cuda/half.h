@@ -54,8 +54,11 @@ using nv_bfloat162 = __nv_bfloat162;
   inline T of_one(T value) { const float x = value; return expression; } \
   inline T2 of_two(T2 pair) { return {of_one(pair.x), of_one(pair.y)}; }
 
-#define PARITY_COMPARISON(T, name, sign) \
-  inline bool __h##name(T a, T b) { return float(a) sign float(b); }
+#define PARITY_COMPARISON(T, name, sign)                               \
+  inline bool __h##name(T a, T b) { return float(a) sign float(b); }   \
+  inline parity::emulator::Pair<T> __h##name##2(parity::emulator::Pair<T> a, parity::emulator::Pair<T> b) { \
+    return {__h##name(a.x, b.x), __h##name(a.y, b.y)};                 \
+  }
 
 #define PARITY_NARROW(T, T2, name)                                                            \
   inline float __##name##2float(T x) { return x; }                                            \
@@ -78,6 +81,7 @@ using nv_bfloat162 = __nv_bfloat162;
   inline float2 __##name##22float2(T2 pair) { return {pair.x, pair.y}; }                      \
   inline T __low2##name(T2 pair) { return pair.x; }                                           \
   inline T __high2##name(T2 pair) { return pair.y; }                                          \
+  inline T2 __lowhigh2highlow(T2 pair) { return {pair.y, pair.x}; }                           \
   inline float __low2float(T2 pair) { return pair.x; }                                        \
   inline float __high2float(T2 pair) { return pair.y; }                                       \
   PARITY_ARITHMETIC(T, T2, add, +)                                                            \

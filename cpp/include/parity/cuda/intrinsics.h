@@ -37,6 +37,10 @@
 #define __tanhf tanhf
 #define __sincosf sincosf
 
+#ifndef __clang__
+#define __builtin_assume(condition) ((void)0)
+#endif
+
 #define PARITY_EXTREMES(Result, First, Second)                                  \
   inline Result min(First a, Second b) { return (Result)a < (Result)b ? a : b; }      \
   inline Result max(First a, Second b) { return (Result)a > (Result)b ? a : b; }
@@ -61,6 +65,20 @@ inline double max(double a, float b) { return fmax(a, double(b)); }
 inline unsigned umin(unsigned a, unsigned b) { return min(a, b); }
 inline unsigned umax(unsigned a, unsigned b) { return max(a, b); }
 
+namespace parity::emulator {
+
+// By halving, which is slow and needs no table.
+inline double inverse_erfc(long double value) {
+  if (!(value > 0 && value < 2)) return value == 0 ? INFINITY : value == 2 ? -INFINITY : NAN;
+  long double low = -30, high = 30;
+  for (int step = 0; step < 80 && value != 1; ++step) {
+    (erfcl((low + high) / 2) > value ? low : high) = (low + high) / 2;
+  }
+  return (low + high) / 2;
+}
+
+}  // namespace parity::emulator
+
 // Templates, since a newer glibc has some of them.
 #define PARITY_FUNCTION(name, expression)                                  \
   template <int = 0> double name(double x) { return expression; }          \
@@ -71,7 +89,17 @@ PARITY_FUNCTION(rcbrt, 1 / cbrt(x))
 PARITY_FUNCTION(sinpi, sin(M_PI * remainder(x, 2.0)))
 PARITY_FUNCTION(cospi, cos(M_PI * remainder(x, 2.0)))
 PARITY_FUNCTION(normcdf, erfc(-x * M_SQRT1_2) / 2)
+PARITY_FUNCTION(erfcx, double(expl((long double)x * x) * erfcl(x)))
+PARITY_FUNCTION(erfcinv, parity::emulator::inverse_erfc(x))
+PARITY_FUNCTION(erfinv, parity::emulator::inverse_erfc(1.0L - x))
+PARITY_FUNCTION(normcdfinv, -M_SQRT2 * erfcinv(2 * x))
 #undef PARITY_FUNCTION
+
+template <class T> void sincospi(double x, T* sine, T* cosine) { *sine = sinpi(x), *cosine = cospi(x); }
+template <int = 0> void sincospif(float x, float* sine, float* cosine) { sincospi(x, sine, cosine); }
+inline float rhypotf(float x, float y) { return 1 / hypotf(x, y); }
+inline float norm3df(float x, float y, float z) { return hypotf(hypotf(x, y), z); }
+inline float rnorm3df(float x, float y, float z) { return 1 / norm3df(x, y, z); }
 
 inline float fdividef(float a, float b) { return a / b; }
 inline float __fdividef(float a, float b) { return a / b; }
@@ -139,6 +167,19 @@ inline unsigned __brev(unsigned x) {
   unsigned reversed = 0;
   for (int bit = 0; bit < 32; ++bit) reversed = reversed << 1 | (x >> bit & 1);
   return reversed;
+}
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
+  unsigned chosen = 0;
+  for (int byte = 0; byte < 4; ++byte) {
+    chosen |= unsigned((uint64_t{high} << 32 | low) >> 8 * (choices >> 4 * byte & 7) & 0xff) << 8 * byte;
+  }
+  return chosen;
+}
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
+  return (uint64_t{high} << 32 | low) << by % 32 >> 32;
+}
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
+  return (uint64_t{high} << 32 | low) >> by % 32;
 }
 inline int __dp4a(int a, int b, int sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += int8_t(a >> shift) * int8_t(b >> shift);

@@ -17,7 +17,8 @@ constexpr unsigned launch_bounds(unsigned most_threads = kMostThreads, int = 0, 
 // `body` holds the kernel's arguments. As on a GPU, each thread gets a copy of their bytes.
 template <class Body>
 void kernel(const char* name, unsigned most_threads, const Body& body) {
-  keep_for_launch({name, most_threads, &body, sizeof body, [](void* own) { (*(Body*)own)(); }});
+  const auto run = [](void* own) { (*(Body*)own)(); };
+  keep_for_launch({name, __builtin_return_address(0), most_threads, &body, sizeof body, run});
 }
 
 inline void launch(dim3 grid, dim3 block, size_t dynamic_shared = 0, cudaStream_t = {}) {

@@ -6,6 +6,10 @@
 
 #include <type_traits>
 
+// Many sources name these, and use nothing of them.
+namespace cooperative_groups {}
+namespace nvcuda::wmma {}
+
 #define CUDART_VERSION 12080
 #define CUDA_VERSION 12080
 
@@ -112,10 +116,10 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
 }
 
 template <class Kernel>
-cudaError_t cudaFuncSetAttribute(Kernel, cudaFuncAttribute attribute, int value) {
+cudaError_t cudaFuncSetAttribute(Kernel kernel, cudaFuncAttribute attribute, int value) {
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
   if (size_t(value) > parity::emulator::kMostShared) return cudaErrorInvalidValue;
-  parity::emulator::allow_shared(value);
+  parity::emulator::allow_shared((const void*)kernel, value);
   return cudaSuccess;
 }
 template <class Kernel>
@@ -181,8 +185,10 @@ inline cudaError_t cudaFree(void* memory) {
 inline cudaError_t cudaFreeAsync(void* memory, cudaStream_t) { return cudaFree(memory); }
 inline cudaError_t cudaFreeHost(void* memory) { return cudaFree(memory); }
 
-inline cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind) {
-  parity::emulator::copy(to, from, bytes);
+inline cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+  const bool is_within = kind == cudaMemcpyDeviceToDevice;
+  parity::emulator::copy(to, from, bytes, is_within || kind == cudaMemcpyHostToDevice,
+                         is_within || kind == cudaMemcpyDeviceToHost);
   return cudaSuccess;
 }
 inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
@@ -199,9 +205,9 @@ inline cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_
 
 template <class T>
 cudaError_t cudaMemcpyToSymbol(T& symbol, const void* from, size_t bytes, size_t offset = 0,
-                               cudaMemcpyKind kind = cudaMemcpyHostToDevice) {
+                               cudaMemcpyKind = cudaMemcpyHostToDevice) {
   if (offset + bytes > sizeof symbol) return cudaErrorInvalidValue;
-  return cudaMemcpy((char*)&symbol + offset, from, bytes, kind);
+  return cudaMemcpy((char*)&symbol + offset, from, bytes, cudaMemcpyDefault);
 }
 template <class T>
 cudaError_t cudaMemcpyToSymbolAsync(T& symbol, const void* from, size_t bytes, size_t offset = 0,
@@ -210,7 +216,7 @@ cudaError_t cudaMemcpyToSymbolAsync(T& symbol, const void* from, size_t bytes, s
 }
 template <class T>
 cudaError_t cudaMemcpyFromSymbol(void* to, const T& symbol, size_t bytes, size_t offset = 0,
-                                 cudaMemcpyKind kind = cudaMemcpyDeviceToHost) {
+                                 cudaMemcpyKind = cudaMemcpyDeviceToHost) {
   if (offset + bytes > sizeof symbol) return cudaErrorInvalidValue;
-  return cudaMemcpy(to, (const char*)&symbol + offset, bytes, kind);
+  return cudaMemcpy(to, (const char*)&symbol + offset, bytes, cudaMemcpyDefault);
 }

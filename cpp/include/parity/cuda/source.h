@@ -9,6 +9,7 @@
 #ifdef TORCH_CHECK
 #include <ATen/AccumulateType.h>
 #include <parity/cuda/half.h>
+#include <parity/cuda/torch_host.h>
 
 namespace at {
 
