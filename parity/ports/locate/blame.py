@@ -134,13 +134,13 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
             computed, around = computed[: computed.index(node) + 1], [guess.seen]
             break
     made = [seen for seen in around if seen.operator and seen not in matched] or around[-1:]
-    if len(made) > 1:
-        right = set(map(fingerprint_of, values_inside(fault.stretch[:-1], follower)))
-        computes = (seen for seen in made[:-1] if not is_glue(seen))
-        made = [
-            *(s for s in computes if fingerprint_of(s.snapshot.tensor()) not in right),
-            made[-1],
-        ]
+    right = (
+        set(map(fingerprint_of, values_inside(fault.stretch[:-1], follower))) if made[1:] else ()
+    )
+    computes = (seen for seen in made[:-1] if not is_glue(seen))
+    lacking = [seen for seen in computes if fingerprint_of(seen.snapshot.tensor()) not in right]
+    # If Python has all values on the way, the first one is in another order.
+    made = [*lacking, made[-1]] if lacking else made[:1]
     return _Place(
         computed[0], layer_around(computed), next(iter(made), None), computed[-1], made[1:]
     )

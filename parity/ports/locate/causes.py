@@ -154,7 +154,8 @@ def _explained(
     search = Search(searched[0], cause.earlier, numbers, deadline)
     if not (change := search.best(search.changes(), searched[1:])):
         searched = list(map(cause.follower.with_layers_before, searched))
-        faulty = [node for fault in (*searched, *others) for node in fault.stretch]
+        faults = (*searched, *map(cause.follower.with_layers_before, others))
+        faulty = [node for fault in faults for node in fault.stretch]
         mixed_up = mixed_up_weights(recording.tape, searched[0].stretch, faulty)
         change = Search(searched[0], cause.earlier, (), deadline).best(mixed_up, searched[1:])
     if change:

@@ -23,7 +23,7 @@ from parity.ports.locate.intermediates import intermediates
 from parity.ports.locate.results import Pair, has_contents
 from parity.ports.locate.search import replayed
 from parity.ports.locate.stored_stream import DECOY, ROUNDING
-from parity.ports.locate.stores import Place, Stores, numbers_of
+from parity.ports.locate.stores import Place, Stores, numbers_of, tolerances
 from parity.ports.locate.stream import Found
 from parity.ports.locate.tape import Node, compute, computed_from
 
@@ -72,7 +72,18 @@ def later_copies(
     stores: Stores, wrong: Sequence[int], right: Iterable[Tensor], eps: float
 ) -> list[int]:
     """Where the wrong values are right ones of another tensor, the fault is in their copy."""
-    if not (wrong and _holding(stores, right, ROUNDING * eps)[list(wrong)].all()):
+    values = stores.values[list(wrong)]
+
+    def has_them(tensor: Tensor) -> bool:
+        """A large tensor has any number by chance, and so their decoys too."""
+        numbers = numbers_of(tensor)
+        within = tolerances(numbers, ROUNDING * eps)
+        own, decoys = (
+            [(abs(numbers - n * factor) <= within).any() for n in values] for factor in (1, DECOY)
+        )
+        return all(own) and not any(decoys)
+
+    if not (wrong and any(has_them(tensor) for tensor in right if tensor.numel())):
         return list(wrong)
     copies = (np.flatnonzero(stores.values == stores.values[each]) for each in wrong)
     return [int(own[-1]) for own, each in zip(copies, wrong, strict=True) if own[-1] > each]
