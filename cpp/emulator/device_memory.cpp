@@ -84,7 +84,8 @@ void* dynamic_shared() {
 std::string reason_to_refuse_shared(const Launch& launch, size_t static_bytes) {
   const size_t bytes = launch.dynamic_shared + static_bytes;
   const auto need = [](size_t count, const char* kind, size_t most) {
-    return "a block needs " + count_of(count, "byte") + " of " + kind + "shared memory, and gets " + std::to_string(most);
+    return "a block needs " + count_of(count, "byte") + " of " + kind + "shared memory, and gets " +
+           std::to_string(most);
   };
   if (static_bytes > kUsualShared) return need(static_bytes, "static ", kUsualShared);
   if (bytes > kMostShared) return need(bytes, "", kMostShared);
@@ -93,7 +94,8 @@ std::string reason_to_refuse_shared(const Launch& launch, size_t static_bytes) {
 }
 
 void refuse_launch(const Launch& launch, const std::string& reason) {
-  stop_at({"launch", "a GPU refuses this launch of " + std::string(launch.kernel) + ": " + reason, launch.site});
+  stop_at({"launch", "a GPU refuses this launch of " + std::string(launch.kernel) + ": " + reason,
+           launch.site});
 }
 
 std::string where_outside(const Allocation& memory, const void* address, size_t size) {

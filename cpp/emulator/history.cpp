@@ -35,7 +35,8 @@ bool is_ordered(Launch& launch, const Access& earlier) {
     const auto fence = launch.fenced_at.find(earlier.thread / launch.threads.size());
     return fence != launch.fenced_at.end() && earlier.time < fence->second;
   }
-  const unsigned own = launch.running - launch.first_thread, other = earlier.thread - launch.first_thread;
+  const unsigned own = launch.running - launch.first_thread,
+                 other = earlier.thread - launch.first_thread;
   const bool shares_warp = own / kLanes == other / kLanes && !launch.met_at.empty();
   if (shares_warp && earlier.time < launch.met_at[own * kLanes + other % kLanes]) return true;
   return launch.thread().has_used_an_atomic && earlier.time < launch.threads[other].fenced_at;
@@ -48,7 +49,8 @@ Access Cell::add(Launch& launch, const Access& access) {
     const bool conflicts = access.kind == Access::kWrite || other.kind != access.kind;
     // Such a write was followed by one of the same value, which a reader may just as well see.
     const bool is_repeated = other.kind == Access::kWrite && access.kind == Access::kRead;
-    if (!rival.time && other.time && conflicts && !is_repeated && !is_ordered(launch, other)) rival = other;
+    if (!rival.time && other.time && conflicts && !is_repeated && !is_ordered(launch, other))
+      rival = other;
   }
   if (access.kind != Access::kWrite) {
     keep_among_others(launch, *this, access);

@@ -13,7 +13,8 @@
 
 // The kernels know these as threadIdx, blockIdx, blockDim and gridDim.
 extern "C" {
-parity::emulator::Extent parity_thread_index, parity_block_index, parity_block_size, parity_grid_size;
+parity::emulator::Extent parity_thread_index, parity_block_index, parity_block_size,
+    parity_grid_size;
 }
 
 namespace parity::emulator {
@@ -207,7 +208,8 @@ void launch_kept(Extent grid, Extent block, size_t dynamic_shared) {
   Launch launch{kernel.kernel.name, grid, block, site, dynamic_shared};
   const auto allowed = allowed_shared.find(_Unwind_FindEnclosingFunction(kernel.kernel.inside));
   if (allowed != allowed_shared.end()) launch.allowed_shared = allowed->second;
-  if (const std::string reason = reason_to_refuse(launch, kernel.kernel.most_threads); !reason.empty()) {
+  if (const std::string reason = reason_to_refuse(launch, kernel.kernel.most_threads);
+      !reason.empty()) {
     refuse_launch(launch, reason);
   }
   if (volume_of(grid) > UINT32_MAX / volume_of(block)) {

@@ -13,7 +13,8 @@ uint16_t narrowed(double value, int exponent_bits) {
   if (std::isinf(value)) return sign | infinity;
   const int exponent = value ? std::max(std::ilogb(value), 1 - bias) : 1 - bias;
   // With its leading 1, which adds to the exponent's field. So does a fraction that rounds up.
-  const auto significand = static_cast<int>(std::rint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+  const auto significand =
+      static_cast<int>(std::rint(std::ldexp(std::abs(value), fraction_bits - exponent)));
   return sign | std::min(((exponent + bias - 1) << fraction_bits) + significand, infinity);
 }
 
@@ -23,7 +24,8 @@ float widened(uint16_t bits, int exponent_bits) {
   const float sign = bits & 0x8000 ? -1 : 1;
   if (field == 2 * bias + 1) return fraction ? NAN : sign * INFINITY;
   const int significand = field ? fraction | 1 << fraction_bits : fraction;
-  return sign * std::ldexp(static_cast<float>(significand), std::max(field, 1) - bias - fraction_bits);
+  return sign *
+         std::ldexp(static_cast<float>(significand), std::max(field, 1) - bias - fraction_bits);
 }
 
 }  // namespace parity::emulator

@@ -28,20 +28,27 @@ uint64_t wait(Thread::State state, void* instruction) {
 class Warp {
  public:
   Warp(Launch& launch, unsigned first)
-      : launch_(launch), first_(first), count_(std::min<size_t>(kLanes, launch.threads.size() - first)) {}
+      : launch_(launch),
+        first_(first),
+        count_(std::min<size_t>(kLanes, launch.threads.size() - first)) {}
 
   // Lanes that ask for the active mask wait until no other lane of their warp can join them.
   void release(std::vector<unsigned>& ready) {
     const size_t before = ready.size();
     for (unsigned lane = 0; lane < count_; ++lane) {
       if (is_at_call(lane) && at(lane).call != WarpCall::kActiveMask && !absent_for(lane)) {
-        complete(at(lane).mask & lanes_where([](const Thread& t) { return t.state != Thread::kHasEnded; }), ready);
+        complete(at(lane).mask &
+                     lanes_where([](const Thread& t) { return t.state != Thread::kHasEnded; }),
+                 ready);
       }
     }
     for (unsigned lane = 0; lane < count_ && ready.size() == before; ++lane) {
       if (!is_at_call(lane) || at(lane).call != WarpCall::kActiveMask) continue;
       const Site site = at(lane).waits_at;
-      complete(lanes_where([&](const Thread& t) { return t.state == Thread::kAtWarpCall && t.waits_at == site; }), ready);
+      complete(lanes_where([&](const Thread& t) {
+                 return t.state == Thread::kAtWarpCall && t.waits_at == site;
+               }),
+               ready);
     }
   }
 
@@ -59,7 +66,9 @@ class Warp {
  private:
   Thread& at(unsigned lane) { return launch_.threads[first_ + lane]; }
   bool is_at_call(unsigned lane) { return at(lane).state == Thread::kAtWarpCall; }
-  std::string name_of(unsigned lane) { return launch_.name_of(launch_.first_thread + first_ + lane); }
+  std::string name_of(unsigned lane) {
+    return launch_.name_of(launch_.first_thread + first_ + lane);
+  }
 
   template <class Test>
   unsigned lanes_where(Test holds) {
@@ -72,9 +81,10 @@ class Warp {
   unsigned absent_for(unsigned lane) {
     const Thread& own = at(lane);
     return own.mask & lanes_where([&](const Thread& other) {
-      const bool is_there = other.state == Thread::kAtWarpCall && other.call == own.call && other.mask == own.mask;
-      return !is_there && other.state != Thread::kHasEnded;
-    });
+             const bool is_there = other.state == Thread::kAtWarpCall && other.call == own.call &&
+                                   other.mask == own.mask;
+             return !is_there && other.state != Thread::kHasEnded;
+           });
   }
 
   uint64_t answer_for(unsigned lane, unsigned lanes) {
@@ -86,7 +96,8 @@ class Warp {
       case WarpCall::kBallot:
         return lanes & lanes_where([](const Thread& other) { return other.offered != 0; });
       case WarpCall::kMatch:
-        return lanes & lanes_where([&](const Thread& other) { return other.offered == own.offered; });
+        return lanes &
+               lanes_where([&](const Thread& other) { return other.offered == own.offered; });
       default:
         return lanes;
     }
@@ -94,10 +105,12 @@ class Warp {
 
   [[noreturn]] void stop_at_shuffle(unsigned lane) {
     const Thread& own = at(lane);
-    const std::string why = !(own.mask >> own.source & 1) ? "is not in its mask " + mask_text(own.mask)
-                            : own.source >= count_        ? "its block does not have"
-                                                          : "has ended";
-    stop_at({"warp", name_of(lane) + " shuffles from lane " + std::to_string(own.source) + ", which " + why,
+    const std::string why = !(own.mask >> own.source & 1)
+                                ? "is not in its mask " + mask_text(own.mask)
+                            : own.source >= count_ ? "its block does not have"
+                                                   : "has ended";
+    stop_at({"warp",
+             name_of(lane) + " shuffles from lane " + std::to_string(own.source) + ", which " + why,
              own.waits_at});
   }
 
@@ -110,7 +123,8 @@ class Warp {
       const unsigned lane = __builtin_ctz(left);
       at(lane).received = answer_for(lane, lanes);
       const Time* own = &launch_.met_at[(first_ + lane) * kLanes];
-      for (unsigned other = 0; other < kLanes; ++other) known[other] = std::max(known[other], own[other]);
+      for (unsigned other = 0; other < kLanes; ++other)
+        known[other] = std::max(known[other], own[other]);
       known[lane] = now;
     }
     for (unsigned left = lanes; left; left &= left - 1) {
@@ -139,11 +153,13 @@ void release_barrier(Launch& launch, std::vector<unsigned>& ready) {
   for (const Thread& thread : threads) {
     const bool is_waiting = thread.state == Thread::kAtBarrier;
     if (is_waiting && thread.waits_at != first->waits_at) {
-      stop_at({"barrier", name_of(*first) + " waits at one barrier, and " + name_of(thread) + " at another",
+      stop_at({"barrier",
+               name_of(*first) + " waits at one barrier, and " + name_of(thread) + " at another",
                first->waits_at, thread.waits_at});
     }
     if (thread.has_reached_the_end) {
-      stop_at({"barrier", name_of(*first) + " waits at a barrier that " + name_of(thread) + " passes by",
+      stop_at({"barrier",
+               name_of(*first) + " waits at a barrier that " + name_of(thread) + " passes by",
                first->waits_at});
     }
     counted += is_waiting && thread.offered;
@@ -163,7 +179,8 @@ void release_waiting(Launch& launch, std::vector<unsigned>& ready) {
   const size_t count = launch.threads.size();
   for (unsigned first = 0; first < count; first += kLanes) Warp(launch, first).release(ready);
   if (!ready.empty()) return;
-  for (unsigned first = 0; first < count; first += kLanes) Warp(launch, first).require_none_waiting();
+  for (unsigned first = 0; first < count; first += kLanes)
+    Warp(launch, first).require_none_waiting();
   release_barrier(launch, ready);
 }
 
@@ -180,7 +197,8 @@ unsigned wait_for_block(bool is_counted) {
 uint64_t wait_for_warp(WarpCall call, unsigned mask, uint64_t value, unsigned source) {
   const Unwatched unwatched;
   if (!(mask >> own_lane() & 1)) {
-    stop_at({"warp", ongoing->name_of(ongoing->running) + " is not in its own mask " + mask_text(mask),
+    stop_at({"warp",
+             ongoing->name_of(ongoing->running) + " is not in its own mask " + mask_text(mask),
              site_of(__builtin_return_address(0))});
   }
   Thread& thread = ongoing->thread();

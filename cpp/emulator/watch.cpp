@@ -65,13 +65,15 @@ void Watch::take_pointers(char* bytes, size_t size) {
     const bool is_of_device = may_be_on_device(word);
     const uintptr_t usable = is_of_device ? word + driver().shift : word;
     if (usable < kNullPage) continue;
-    Allocation* found = driver().find(reinterpret_cast<void*>(usable), is_of_device ? kPointerMargin : 0);
+    Allocation* found =
+        driver().find(reinterpret_cast<void*>(usable), is_of_device ? kPointerMargin : 0);
     if (!found) {
       foreign_.insert(word);
       continue;
     }
     if (is_of_device) set_word(at, usable);
-    if (std::ranges::any_of(regions_, [&](const Region& known) { return &known.memory == found; })) continue;
+    if (std::ranges::any_of(regions_, [&](const Region& known) { return &known.memory == found; }))
+      continue;
     const std::string name = "a tensor of " + count_of(found->bytes, "byte");
     recent_.push_back(&regions_.emplace_back(Region::kGlobal, *found, name));
   }
@@ -166,7 +168,8 @@ void Watch::stop_at_race(const Race& race) const {
   } else if (first % count / kLanes == second % count / kLanes) {
     gap = "with no barrier between. The threads of a warp do not run in lockstep";
   }
-  const std::string place = race.region->kind == Region::kImage ? "" : "byte " + std::to_string(race.offset) + " of ";
+  const std::string place =
+      race.region->kind == Region::kImage ? "" : "byte " + std::to_string(race.offset) + " of ";
   stop_at({"race",
            "a race on " + place + race.region->name + ": " + action_of(race.earlier) + " it and " +
                action_of(race.later) + " it, " + gap,
@@ -196,7 +199,8 @@ void Watch::check_races(Region& region, size_t offset, size_t size, const Access
 
 void Watch::judge_suspects() {
   for (const auto& [race, before] : suspects_) {
-    if (std::memcmp(race.region->memory.start + race.offset, before.data(), race.size)) stop_at_race(race);
+    if (std::memcmp(race.region->memory.start + race.offset, before.data(), race.size))
+      stop_at_race(race);
   }
   suspects_.clear();
 }
@@ -204,16 +208,19 @@ void Watch::judge_suspects() {
 void Watch::pause() {
   judge_suspects();
   last_address_ = nullptr;
-  std::fill_n(last_reads_, std::min(std::exchange(reads_, 0), std::size(last_reads_)), std::pair(nullptr, nullptr));
+  std::fill_n(last_reads_, std::min(std::exchange(reads_, 0), std::size(last_reads_)),
+              std::pair(nullptr, nullptr));
 }
 
 void Watch::count_repeats(const void* address, Site site) {
   repeats_ = address == last_address_ ? repeats_ + 1 : 0;
   last_address_ = address;
-  if (repeats_ > kMostRepeats) stop_at({"unsupported", "a loop in which a thread waits for another", site});
+  if (repeats_ > kMostRepeats)
+    stop_at({"unsupported", "a loop in which a thread waits for another", site});
 }
 
-void Watch::check(const void* address, size_t size, Access::Kind kind, bool reads, void* instruction) {
+void Watch::check(const void* address, size_t size, Access::Kind kind, bool reads,
+                  void* instruction) {
   // The value of a write is there by the time of the next, since a hook comes before its access.
   if (kind != Access::kRead) judge_suspects();
   const Site site = site_of(instruction);
@@ -222,7 +229,8 @@ void Watch::check(const void* address, size_t size, Access::Kind kind, bool read
   if (!region) return;
   const size_t offset = start - region->memory.start;
   const Access access{launch_.running, launch_.now, site, kind};
-  if (kind == Access::kRead && size % sizeof(void*) == 0) follow_pointers(const_cast<char*>(start), size);
+  if (kind == Access::kRead && size % sizeof(void*) == 0)
+    follow_pointers(const_cast<char*>(start), size);
   // The host cannot take the address of a __device__ variable, so this is one of its own.
   if (region->kind == Region::kImage && foreign_.contains(reinterpret_cast<uintptr_t>(address))) {
     stop_outside(start, size, access);
@@ -231,7 +239,8 @@ void Watch::check(const void* address, size_t size, Access::Kind kind, bool read
   if (region->kind != Region::kImage || kind != Access::kRead || size < sizeof(void*)) {
     count_repeats(address, site);
   }
-  if (kind == Access::kRead) last_reads_[reads_++ % std::size(last_reads_)] = {address, instruction};
+  if (kind == Access::kRead)
+    last_reads_[reads_++ % std::size(last_reads_)] = {address, instruction};
   check_races(*region, offset, size, access);
   if (reads && is_unwritten(region->memory, offset, size) && !unwritten_read_) {
     unwritten_read_ = {region, offset, size, access};
@@ -251,7 +260,8 @@ void Watch::on_write(const void* address, size_t size, void* instruction) {
   check(address, size, Access::kWrite, false, instruction);
 }
 
-void Watch::begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block, void* instruction) {
+void Watch::begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block,
+                         void* instruction) {
   for (const auto& [read, its_instruction] : last_reads_) {
     if (kind == Atomic::kChecks && read == address) peeks_.insert(its_instruction);
   }
@@ -268,8 +278,8 @@ void Watch::check_scope(const void* address, Site site) {
   const Access& first = block_atomics_.try_emplace(address, own).first->second;
   if (first.thread >= launch_.first_thread || shared_array_around(address)) return;
   stop_at({"race",
-           "a race: " + action_of(first) + " an address, and so does " + launch_.name_of(own.thread) +
-               ", by an operation that is atomic within a block only",
+           "a race: " + action_of(first) + " an address, and so does " +
+               launch_.name_of(own.thread) + ", by an operation that is atomic within a block only",
            first.site, site});
 }
 
@@ -277,14 +287,15 @@ void Watch::end_block() const {
   if (!unwritten_read_) return;
   const auto& [region, offset, size, read] = *unwritten_read_;
   stop_at({"unwritten",
-           action_of(read) + " " + count_of(size, "byte") + " at byte " + std::to_string(offset) + " of " +
-               region->name + ", which nothing has written",
+           action_of(read) + " " + count_of(size, "byte") + " at byte " + std::to_string(offset) +
+               " of " + region->name + ", which nothing has written",
            read.site});
 }
 
 void begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block) {
   const Unwatched unwatched;
-  if (ongoing) current_watch().begin_atomic(address, size, kind, is_of_one_block, __builtin_return_address(0));
+  if (ongoing)
+    current_watch().begin_atomic(address, size, kind, is_of_one_block, __builtin_return_address(0));
 }
 
 void end_atomic() {
@@ -309,6 +320,7 @@ extern "C" void __ubsan_handle_type_mismatch_v1(const TypeMismatch* mismatch, ui
   const Unwatched unwatched;
   stop_at({"misaligned",
            ongoing->name_of(ongoing->running) + " makes an access that must be aligned to " +
-               count_of(alignment, "byte") + ", at an address that is off by " + std::to_string(address % alignment),
+               count_of(alignment, "byte") + ", at an address that is off by " +
+               std::to_string(address % alignment),
            site_of(__builtin_return_address(0))});
 }

@@ -1,4 +1,5 @@
-// Checks each access of a launch: that it lies in its memory, reads what was written, and has no race.
+// Checks each access of a launch: that it lies in its memory, reads what was written, and has no
+// race.
 #pragma once
 
 #include <deque>
@@ -27,7 +28,8 @@ class Watch final : public tracer::Watcher {
 
   void on_read(const void* address, size_t size, void* instruction) override;
   void on_write(const void* address, size_t size, void* instruction) override;
-  void begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block, void* instruction);
+  void begin_atomic(void* address, size_t size, Atomic kind, bool is_of_one_block,
+                    void* instruction);
   void end_atomic() { is_in_atomic_ = false; }
 
  private:
@@ -88,7 +90,7 @@ class Watch final : public tracer::Watcher {
   std::optional<UnwrittenRead> unwritten_read_;
   std::vector<std::pair<char*, uintptr_t>> patched_;  // pointers in memory, with their old values
   std::set<uintptr_t> foreign_;  // what it was given that may point to the host's memory
-  std::set<void*> peeks_;  // reads whose value an atomic operation has then checked
+  std::set<void*> peeks_;        // reads whose value an atomic operation has then checked
   const void* last_address_ = nullptr;
   // The addresses and the instructions of the last few reads.
   std::pair<const void*, void*> last_reads_[8] = {};

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <map>
 
+#include "../emulator/narrow.cpp"
 #include "../src/devices.h"
 
 extern "C" {
@@ -128,13 +129,31 @@ void launches() {
   EXPECT(failure().empty());
 }
 
+// Each value of 16 bits, and the floats at and around the halfway point to its neighbour.
+template <class Narrow>
+void convert_as_torch(int exponent_bits) {
+  for (int bits = 0; bits < 0xffff; ++bits) {
+    const float value = Narrow(bits, Narrow::from_bits()), next = Narrow(bits + 1, Narrow::from_bits());
+    const float widened = emulator::widened(bits, exponent_bits), halfway = value / 2 + next / 2;
+    EXPECT(widened == value || (std::isnan(widened) && std::isnan(value)));
+    for (const float given : {value, 3 * value, halfway, std::nextafter(halfway, value), std::nextafter(halfway, next)}) {
+      EXPECT(std::isnan(given) || emulator::narrowed(given, exponent_bits) == Narrow(given).x);
+    }
+  }
+}
+
+void narrow() {
+  convert_as_torch<c10::Half>(5);
+  convert_as_torch<c10::BFloat16>(8);
+}
+
 }  // namespace
 
 int main(int, char** arguments) {
   const std::map<std::string, void (*)()> tests{
       {"integers", integers}, {"containers", containers}, {"variants", variants},
       {"decoding", decoding}, {"snapshots", snapshots},   {"options", options},
-      {"launches", launches}};
+      {"launches", launches}, {"narrow", narrow}};
   tests.at(arguments[1])();
   return failures != 0;
 }

@@ -18,11 +18,12 @@ T updated(T* address, Atomic kind, bool is_of_one_block, Update update) {
 
 }  // namespace parity::emulator
 
-#define PARITY_ATOMIC(name, kind, is_of_one_block, expression)                              \
-  template <class T>                                                                        \
-  T name(T* address, std::type_identity_t<T> value) {                                       \
-    using namespace parity::emulator;                                                       \
-    return updated(address, Atomic::kind, is_of_one_block, [&](T old) -> T { return expression; }); \
+#define PARITY_ATOMIC(name, kind, is_of_one_block, expression) \
+  template <class T>                                           \
+  T name(T* address, std::type_identity_t<T> value) {          \
+    using namespace parity::emulator;                          \
+    return updated(address, Atomic::kind, is_of_one_block,     \
+                   [&](T old) -> T { return expression; });    \
   }
 #define PARITY_ATOMICS(name, kind, expression)        \
   PARITY_ATOMIC(name, kind, false, expression)        \
@@ -36,7 +37,7 @@ PARITY_ATOMICS(atomicMin, kChecks, value < old ? value : old)
 PARITY_ATOMICS(atomicMax, kChecks, value > old ? value : old)
 PARITY_ATOMICS(atomicInc, kUpdates, old >= value ? 0 : old + 1)
 PARITY_ATOMICS(atomicDec, kUpdates, old == 0 || old > value ? value : old - 1)
-PARITY_ATOMICS(atomicAnd, kChecks, old & value)
+PARITY_ATOMICS(atomicAnd, kChecks, old& value)
 PARITY_ATOMICS(atomicOr, kChecks, old | value)
 PARITY_ATOMICS(atomicXor, kUpdates, old ^ value)
 #undef PARITY_ATOMICS
@@ -45,5 +46,6 @@ PARITY_ATOMICS(atomicXor, kUpdates, old ^ value)
 template <class T>
 T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
   using namespace parity::emulator;
-  return updated(address, Atomic::kChecks, false, [&](T old) { return old == expected ? value : old; });
+  return updated(address, Atomic::kChecks, false,
+                 [&](T old) { return old == expected ? value : old; });
 }

@@ -16,21 +16,32 @@ struct KeyValuePair {
 };
 
 struct Sum {
-  template <class A, class B> auto operator()(const A& a, const B& b) const { return a + b; }
+  template <class A, class B>
+  auto operator()(const A& a, const B& b) const {
+    return a + b;
+  }
 };
 struct Max {
-  template <class T> T operator()(const T& a, const T& b) const { return b > a ? b : a; }
+  template <class T>
+  T operator()(const T& a, const T& b) const {
+    return b > a ? b : a;
+  }
 };
 struct Min {
-  template <class T> T operator()(const T& a, const T& b) const { return b < a ? b : a; }
+  template <class T>
+  T operator()(const T& a, const T& b) const {
+    return b < a ? b : a;
+  }
 };
 struct ArgMax {
-  template <class T> T operator()(const T& a, const T& b) const {
+  template <class T>
+  T operator()(const T& a, const T& b) const {
     return b.value > a.value || (b.value == a.value && b.key < a.key) ? b : a;
   }
 };
 struct ArgMin {
-  template <class T> T operator()(const T& a, const T& b) const {
+  template <class T>
+  T operator()(const T& a, const T& b) const {
     return b.value < a.value || (b.value == a.value && b.key < a.key) ? b : a;
   }
 };
@@ -70,12 +81,14 @@ class WarpReduce {
   explicit WarpReduce(TempStorage&) {}
   template <class Combine>
   T Reduce(T value, Combine combine, int count = kWidth) {
-    return detail::reduce_lanes(value, combine, count, kWidth, warpSize % kWidth ? warpSize : kWidth);
+    return detail::reduce_lanes(value, combine, count, kWidth,
+                                warpSize % kWidth ? warpSize : kWidth);
   }
   T Sum(T value, int count = kWidth) { return Reduce(value, cub::Sum(), count); }
 };
 
-template <class T, int kX, BlockReduceAlgorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int kY = 1, int kZ = 1>
+template <class T, int kX, BlockReduceAlgorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int kY = 1,
+          int kZ = 1>
 class BlockReduce {
   static constexpr int kThreads = kX * kY * kZ, kWarps = (kThreads + warpSize - 1) / warpSize;
 
@@ -89,8 +102,10 @@ class BlockReduce {
 
   template <class Combine>
   T Reduce(T value, Combine combine, int count = kThreads) {
-    const int thread = threadIdx.x + kX * (threadIdx.y + kY * threadIdx.z), warp = thread / warpSize;
-    const int left = kThreads - warp * warpSize, width = left > 0 && left < warpSize ? left : warpSize;
+    const int thread = threadIdx.x + kX * (threadIdx.y + kY * threadIdx.z),
+              warp = thread / warpSize;
+    const int left = kThreads - warp * warpSize,
+              width = left > 0 && left < warpSize ? left : warpSize;
     value = detail::reduce_lanes(value, combine, count - warp * warpSize, width, warpSize);
     if (thread % warpSize == 0) of_warps_[warp] = value;
     __syncthreads();

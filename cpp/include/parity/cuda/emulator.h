@@ -13,7 +13,7 @@ struct Extent {
 // The body of a kernel, with its arguments.
 struct Kernel {
   const char* name;
-  void* inside;  // an instruction of the __global__ function
+  void* inside;           // an instruction of the __global__ function
   unsigned most_threads;  // from __launch_bounds__
   const void* arguments;
   size_t bytes;

@@ -82,7 +82,8 @@ struct cudaDeviceProp {
   size_t sharedMemPerMultiprocessor = parity::emulator::kMostShared;
   int regsPerBlock = 65536, warpSize = parity::emulator::kLanes, l2CacheSize = 40 << 20;
   int maxThreadsPerBlock = parity::emulator::kMostThreads;
-  int maxThreadsDim[3] = {maxThreadsPerBlock, maxThreadsPerBlock, parity::emulator::kMostThreadsInZ};
+  int maxThreadsDim[3] = {maxThreadsPerBlock, maxThreadsPerBlock,
+                          parity::emulator::kMostThreadsInZ};
   int maxGridSize[3] = {parity::emulator::kMostBlocksInX, parity::emulator::kMostBlocksInYOrZ,
                         parity::emulator::kMostBlocksInYOrZ};
   // With few of them, a loop that strides over the grid goes round at small sizes too.
@@ -93,7 +94,9 @@ struct cudaDeviceProp {
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline cudaError_t cudaPeekAtLastError() { return cudaSuccess; }
 inline const char* cudaGetErrorString(cudaError_t error) { return error ? "an error" : "no error"; }
-inline const char* cudaGetErrorName(cudaError_t error) { return error ? "cudaError" : "cudaSuccess"; }
+inline const char* cudaGetErrorName(cudaError_t error) {
+  return error ? "cudaError" : "cudaSuccess";
+}
 
 inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
 inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
@@ -105,12 +108,21 @@ inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
 }
 inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   const cudaDeviceProp device;
-  const int in_the_enums_order[] = {
-      device.maxThreadsPerBlock, device.maxThreadsDim[0], device.maxThreadsDim[1],
-      device.maxThreadsDim[2], device.maxGridSize[0], device.maxGridSize[1], device.maxGridSize[2],
-      int(device.sharedMemPerBlock), int(device.sharedMemPerBlockOptin),
-      int(device.sharedMemPerMultiprocessor), device.maxThreadsPerMultiProcessor,
-      device.multiProcessorCount, device.warpSize, device.major, device.minor};
+  const int in_the_enums_order[] = {device.maxThreadsPerBlock,
+                                    device.maxThreadsDim[0],
+                                    device.maxThreadsDim[1],
+                                    device.maxThreadsDim[2],
+                                    device.maxGridSize[0],
+                                    device.maxGridSize[1],
+                                    device.maxGridSize[2],
+                                    int(device.sharedMemPerBlock),
+                                    int(device.sharedMemPerBlockOptin),
+                                    int(device.sharedMemPerMultiprocessor),
+                                    device.maxThreadsPerMultiProcessor,
+                                    device.multiProcessorCount,
+                                    device.warpSize,
+                                    device.major,
+                                    device.minor};
   *value = in_the_enums_order[attribute];
   return cudaSuccess;
 }
@@ -145,7 +157,9 @@ inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
 }
 inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned = 0) { return cudaSuccess; }
+inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t, unsigned = 0) {
+  return cudaSuccess;
+}
 inline cudaError_t cudaEventCreate(cudaEvent_t* event) { return *event = {}, cudaSuccess; }
 inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
   return cudaEventCreate(event);
@@ -211,7 +225,8 @@ cudaError_t cudaMemcpyToSymbol(T& symbol, const void* from, size_t bytes, size_t
 }
 template <class T>
 cudaError_t cudaMemcpyToSymbolAsync(T& symbol, const void* from, size_t bytes, size_t offset = 0,
-                                    cudaMemcpyKind kind = cudaMemcpyHostToDevice, cudaStream_t = {}) {
+                                    cudaMemcpyKind kind = cudaMemcpyHostToDevice,
+                                    cudaStream_t = {}) {
   return cudaMemcpyToSymbol(symbol, from, bytes, offset, kind);
 }
 template <class T>

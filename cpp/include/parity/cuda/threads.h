@@ -57,7 +57,8 @@ T __shfl_up_sync(unsigned mask, T value, unsigned by, int width = warpSize) {
 template <class T>
 T __shfl_down_sync(unsigned mask, T value, unsigned by, int width = warpSize) {
   const unsigned lane = parity::emulator::own_lane(), steps = by % warpSize;
-  return parity::emulator::shuffled(mask, value, lane % width + steps < width ? lane + steps : lane);
+  return parity::emulator::shuffled(mask, value,
+                                    lane % width + steps < width ? lane + steps : lane);
 }
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int bits, int width = warpSize) {
@@ -79,15 +80,15 @@ unsigned __match_any_sync(unsigned mask, T value) {
   return wait_for_warp(WarpCall::kMatch, mask, bits_of(value));
 }
 
-#define PARITY_REDUCTION(name, expression)                                                \
-  template <class T>                                                                      \
-  T __reduce_##name##_sync(unsigned mask, T value) {                                      \
-    return parity::emulator::reduced(mask, value, [](T a, T b) { return expression; });   \
+#define PARITY_REDUCTION(name, expression)                                              \
+  template <class T>                                                                    \
+  T __reduce_##name##_sync(unsigned mask, T value) {                                    \
+    return parity::emulator::reduced(mask, value, [](T a, T b) { return expression; }); \
   }
 PARITY_REDUCTION(add, a + b)
 PARITY_REDUCTION(min, a < b ? a : b)
 PARITY_REDUCTION(max, a > b ? a : b)
-PARITY_REDUCTION(and, a & b)
+PARITY_REDUCTION(and, a& b)
 PARITY_REDUCTION(or, a | b)
 PARITY_REDUCTION(xor, a ^ b)
 #undef PARITY_REDUCTION

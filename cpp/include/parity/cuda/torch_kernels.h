@@ -6,7 +6,7 @@
 #include <parity/cuda/threads.h>
 #include <parity/cuda/torch_host.h>
 
-#define CUDA_KERNEL_LOOP_TYPE(index, count, Index)                                           \
+#define CUDA_KERNEL_LOOP_TYPE(index, count, Index)                                  \
   for (Index index = blockIdx.x * Index(blockDim.x) + threadIdx.x; index < (count); \
        index += Index(blockDim.x) * gridDim.x)
 #define CUDA_KERNEL_LOOP(index, count) CUDA_KERNEL_LOOP_TYPE(index, count, int)

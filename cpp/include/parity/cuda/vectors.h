@@ -1,14 +1,14 @@
 // CUDA's vector types, such as float4, and dim3.
 #pragma once
 
-#define PARITY_VECTORS(name, Element)                                                           \
-  struct name##1 { Element x; };                                                                \
-  struct alignas(2 * sizeof(Element)) name##2 { Element x, y; };                                \
-  struct name##3 { Element x, y, z; };                                                          \
+#define PARITY_VECTORS(name, Element)                                                             \
+  struct name##1 { Element x; };                                                                  \
+  struct alignas(2 * sizeof(Element)) name##2 { Element x, y; };                                  \
+  struct name##3 { Element x, y, z; };                                                            \
   struct alignas(sizeof(Element) < 4 ? 4 * sizeof(Element) : 16) name##4 { Element x, y, z, w; }; \
-  inline name##1 make_##name##1(Element x) { return {x}; }                                      \
-  inline name##2 make_##name##2(Element x, Element y) { return {x, y}; }                        \
-  inline name##3 make_##name##3(Element x, Element y, Element z) { return {x, y, z}; }          \
+  inline name##1 make_##name##1(Element x) { return {x}; }                                        \
+  inline name##2 make_##name##2(Element x, Element y) { return {x, y}; }                          \
+  inline name##3 make_##name##3(Element x, Element y, Element z) { return {x, y, z}; }            \
   inline name##4 make_##name##4(Element x, Element y, Element z, Element w) { return {x, y, z, w}; }
 
 PARITY_VECTORS(char, signed char)
