@@ -9,14 +9,16 @@ namespace port {
 
 constexpr int kThreads = 32;
 
-template <class Combine>
-__device__ float reduce(float own, Combine combine) {
+enum Reduction { kMaximum, kSum };
+
+__device__ float reduce(float own, Reduction reduction) {
   __shared__ float partial[kThreads];
   partial[threadIdx.x] = own;
   __syncthreads();
   for (int half = kThreads / 2; half > 0; half /= 2) {
     if (threadIdx.x < half) {
-      partial[threadIdx.x] = combine(partial[threadIdx.x], partial[threadIdx.x + half]);
+      const float a = partial[threadIdx.x], b = partial[threadIdx.x + half];
+      partial[threadIdx.x] = reduction == kSum ? a + b : fmaxf(a, b);
     }
     __syncthreads();
   }
@@ -31,9 +33,9 @@ __global__ void softmax_kernel(const T* x, T* y, int64_t width) {
   y += blockIdx.x * width;
   float peak = -INFINITY, sum = 0;
   for (int64_t i = threadIdx.x; i < width; i += kThreads) peak = fmaxf(peak, x[i]);
-  peak = reduce(peak, [](float a, float b) { return fmaxf(a, b); });
+  peak = reduce(peak, kMaximum);
   for (int64_t i = threadIdx.x; i < width; i += kThreads) sum += expf(float(x[i]) - peak);
-  sum = reduce(sum, [](float a, float b) { return a + b; });
+  sum = reduce(sum, kSum);
   for (int64_t i = threadIdx.x; i < width; i += kThreads) y[i] = expf(float(x[i]) - peak) / sum;
 }
 
