@@ -235,3 +235,20 @@ def test_a_gradient_that_is_added_to_a_buffer_gets_its_line():
     assert in_plain_c(python, partial(accumulated, False), *given).status == "agree"
     found = in_plain_c(python, partial(accumulated, True), *given).differences[0]
     assert text_of(found.cpp_line).endswith("# added\n") and "that of mul" in found.detail
+
+
+def normed_in_pairs(x):
+    rows, sums, out = x.numpy(), Buffer(4), Buffer(x.numel())
+    for number, row in enumerate(rows):
+        for lane in range(4):
+            sums[lane] = (row[lane::4] ** 2).sum()  # the last two are single squares
+        for i in range(WIDTH):
+            out[number * WIDTH + i] = row[i] * math.erf(sums.values.sum())
+    return out.tensor(ROWS, WIDTH)
+
+
+def test_partial_sums_that_python_has_by_chance_are_not_blamed():
+    [found] = in_plain_c(
+        lambda x: x * x.square().sum(1, keepdim=True).rsqrt(), normed_in_pairs, x
+    ).differences
+    assert found.cpp_line is None and "stretch" in found.detail

@@ -199,6 +199,15 @@ def _after_right_pieces(fault: Fault, follower: Follower) -> list[Node]:
     return [node for node in fault.stretch if node in needed and not is_right(node)]
 
 
+def _spares_a_part(fault: Fault) -> bool:
+    """Whether some of the wrong tensor's elements are right, and not just small."""
+    if not fault.found:
+        return False
+    ours, theirs = numbers_of(fault.own), numbers_of(fault.found.value)
+    is_right = np.abs(ours - theirs) < ROUNDING * fault.node.eps * np.abs(ours)
+    return bool(is_right.mean() >= _A_GOOD_PART / 2)
+
+
 def _is_partly_right(
     stores: Stores, place: Place, computed: Sequence[Tensor], given: Sequence[Tensor], eps: float
 ) -> bool:
@@ -273,6 +282,11 @@ def span_of(fault: Fault, cause: FaultGroup, stores: Stores, recording: Recorded
     if gap is None:
         wrong = later_copies(stores, wrong, right, eps) or wrong
     span = span_to(stores, wrong, inputs, right, eps)
-    if span.doubtful and _is_partly_right(stores, span.doubtful[0], plain, given, eps):
+    # A sum that starts with one of Python's values is right in part too, but its result is not.
+    if (
+        span.doubtful
+        and _spares_a_part(fault)
+        and _is_partly_right(stores, span.doubtful[0], plain, given, eps)
+    ):
         return Span(stores, (), span.doubtful[0])
     return span

@@ -5,8 +5,9 @@
 
 namespace parity::emulator {
 
+// What these two store is none of the kernel's own values.
 template <class T>
-uint64_t bits_of(T value) {
+__attribute__((no_sanitize("thread"))) uint64_t bits_of(T value) {
   static_assert(sizeof value <= sizeof(uint64_t), "a warp exchanges at most 8 bytes");
   uint64_t bits = 0;
   __builtin_memcpy(&bits, &value, sizeof value);
@@ -14,10 +15,14 @@ uint64_t bits_of(T value) {
 }
 
 template <class T>
-T shuffled(unsigned mask, T value, unsigned source) {
-  const uint64_t bits = wait_for_warp(WarpCall::kShuffle, mask, bits_of(value), source);
+__attribute__((no_sanitize("thread"))) T with_bits(T value, uint64_t bits) {
   __builtin_memcpy((void*)&value, &bits, sizeof value);
   return value;
+}
+
+template <class T>
+T shuffled(unsigned mask, T value, unsigned source) {
+  return with_bits(value, wait_for_warp(WarpCall::kShuffle, mask, bits_of(value), source));
 }
 
 template <class T, class Combine>
