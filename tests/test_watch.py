@@ -186,7 +186,7 @@ def test_a_library_that_the_run_builds_is_no_save(plain):
 
 
 def test_a_new_module_is_collected_and_ctrl_c_leaves_no_process(watch):
-    hang = "import subprocess\ndef test_hang():\n    subprocess.run('echo HANGS; sleep 600', shell=True)\n"
+    hang = "import subprocess\ndef test_hang():\n    subprocess.run('echo HANGS; exec sleep 600', shell=True)\n"
     (watch.folder / "test_new.py").write_text(hang)
     watch.until("HANGS")
     family = watch.process.children(recursive=True)
