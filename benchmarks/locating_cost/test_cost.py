@@ -9,6 +9,7 @@ import parity
 
 kind, number = os.environ.get("COST_CASE", "layers 200").split()
 size = int(number)
+PLANTED = "the port has another constant"
 
 
 class Block(nn.Module):
@@ -35,8 +36,11 @@ torch.manual_seed(0)
 if kind == "layers":
     suite = parity.Suite()
     inputs = [(torch.randn(4, 32),)]
-    suite.module("deep", python=lambda: deep(0.01), cpp=lambda: deep(0.5), inputs=inputs)
+    suite.module(
+        "deep", python=lambda: deep(0.01), cpp=lambda: deep(0.5), inputs=inputs, xfail=PLANTED
+    )
 else:
     suite = parity.Suite(cpp="ports.h", libtorch=False)
     originals = {"filtered": lambda x: (x[1:] - 0.8 * x[:-1]).tanh(), "smoothed": smoothed}
-    suite.function(kind, python=originals[kind], cpp=kind, inputs=[(torch.randn(size),)])
+    inputs = [(torch.randn(size),)]
+    suite.function(kind, python=originals[kind], cpp=kind, inputs=inputs, xfail=PLANTED)
