@@ -39,10 +39,10 @@ _HEADER = re.compile(r"^'?((cu|nv|sm_|THC)[\w/]*\.?\w*|\w+/cuda/[\w/.]+)'?(: No 
 def _lacked(error: str, code: str) -> str | None:
     if not _IS_MISSING.search(error):
         return None
-    for library, pattern in _LIBRARIES.items():
-        if re.search(rf"\b({pattern})\b", f"{error.partition('; did you mean')[0]} {code}"):
-            return library
     error = error.partition("; did you mean")[0]
+    for library, pattern in _LIBRARIES.items():
+        if re.search(rf"\b({pattern})\b", f"{error} {code}"):
+            return library
     if member := _MEMBER.search(error):
         return f"{member[2]}::{member[1]}"
     found = _HEADER.search(error) or _SCOPE.search(error) or _NAME_OF_CUDA.search(error)

@@ -108,8 +108,8 @@ def _other_bases(named: Named) -> Iterator[tuple[str, Named]]:
             if values.shape == table.shape and not values.is_complex()
             if torch.allclose(values.double(), own, atol=0.02)
         ]
+        powers = (frequencies.log() / math.log(base) * count).round() / count
         for other in _BASES:
-            powers = (frequencies.log() / math.log(base) * count).round() / count
             angles = (positions * other**powers).view(table.shape)
             tables = dict.fromkeys(cosines, angles.cos())
             tables[name] = (angles * 1j).exp() if table.is_complex() else angles.sin()
