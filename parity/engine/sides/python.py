@@ -7,7 +7,6 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -277,8 +276,7 @@ class PythonSide:
             watcher = UseWatcher(step, own, self._target(own)) if like and like.writable else None
             with (
                 watchdog,
-                watcher.watching() if watcher else nullcontext(),
-                surrounding,
+                watcher.watching(surrounding) if watcher else surrounding,
                 (self._trial.altered or plainly)(self.subject),
             ):
                 original = self._run(own)

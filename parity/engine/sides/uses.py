@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -44,6 +44,9 @@ class _Accesses:
         self.written: set[int | None] = set()
         self._replaced: set[int | None] = set()
 
+    def is_among(self, value: Any) -> bool:
+        return any(_memory_of(tensor) in self._sizes for tensor in tensors_in(value))
+
     def note_read(self, value: Any) -> None:
         memories = set(map(_memory_of, tensors_in(value)))
         self.read |= (memories & self._sizes.keys()) - self._replaced
@@ -67,7 +70,7 @@ class _Operators(Watcher):
         kwargs = kwargs or {}
         if isinstance(func, torch._ops.HigherOrderOperator):
             self._accesses.note_read((args, kwargs))
-        else:
+        elif self._accesses.is_among((args, kwargs)):
             self._note(func, args, kwargs)
         return func(*args, **kwargs)
 
@@ -121,8 +124,9 @@ class UseWatcher:
         self._accesses, self._function = _Accesses(self._tensors), function
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        with _Escapes(self._accesses), _Operators(self._accesses):
+    def watching(self, surrounding: AbstractContextManager[Any]) -> Iterator[None]:
+        """Enters `surrounding` too, so that the operators which it adds are not watched."""
+        with _Escapes(self._accesses), surrounding, _Operators(self._accesses):
             yield
 
     def uses(self, result: Any) -> Uses:
