@@ -86,3 +86,11 @@ def test_an_error_that_comes_of_the_stand_in_is_not_the_users(error, lacked):
     found = lacking_in(output)
     assert (found and found.args) == (lacked and (lacked, "k.cu:3"))
     assert needs_more_of_torch(output) == ("widht" in error)
+
+
+@pytest.mark.parametrize(
+    ("path", "wanted"), [(r"mod\303\250les/k.cu", "modèles/k.cu"), (r"a\\303.cu", r"a\\303.cu")]
+)
+def test_a_path_keeps_no_escape_that_clang_refuses(path, wanted):
+    markers = for_the_stand_in(f'# 1 "{path}"\nk<<<1, 2>>>();\n', True).splitlines()
+    assert {line for line in markers if line.startswith("#")} == {f'# 1 "{wanted}"'}

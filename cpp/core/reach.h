@@ -16,14 +16,14 @@ struct Point {
   int64_t first[2], last[2];  // the operands, of which a constant is the first
 };
 
-using PointSink = void (*)(const Point&, void* context);
-
 }  // namespace parity
 
 // A build with CUDA kernels is traced, and gives the verdict too. Those calls are not followed.
 extern "C" __attribute__((weak)) void parity_follow(bool follows);
 
-// Gives `sink` each point that has been reached since the last time, in the order of their first
-// visits. Returns how many blocks have run, or -1 if there were too many points to keep.
-// Without a sink, it only counts, and keeps the points.
-extern "C" __attribute__((weak)) int64_t parity_take_points(parity::PointSink sink, void* context);
+// How many blocks have run since the points were taken, or -1 if there were too many to keep.
+extern "C" __attribute__((weak)) int64_t parity_blocks_run();
+
+// The points that have been reached since the last time, in the order of their first visits, with
+// each instruction as an offset in its library. They last until the next time.
+extern "C" __attribute__((weak)) const parity::Point* parity_take_points(size_t* count);

@@ -1,6 +1,5 @@
 #include "step.h"
 
-#include <dlfcn.h>
 #include <malloc.h>
 #include <parity/wire.h>
 #include <unistd.h>
@@ -67,26 +66,14 @@ std::string file_of(const c10::Error& error) {
 }
 #endif
 
-void add_point(const Point& point, void* points) {
-  static const uintptr_t base = [] {
-    Dl_info own;
-    dladdr(&given_file, &own);
-    return reinterpret_cast<uintptr_t>(own.dli_fbase);
-  }();
-  Value row = Value::list();
-  for (const int64_t number : {static_cast<int64_t>(point.instruction - base), int64_t{point.kind},
-                               point.first[0], point.first[1], point.last[0], point.last[1]}) {
-    row.append(Value::of_int(number));
-  }
-  static_cast<Value*>(points)->append(std::move(row));
-}
-
 // How many blocks have run in a traced build, and perhaps which.
 Value reach(bool takes_points) {
   if (!parity_take_points) throw Fault{"this build is not traced"};
-  Value points = Value::list(), answer = Value::list();
-  answer.append(Value::of_int(parity_take_points(takes_points ? add_point : nullptr, &points)));
-  answer.append(std::move(points));
+  Value answer = Value::list();
+  answer.append(Value::of_int(parity_blocks_run()));
+  size_t count = 0;
+  const char* points = takes_points ? reinterpret_cast<const char*>(parity_take_points(&count)) : "";
+  answer.append(Value::of_string({points, count * sizeof(Point)}));
   return single("output", std::move(answer));
 }
 

@@ -2,6 +2,8 @@
 // It calls no inline function of the standard library, for which the linker may pick a traced copy.
 #include "../core/reach.h"
 
+#include <dlfcn.h>
+
 namespace parity::tracer {
 namespace {
 
@@ -70,17 +72,20 @@ void __sanitizer_cov_trace_switch(uint64_t value, const uint64_t* cases) {
 
 void parity_follow(bool follows) { is_following = follows; }
 
-int64_t parity_take_points(PointSink sink, void* context) {
-  const int64_t blocks = has_overflowed ? -1 : blocks_run;
-  if (!sink) return blocks;
-  for (size_t index = 0, count = point_count; index < count && index < kMostPoints; ++index) {
-    sink(slots[taken[index]], context);
-  }
-  for (size_t index = 0; index < point_count && index < kMostPoints; ++index) {
+int64_t parity_blocks_run() { return has_overflowed ? -1 : blocks_run; }
+
+const Point* parity_take_points(size_t* count) {
+  static Point handed_over[kMostPoints];
+  Dl_info own;
+  dladdr(slots, &own);
+  *count = point_count < kMostPoints ? point_count : kMostPoints;
+  for (size_t index = 0; index < *count; ++index) {
+    handed_over[index] = slots[taken[index]];
+    handed_over[index].instruction -= reinterpret_cast<uintptr_t>(own.dli_fbase);
     slots[taken[index]] = {};
   }
   point_count = blocks_run = has_overflowed = 0;
-  return blocks;
+  return handed_over;
 }
 }
 

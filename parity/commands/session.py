@@ -6,7 +6,7 @@ import io
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache as cache_calls
 from functools import partial
@@ -24,7 +24,7 @@ from parity.build.compiler.plan import Extension
 from parity.build.compiler.progress import Progress
 from parity.core.model.case import Case, Entry, Project, Trial
 from parity.core.model.declarations import Declaration
-from parity.core.model.errors import BuildError, WorkerLost
+from parity.core.model.errors import BuildError, ParityError, WorkerLost
 from parity.core.model.notes import Doubt, Note, Omission
 from parity.core.model.result import Result
 from parity.core.system.forks import earlier
@@ -57,6 +57,10 @@ def _in_folder(case: Case) -> Iterator[None]:
         yield
     finally:
         os.chdir(previous)
+
+
+def _traced(project: Project) -> Project:
+    return replace(project, is_traced=True, is_sanitized=False)
 
 
 def _is_built(case: Case | Exception) -> TypeGuard[Case]:
@@ -162,11 +166,15 @@ class Session:
             variables["LD_PRELOAD"] = " ".join([*others, str(newer)])
         return variables
 
-    def _worker(self, project: Project, device: str) -> Worker:
-        # Cases come suite by suite, so idle workers would only hold memory.
-        if not project.is_traced:
-            for key in [key for key in self._workers if key[0] not in (project, Project())]:
+    def _end_other_workers(self, project: Project) -> None:
+        """Cases come suite by suite, so idle workers would only hold memory."""
+        for key in list(self._workers):
+            if key[0] == _traced(project):
+                self._workers[key].stop()  # its launcher stays, and starts the next one quickly
+            elif key[0] not in (project, Project()):
                 self._workers.pop(key).close()
+
+    def _worker(self, project: Project, device: str) -> Worker:
         if (project, device) not in self._workers:
             library = self._extensions[project].library
             assert library
@@ -179,9 +187,9 @@ class Session:
             )
         return self._workers[project, device]
 
-    def _traced_side(self, device: str, case: Case, trial: Trial) -> TracedSide:
+    def _traced_worker(self, case: Case, device: str) -> Worker:
         """Builds a suite once more, the first time that one of its cases needs that."""
-        project = replace(case.project, is_traced=True, is_sanitized=False)
+        project = _traced(case.project)
         if project not in self._extensions:
             errors = self._extensions[case.project].errors
             entries = [e for e in self._entries[case.project].values() if e.symbol not in errors]
@@ -190,7 +198,10 @@ class Session:
         extension = self._extensions[project]
         if error := extension.errors.get(case.entry.symbol, extension.shared_error):
             raise BuildError(error)
-        worker = self._worker(project, device)
+        return self._worker(project, device)
+
+    def _traced_side(self, device: str, case: Case, trial: Trial) -> TracedSide:
+        worker = self._traced_worker(case, device)
         worker.allow(self._timeout)
         return TracedSide(worker, case, trial)
 
@@ -239,6 +250,7 @@ class Session:
         wish: Wish | None,
         notes: list[Note],
     ) -> tuple[Result, str]:
+        self._end_other_workers(case.project)
         worker = self._worker(case.project, blank.device)
         case = replace(case, own_files=self._own[case.project])
         if expectation.may_crash:  # which a used worker would have to run twice
@@ -256,6 +268,9 @@ class Session:
         if project.files or project.target or project.runs_kernels:  # other code has no line
             traced = partial(self._traced_side, blank.device)
             backend = replace(backend, traced=traced, runs_kernels=project.runs_kernels)
+        if project.runs_kernels:  # both workers are needed, and can load torch side by side
+            with suppress(ParityError):  # which is reported where the traced side is asked for
+                self._traced_worker(case, blank.device)
         if self._sanitizers and project.runs_kernels:
             notes.append(Omission.NOT_SANITIZED())
         run = partial(_check_alone, case, backend, expectation, afterwards=recorded)

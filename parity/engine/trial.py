@@ -252,7 +252,7 @@ class TrialRun:
         return Replayer(self.case, self.trial, self.backend.device, weights, likes)
 
     def _explain(self, doubts: Doubts) -> None:
-        if self._locate and not any(o.lost or (o.cpp and o.cpp.hazard) for o in self._held):
+        if self._locate and not any(o.lost or o.has_hazard for o in self._held):
             self._locate(self, doubts)
 
     def _finished(self, outcome: Outcome) -> Outcome:

@@ -177,7 +177,7 @@ def _refusal_as_in_c(trial: Trial, outcome: Outcome, given: DerivedInput) -> str
 
 
 def excuse_on_derived_input(trial: Trial, outcome: Outcome, given: DerivedInput) -> None:
-    if outcome.cpp and outcome.cpp.hazard:
+    if outcome.has_hazard:
         return
     if given.is_new and (refusal := _refusal_as_in_c(trial, outcome, given)):
         outcome.lost, outcome.cpp = None, Observation(error=refusal)

@@ -5,6 +5,7 @@ cpp/include/parity/cuda/kernels.h has the functions that the new code calls.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from parity.core.model.devices import STAND_IN
 
 _LINE_MARKER = re.compile(r'^(# \d+ ".*"[ \d]*\n)', re.MULTILINE)
 _OF_THE_SYSTEM = re.compile(r'"[ \d]* 3\b[ \d]*\n')
+_ESCAPED_BYTES = re.compile(r"\\\\|(?:\\[23][0-7]{2})+")
 _TOKEN = re.compile(
     r"""(?P<blank>(?:^\#.*|\s)+)
     | (?:u8|[uUL])?R"(?P<fence>[^(\s]*)\((?s:.*?)\)(?P=fence)"
@@ -51,11 +53,23 @@ class _Token:
     marker: str  # the directive that puts the next line at this token's
 
 
+def _unescaped(marker: str) -> str:
+    """clang writes a path's bytes beyond ASCII in octal, and refuses to read them so."""
+
+    def letters(found: re.Match[str]) -> str:
+        if found[0] == "\\\\":
+            return found[0]
+        return os.fsdecode(bytes(int(octal, 8) for octal in found[0].split("\\")[1:]))
+
+    return _ESCAPED_BYTES.sub(letters, marker)
+
+
 def _tokens_of(source: str) -> list[_Token]:
     """The user's own, and a last one that is empty. The system's headers are not looked into."""
     tokens, before, is_own, line, file = [], [], True, 1, '""'
     for number, part in enumerate(_LINE_MARKER.split(source)):
         if is_marker := number % 2:
+            part = _unescaped(part)
             is_own = not _OF_THE_SYSTEM.search(part)
             line, file = int(part.split()[1]), part[part.index('"') : part.rindex('"') + 1]
         if is_marker or not is_own:

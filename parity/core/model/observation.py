@@ -140,6 +140,11 @@ class Outcome:
         return bool(self.lost or self.mismatches)
 
     @property
+    def has_hazard(self) -> bool:
+        """Whether a kernel has done what a GPU may hide. It then has a line, and no values."""
+        return bool(self.cpp and self.cpp.hazard)
+
+    @property
     def is_conclusive(self) -> bool:
         return "random_draws" not in self.excuses
 

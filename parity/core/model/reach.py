@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+POINT = struct.Struct("7q")
 _BLOCK, _WITH_CONSTANT = 0, 2
 _LIBRARIES_APART = 1 << 40
 
@@ -43,9 +45,10 @@ class Reached:
     work: int  # the number of blocks that have run, which is the same on any machine
 
     @classmethod
-    def of(cls, work: int, points: Sequence[Sequence[int]]) -> Reached:
+    def of(cls, work: int, points: bytes, library: int = 0) -> Reached:
         blocks, comparisons = [], []
-        for address, kind, *operands in points:
+        for offset, _variant, kind, *operands in POINT.iter_unpack(points):
+            address = Followed.address_of(library, offset)
             if kind == _BLOCK:
                 blocks.append(address)
             else:

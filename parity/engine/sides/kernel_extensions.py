@@ -15,7 +15,7 @@ import torch
 from parity.core.model.errors import CaseError, ParityError
 from parity.core.model.mismatch import Hazard
 from parity.core.model.observation import STORE
-from parity.core.model.reach import Followed, Reached
+from parity.core.model.reach import POINT, Followed, Reached
 from parity.core.system.source_lines import own_lines_of_each
 from parity.core.values.snapshot import Snapshot
 from parity.engine.sides.hazards import hazard_in
@@ -36,8 +36,6 @@ class _StoresOfPlace(ctypes.Structure):
 
 
 _STORE_SINK = ctypes.CFUNCTYPE(None, ctypes.POINTER(_StoresOfPlace))
-# Of a Point in cpp/core/reach.h.
-_POINT_SINK = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int64 * 7), ctypes.c_void_p)
 
 
 class KernelExtension:
@@ -48,7 +46,8 @@ class KernelExtension:
         self._product = product
         self._library = library = ctypes.CDLL(str(product))
         library.parity_take_hazard.restype = ctypes.c_char_p
-        library.parity_take_points.restype = ctypes.c_int64
+        library.parity_blocks_run.restype = ctypes.c_int64
+        library.parity_take_points.restype = ctypes.c_void_p
         library.parity_stop_tracing.restype = ctypes.c_bool
         self.follow(False)
         # A link_map starts with the address at which the library lies.
@@ -62,14 +61,11 @@ class KernelExtension:
         self._library.parity_follow(ctypes.c_bool(follows))
 
     def reached(self, number: int, takes_points: bool) -> Reached:
-        points = []
-
-        def add(point: Any, _: object) -> None:
-            instruction, _variant, *rest = point.contents
-            points.append((Followed.address_of(number, instruction - self._base), *rest))
-
-        work = self._library.parity_take_points(_POINT_SINK(add) if takes_points else None, None)
-        return Reached.of(work, points)
+        work, count = self._library.parity_blocks_run(), ctypes.c_size_t()
+        if not takes_points:
+            return Reached.of(work, b"")
+        points = self._library.parity_take_points(ctypes.byref(count))
+        return Reached.of(work, ctypes.string_at(points, count.value * POINT.size), number)
 
     def start_tracing(self, records: ctypes.c_size_t) -> None:
         self._library.parity_start_tracing(ctypes.byref(records), ctypes.c_size_t(_MOST_STORES))

@@ -46,7 +46,8 @@ class TracedSide(CppSide):
         answer = self._ask(Arguments(self._trial, Step()), reach=takes_points)
         if isinstance(answer, WorkerLost):
             raise answer
-        return Reached.of(*answer.output)
+        work, points = answer.output
+        return Reached.of(work, points.encode(errors="surrogateescape"))
 
     def reached(self) -> Reached:
         """What has run in its process since the last time."""

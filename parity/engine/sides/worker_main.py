@@ -102,16 +102,19 @@ def main(
     reports = Connection(os.dup(orders.fileno()))
     # One crash is seldom the last. Until then, a second copy of torch would only cost memory. On
     # an accelerator, bad inputs end servers as a matter of course.
-    first_shared = 1 if device == "cpu" else 0
+    is_loaded = device != "cpu"
+    if is_loaded:
+        _load_torch(torch_lib, device, stand_in)
     for served in count():
         _, [channel], _, _ = socket.recv_fds(orders, 1, 1)
-        if served == first_shared:
+        if served and not is_loaded:
             _load_torch(torch_lib, device, stand_in)
+            is_loaded = True
         if not (server := os.fork()):
             end_with(own_id)
             orders.close()
             reports.close()
-            if served < first_shared:
+            if not is_loaded:
                 _load_torch(torch_lib, device, stand_in)
             return _serve(channel, int(answers), int(library), device)
         os.close(channel)

@@ -64,7 +64,7 @@ class Probed:
     @property
     def can_be_located(self) -> bool:
         marks = self.trial.probe
-        has_no_values = any(o.lost or (o.cpp and o.cpp.hazard) for o in self.outcomes)
+        has_no_values = any(o.lost or o.has_hazard for o in self.outcomes)
         return not (has_no_values or (marks and marks.is_second_order))
 
     def fails_as(self, other: Probed) -> bool:

@@ -144,8 +144,7 @@ class Reach:
 
     def explain(self, exam: Examination, trial: Trial, failure: Outcome) -> None:
         """Names the first line with code that only the failing trial runs."""
-        has_its_line = failure.cpp and failure.cpp.hazard
-        if has_its_line or not (failure.mismatches and self.of_own_call(exam)):
+        if failure.has_hazard or not (failure.mismatches and self.of_own_call(exam)):
             return
         known = set(self._blocks)
         visit = self.follow(exam, trial)
