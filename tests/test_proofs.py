@@ -45,9 +45,9 @@ def test_a_port_that_takes_only_one_size_still_gets_its_proof():
 
 def test_a_change_that_the_proof_does_not_need_is_dropped(monkeypatch):
     def with_an_invented_one(exam):
-        [real] = exam.tally.changes.values()
+        [real] = exam.tally.leads.changes.values()
         invented = Change("C++ does more.", real.sites, lambda call, *given: call(*given) * 1)
-        exam.tally.changes["invented"] = invented
+        exam.tally.leads.changes["invented"] = invented
         proving.prove(exam)
 
     monkeypatch.setattr("parity.ports.explaining.prove", with_an_invented_one)

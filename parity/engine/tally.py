@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from torch.nn import Parameter
 
@@ -18,15 +17,13 @@ from parity.core.model.observation import Outcome
 from parity.core.model.result import Aspect, Cause, Difference, Layer, Result, Waiver
 from parity.core.values.tensors import tensors_in
 from parity.engine.coverage import OptionCoverage
+from parity.engine.leads import Leads
 from parity.judge.evidence import Evidence
 from parity.judge.excuses import excuse_consequences, excuse_ill_typed, excuse_inherited
 from parity.judge.verdict import Failure, Grounds, harm_of, missing_waivers, verdict, waiver_of
 from parity.report.differences import Explain, difference_of, differences_in, place_of
 from parity.report.sentences import sentence
 from parity.report.wording import show
-
-if TYPE_CHECKING:
-    from parity.ports.locate.changes import Change
 
 _KEPT_WITH_CAUSE, _KEPT_WITHOUT = 3, 50  # differing samples in a result
 _KEPT_REASONS, _SHOWN_REFUSALS = 20, 6
@@ -98,11 +95,7 @@ class Tally:
         self.unsupported: dict[str, list[str]] = defaultdict(list)  # variations, by C++'s message
         self._unreached: tuple[str, ...] = ()
         self._unreached_ranges: tuple[str, ...] = ()
-        # What explains a failure starts from these.
-        self.first_differing: Trial | None = None
-        self.first_wrong: tuple[Trial, Outcome] | None = None  # that can run again by itself
-        self.derived: list[Trial] = []  # that differ, and are not among the case's own
-        self.changes: dict[object, Change] = {}  # each once
+        self.leads = Leads()
         self.layers: tuple[Layer, ...] = ()
         self.suspects: tuple[Cause, ...] = ()
 
@@ -148,7 +141,7 @@ class Tally:
     def add_checked(self, trial: Trial, outcome: Outcome, origin: Provenance) -> None:
         """Takes a call that a check has made, or one of the case's own that it has looked into."""
         if outcome.has_fault and trial.probe and origin.check not in self._case.checks.allow:
-            self.derived.append(trial)
+            self.leads.derived.append(trial)
             self.samples += 1
         self._add_findings(trial, outcome, origin)
 
@@ -244,7 +237,7 @@ class Tally:
             [waived] = self._spelled([replace(found[0], excuse="allow")], trial, outcome, origin)
             self._excused.setdefault((origin.check, "allow"), waived)
             return
-        self._keep_to_explain(trial, outcome)
+        self.leads.add(trial, outcome)
         self.differing += outcome.step is not None or not case.policy.is_hand_written
         causes = frozenset(difference.cause for difference in found)
         # Samples that Python refuses are counted apart: they must not crowd out the others.
@@ -253,18 +246,6 @@ class Tally:
         most = _KEPT_WITHOUT if None in causes else _KEPT_WITH_CAUSE
         if self._kept[group] <= most or (outcome.lost and case.policy.may_be_large):
             self.differences += self._spelled(found, trial, outcome, origin)
-
-    def _keep_to_explain(self, trial: Trial, outcome: Outcome) -> None:
-        self.first_differing = self.first_differing or trial
-        for mismatch in outcome.mismatches:
-            if mismatch.blame and (change := mismatch.blame.change):
-                self.changes.setdefault((change.sites, change.only_in, change.text), change)
-        cpp = outcome.cpp
-        has_returned = cpp and cpp.error is None and outcome.python.error is None
-        # An object's later calls may depend on its earlier ones.
-        stands_alone = not (trial.is_trace or trial.probe or (trial.construction and outcome.index))
-        if outcome.step and has_returned and stands_alone and not self.first_wrong:
-            self.first_wrong = trial, outcome
 
     def _refusals(self) -> list[Note]:
         """One for each of C++'s messages, whatever its numbers are."""

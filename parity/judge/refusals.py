@@ -39,6 +39,12 @@ _OF_THE_STANDARD_LIBRARY = re.compile(
 _FAILED_ASSERT = re.compile(r"^.*?: (.+?):\d+: .*Assertion `.*' failed\.\s*\Z", re.MULTILINE)
 AFTER_WRITING = "\n[after it has written to its buffers]"  # as in cpp/core/buffer.cpp
 _FILES_OF_LIBRARIES = re.compile(r"^/usr/(include|lib)/|/Eigen/|(^|/)(malloc|arena)\.c$")
+# A macro that prints its condition and aborts, as that of ggml does.
+_OWN_ASSERT = re.compile(r"[A-Z]_(ASSERT|CHECK)\b|(?i:\b(assert(ion)?|check)\b.*\bfail)")
+_NOT_THE_PORTS_ABORT = re.compile(
+    r"terminate called|Sanitizer|smashing|overflow detected|corrupt|glibc|free\(\)|alloc\w*(\(\))?:"
+    r"|/usr/(include|lib)/|/include/c\+\+/|/Eigen/|Fatal Python error|INTERNAL ASSERT"
+)
 _NOT_THE_PORTS_EXIT = re.compile(r"Traceback \(most recent|Sanitizer|libgomp:|symbol lookup error")
 
 
@@ -46,6 +52,8 @@ def is_deliberate_end(status: int | None, output: str) -> bool:
     """Whether the port has ended its process as C refuses a call: by `exit` or by `assert`."""
     if status == -signal.SIGABRT and (failed := _FAILED_ASSERT.search(output)):
         return not (_FILES_OF_LIBRARIES.search(failed[1]) or _FILES_OF_TORCH.search(failed[1]))
+    if status == -signal.SIGABRT:
+        return bool(_OWN_ASSERT.search(output) and not _NOT_THE_PORTS_ABORT.search(output))
     return status is not None and status > 0 and not _NOT_THE_PORTS_EXIT.search(output)
 
 

@@ -22,15 +22,15 @@ def _shrink(exam: Examination) -> None:
     port, tally = exam.case.port, exam.tally
     assert port and port.shrink
     if simplest := port.shrink(lambda trial: bool(judged(trial).differing)):
-        tally.derived.append(simplest)
+        tally.leads.derived.append(simplest)
         tally.differences = list(dict.fromkeys([*judged(simplest).differences, *tally.differences]))
 
 
 def _look_at_a_wrong_call(exam: Examination) -> None:
     """Repeats a call that differs, to see whether C++ gives another result each time."""
     tally, device = exam.tally, exam.backend.device
-    assert tally.first_wrong
-    prober = Prober(exam, *tally.first_wrong)
+    assert tally.leads.first_wrong
+    prober = Prober(exam, *tally.leads.first_wrong)
     if prober.cpp.is_flat and not any(item.python_line for item in tally.differences):
         tally.note(Aside.HIDDEN_LAYERS(runtime=prober.cpp.runtime))
         return
@@ -46,12 +46,12 @@ def explain(exam: Examination) -> None:
     is_own_call = any(not item.check for item in tally.differences)
     if case.port.shrink and is_own_call and tally.harms == {"differ"}:
         _shrink(exam)
-    if tally.changes and tally.harms == {"differ"}:
+    if tally.leads.changes and tally.harms == {"differ"}:
         prove(exam)
     is_proven = any(item.diagnosis and item.diagnosis.proven for item in tally.differences)
-    if tally.first_wrong and is_own_call and not is_proven:
+    if tally.leads.first_wrong and is_own_call and not is_proven:
         _look_at_a_wrong_call(exam)
-    if case.project.libtorch and not case.port.built and tally.first_differing:
+    if case.project.libtorch and not case.port.built and tally.leads.first_differing:
         tally.suspects = suspects(
-            case, tally.first_differing, exam.backend.device, tally.differences
+            case, tally.leads.first_differing, exam.backend.device, tally.differences
         )

@@ -80,9 +80,9 @@ def _error_left(exam: Examination, trial: Trial, changes: Sequence[Change]) -> f
 
 
 def _at_other_sizes(exam: Examination) -> Iterator[Trial]:
-    if not exam.tally.first_wrong:
+    if not exam.tally.leads.first_wrong:
         return
-    prober = Prober(exam, *exam.tally.first_wrong)
+    prober = Prober(exam, *exam.tally.leads.first_wrong)
     call, accepts = prober.call, prober.original.accepts
     groups = [g for g in groups_of(call, accepts, prober.cpp.took_pointers) if g.axis is None]
     for group in groups[:_MOST_SIZES]:
@@ -102,18 +102,20 @@ def _holds_elsewhere(exam: Examination, failing: Trial, changes: Sequence[Change
 
 def prove(exam: Examination) -> None:
     tally = exam.tally
-    failing, changes = tally.first_differing, list(tally.changes.values())
+    failing, changes = tally.leads.first_differing, list(tally.leads.changes.values())
     fresh = failing and with_fresh_inputs(failing)
     own = [trial for trial in exam.case.trials() if isinstance(trial, Trial)]
     if failing and failing.probe:
         # The case's own calls agree as they are, so a change that spoils them is no cause.
-        if not _agreeing_calls(exam, own, changes):
+        # Nor is one that fits only the call that was shrunk.
+        errors = [_error_left(exam, trial, changes) for trial in tally.leads.elsewhere]
+        if max(errors, default=0) > _LOST_DIGITS or not _agreeing_calls(exam, own, changes):
             tally.differences = without_causes(tally.differences, {each.text for each in changes})
             return
         # Such a change may touch no other call than the one that it was fitted to.
-        if any(change.is_for_one_value for change in changes):
+        if any(errors) or any(change.is_for_one_value for change in changes):
             return
-        own += tally.derived
+        own += tally.leads.derived
     if not (failing and fresh and (count := _agreeing_calls(exam, own, changes))):
         return
     for change in changes[::-1]:
@@ -121,7 +123,7 @@ def prove(exam: Examination) -> None:
         if others and _agreeing_calls(exam, [*own, fresh], others):
             changes = others
     texts = {change.text for change in changes}
-    needless = {change.text for change in tally.changes.values()} - texts
+    needless = {change.text for change in tally.leads.changes.values()} - texts
     tally.differences = without_causes(tally.differences, needless)
     if _agreeing_calls(exam, [fresh], changes) and _holds_elsewhere(exam, failing, changes):
         tally.differences = proven(tally.differences, texts, count)

@@ -6,6 +6,7 @@ import re
 import subprocess
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 _FUNCTION = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [tTwW] ", re.MULTILINE)
 _INSTRUCTION = re.compile(r"^\s*([0-9a-f]+):\s+(\S+)(.*)$", re.MULTILINE)
@@ -37,10 +38,12 @@ def instructions_in(library: str, function: range) -> Iterator[tuple[int, int | 
     limits = f"--start-address={function.start}", f"--stop-address={function.stop}"
     code = _output("objdump", "--disassemble", "--no-show-raw-insn", *limits, library)
     block, follows_the_hook, is_inside = None, False, True
-    for address, name, operands in _INSTRUCTION.findall(code):
+    instructions = _INSTRUCTION.findall(code)
+    for (address, name, operands), (following, *_) in pairwise([*instructions, ("", "", "")]):
         if follows_the_hook:
             block, is_inside = int(address, 16), True
         follows_the_hook = _HOOK in operands
-        is_inside &= name not in _ENDS_A_BLOCK
+        # clang follows each hook with a jump to the next instruction.
+        is_inside &= name not in _ENDS_A_BLOCK or operands.split()[:1] == [following]
         if is_inside and not follows_the_hook and name != "nop" and _EXIT_HOOK not in operands:
             yield int(address, 16), block

@@ -96,12 +96,12 @@ class OriginalAlone:
     def _own_alone(self) -> Observation | None:
         return self.run(self._own_call)
 
-    def gives_the_same(self, call: Call) -> bool:
-        """Whether it returns and writes just what it does on the user's own call."""
-        own, seen = self._own_alone, self.run_briefly(call)
+    def gives_the_same(self, call: Call, other: Call | None = None) -> bool:
+        """Whether it returns and writes just what it does on the other call, or on the user's."""
+        own, seen = self.run_briefly(other) if other else self._own_alone, self.run_briefly(call)
         if not (own and seen) or own.output != seen.output:
             return False
-        return _changed_in(own, self._own_call) == _changed_in(seen, call)
+        return _changed_in(own, other or self._own_call) == _changed_in(seen, call)
 
     def _is_defined_on(self, call: Call, variation: Variation, work: Work | None) -> bool:
         seen = self.run(call, work)

@@ -46,6 +46,20 @@ def _kind_of(failure: Outcome) -> object:
     return first.aspect, isinstance(first.fact, Raised), bool(first.path)
 
 
+def _oddness(call: Call) -> int:
+    """0 unless a row leaves a remainder behind some whole vectors.
+
+    A long remainder is better, since it meets more values, and so is a matrix that is not square.
+    """
+    shapes = [[size for size in tensor.shape if size > 1] for tensor in tensors_of(call)]
+    rows = [shape[-1] for shape in shapes if shape and shape[-1] > _WIDEST_VECTOR and shape[-1] % 2]
+    if not rows:
+        return 0
+    has_long_remainder = any(row % 8 == 7 for row in rows)
+    is_oblong = all(len(set(shape)) == len(shape) for shape in shapes)
+    return 1 + has_long_remainder + is_oblong
+
+
 @dataclass
 class Probed:
     """What came of one derived trial."""
@@ -166,10 +180,9 @@ class Prober:
         self.odd_size: Variation | None = None  # at which the sides have agreed
 
     def keep_size(self, agreed: Variation) -> None:
-        """Keeps the first at which a row leaves a remainder behind some whole vectors."""
-        tensors = tensors_of(agreed.start or self.call)
-        row = tensors[0].shape[-1] if tensors and tensors[0].dim() else 0
-        if row > _WIDEST_VECTOR and row % 2 and not (self.odd_size or agreed.is_batch):
+        """Keeps the first of those that are the best at showing the faults of a remainder."""
+        best = _oddness(self.odd_size.start or self.call) if self.odd_size else 0
+        if not agreed.is_batch and _oddness(agreed.start or self.call) > best:
             self.odd_size = agreed
 
     def _fails(self, call: Call) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from parity.core.model.calls import Call
 from parity.core.model.case import Probe
 from parity.core.model.errors import SizesRefused
+from parity.core.model.mismatch import Mismatch
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
 from parity.engine.sides.threads import SEVERAL, users_threads
@@ -23,6 +25,9 @@ from parity.ports.vary.shrinking import shrunk, smallest_sizes
 from parity.ports.vary.sized import Sizes, spelled
 from parity.ports.vary.variation import Variation, changing, tensors_of, unchanged
 from parity.report.inputs import pasted
+
+_LARGEST_CRAMPED, _LARGEST_GROWN = 2, 32
+_GROWTHS = (3, 0), (2, 1), (2, 0), (1, 2)  # a factor and a step, for each size
 
 
 def _fails(probed: Probed | None) -> bool:
@@ -114,6 +119,47 @@ def smallest(prober: Prober, variation: Variation, found: Probed) -> tuple[Call,
     return failing[-1]
 
 
+def _roomier(prober: Prober, variation: Variation, small: Call, found: Probed) -> list[Call]:
+    """Up to two larger calls that fail as a shrunk one does.
+
+    At a size of 1, a sum is its mean and a row is a column, so a false line or cause may fit.
+    """
+    calls: list[Call] = []
+    sizes = prober.sized.sizes_of(small) if prober.sized else {}
+    if not (prober.sized and sizes) or min(sizes.values()) > _LARGEST_CRAMPED:
+        return calls
+    for factor, step in _GROWTHS:
+        larger = {n: s if s > _LARGEST_GROWN else s * factor + step for n, s in sizes.items()}
+        with suppress(SizesRefused):
+            call = prober.sized.call_at(larger)
+            probed = try_variation(prober, variation, call)
+            if probed and probed.fails_as(found):
+                calls.append(call)
+                prober.exam.tally.leads.elsewhere.append(probed.trial)
+        if len(calls) > 1:
+            break
+    return calls
+
+
+def _first_blamed(probed: Probed | None) -> Mismatch | None:
+    mismatches = probed.failure.mismatches if probed and probed.failure else ()
+    return next((mismatch for mismatch in mismatches if mismatch.blame), None)
+
+
+def _located(prober: Prober, variation: Variation, start: Call, found: Probed) -> Probed:
+    """The same failure, with its lines and its cause. C++'s line is that of a roomier call."""
+    locating = replace(variation, is_located=True)
+    located = try_variation(prober, locating, start)
+    if not (located and located.failure and located.fails_as(found)):
+        return found
+    if (own := _first_blamed(located)) and (larger := _roomier(prober, variation, start, found)):
+        other = _first_blamed(try_variation(prober, locating, larger[0]))
+        if own.blame and other and other.blame and own.blame.cpp_line != other.blame.cpp_line:
+            blame = replace(own.blame, cpp_line=other.blame.cpp_line, reason=other.blame.reason)
+            located.failure.findings.describe(own, blame=blame)
+    return located
+
+
 def _text_of(prober: Prober, variation: Variation, start: Call) -> str:
     if prober.sized and prober.sized.defaults:
         sizes = spelled(prober.sized.sizes_of(start))
@@ -129,6 +175,8 @@ def report_failure(
     exam, start = prober.exam, variation.start or prober.call
     is_waived = name in exam.case.checks.allow
     if not (is_waived or is_costly):
+        if found.can_be_located:
+            exam.tally.leads.elsewhere.append(found.trial)
         start, found = smallest(prober, variation, found)
     text, variation = _text_of(prober, variation, start), replace(variation, is_batch=False)
     if found.trial.probe and found.trial.probe.threads and not found.has_timed_out:
@@ -137,8 +185,7 @@ def report_failure(
         if usual and not usual.failure and _fails(try_variation(prober, variation, start)):
             name, text = "threads", f"{text}, on {SEVERAL} threads"
     if found.can_be_located and not is_waived:
-        located = try_variation(prober, replace(variation, is_located=True), start)
-        found = located if located and located.fails_as(found) else found
+        found = _located(prober, variation, start, found)
     if found.failure and name != "threads" and not is_waived:
         reach.explain(exam, found.trial, found.failure)
     exam.tally.variations["differ"] += 1

@@ -54,7 +54,8 @@ def all_layouts(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
 
 def layouts_at_an_odd_size(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
     if not prober.exam.tally.has_fault_of("layout"):
-        yield from _at_an_odd_size(prober, _layouts(prober))
+        found = (each for each in _layouts(prober) if isinstance(each, Variation))
+        yield from _at_an_odd_size(prober, (each for each in found if each.is_worth_combining))
 
 
 def sizes_of_an_export(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
@@ -110,24 +111,33 @@ def _values(prober: Prober, are_finite: bool) -> Iterator[Variation | Note]:
             yield replace(variation, has_odd_values=True)
 
 
-def _at_an_odd_size(prober: Prober, found: Iterable[Variation | Note]) -> Iterator[Variation]:
+def _at_an_odd_size(prober: Prober, found: Iterable[Variation]) -> Iterator[Variation]:
     """A remainder has code of its own, which the user's size may never show those inputs."""
-    size = prober.odd_size
-    for variation in found if size else ():
-        if size and isinstance(variation, Variation) and variation.is_worth_combining:
+    if size := prober.odd_size:
+        for variation in found:
             text = f"{size.text}, and {variation.text}" if size.text else variation.text
             yield replace(variation, text=text, start=size.start, is_on_usual_threads=True)
+
+
+def _scalars_in(prober: Prober, call: Call) -> Iterator[Variation]:
+    """At another size, a scalar may have another value, as the scale of attention has."""
+    for variation in scalars(call):
+        changed = variation.make(call)
+        # A port may rely on one that the original ignores, such as a flag for its own use.
+        is_read = not prober.original.gives_the_same(changed, call)
+        if is_read and not prober.guesswork.misfit_in(changed):
+            yield replace(variation, has_odd_values=True)
 
 
 def finite_values(prober: Prober, _: OwnCalls) -> Iterator[Variation | Note]:
     found = list(_values(prober, are_finite=True))
     yield from found
-    if not (prober.sized or prober.guesswork.obstacle_to_values):
-        for variation in scalars(prober.call):
-            # A port may rely on one that the original ignores, such as a flag for its own use.
-            if not prober.original.gives_the_same(variation.make(prober.call)):
-                yield replace(variation, has_odd_values=True)
-    yield from _at_an_odd_size(prober, found)
+    has_free_scalars = not prober.guesswork.obstacle_to_values
+    if has_free_scalars:
+        yield from _scalars_in(prober, prober.call)
+    yield from _at_an_odd_size(prober, (each for each in found if isinstance(each, Variation)))
+    if has_free_scalars and prober.odd_size and prober.odd_size.start:
+        yield from _at_an_odd_size(prober, _scalars_in(prober, prober.odd_size.start))
     exam = prober.exam
     is_settled = "second_derivative" in exam.case.checks.allow
     if prober.has_second_derivatives and not (

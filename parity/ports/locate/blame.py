@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -84,6 +85,15 @@ def _only_with(changed: Sequence[Found], unchanged: Sequence[Found]) -> set[Seen
     }
 
 
+def _on_the_way_to_its_reader(fault: Fault, follower: Follower) -> list[Seen]:
+    """What C++ has made after its value for the fault, up to the one that has shown it."""
+    match = follower.matches.get(fault.reader) if fault.reader else None
+    if not (match and match.seen and fault.found and fault.found.seen):
+        return []
+    start, end = (math.floor(each.position) + 1 for each in (fault.found.seen, match.seen))
+    return [seen for seen in follower.streams[fault.node.step].values[start:end] if seen.operator]
+
+
 def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _Place | None:
     """C++'s line is that of its first value which only the changed Python has."""
     change = cause.change
@@ -101,8 +111,13 @@ def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _
         return _Place(own[0], layer_around(own[:1]), None)  # only the first one's lines are shown
     unchanged = replace(change, rewrite=lambda call, *given: call(*given))
     new = _only_with(*(_explained_by(each, fault, cause) for each in (change, unchanged)))
-    seen = min(new or around[-1:], key=lambda each: each.position, default=None)
-    return _Place(own[0], layer_around(own[:1]), seen)
+    matches, layer = cause.follower.matches, layer_around(own[:1])
+    before = (n for n in (*fault.inputs, *fault.stretch) if n.number < own[0].number)
+    right = {matches[node].seen for node in before if node in matches}
+    seen = min(new - right or around[-1:], key=lambda each: each.position, default=None)
+    if seen in right and (after := _on_the_way_to_its_reader(fault, cause.follower)):
+        return _Place(own[0], layer, after[0], later=after[1:])  # C++ has left a step out
+    return _Place(own[0], layer, seen)
 
 
 def _place(fault: Fault, cause: FaultGroup) -> _Place:
@@ -113,7 +128,9 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
     if fault.comes_later:  # so it lies between this operation and the next
         seen = fault.found.seen if fault.found else None
         layer = layer_around([last, fault.reader]) if fault.reader else _returning(last)
-        return _Place(fault.reader or last, layer, seen)
+        # An operator that only hands a value on may be right, and its reader take the wrong one.
+        later = _on_the_way_to_its_reader(fault, follower) if seen and is_glue(seen) else []
+        return _Place(fault.reader or last, layer, seen, later=later)
     if cause.change and (place := _changed_place(fault, cause, around)):
         return place
     computed = [node for node in fault.stretch if node.operation and not node.moves] or [last]
@@ -139,8 +156,12 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
     )
     computes = (seen for seen in made[:-1] if not is_glue(seen))
     lacking = [seen for seen in computes if fingerprint_of(seen.snapshot.tensor()) not in right]
-    # If Python has all values on the way, the first one is in another order.
-    made = [*lacking, made[-1]] if lacking else made[:1]
+    if lacking:
+        made = [*lacking, made[-1]]
+    elif made and is_glue(made[0]):  # it is in another order, or what is made of it is wrong
+        made = [made[0], around[-1]]
+    else:
+        made = made[:1]
     return _Place(
         computed[0], layer_around(computed), next(iter(made), None), computed[-1], made[1:]
     )

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from parity.core.values.tensors import map_leaves
 from parity.judge.random_rounding import Arithmetic, RandomRounding
+from parity.ports.locate.sites import Site
 from parity.ports.locate.stream import Found, Seen, Stream, distance, found_as, peak_of
 from parity.ports.locate.tape import Caller, Node, Operation, Tape, compute
 
@@ -60,6 +61,7 @@ class Follower:
         self.stale: set[Node] = set()  # that could not be computed from C++'s values
         self._own: dict[Node, Tensor] = {}  # before a match replaced it
         self._reruns: dict[Node, list[Tensor]] = {}
+        self._last_of_site: dict[tuple[int, Site], Node] = {}  # in each step
         self._drifts = [0.0]  # the largest, after each number of escaped values
         for stream in streams.values():
             stream.release()
@@ -313,6 +315,16 @@ class Follower:
             self.stale.add(node)
         return node.recorded
 
+    def _repeated(self, node: Node) -> Found | None:
+        """The match of the same call's last value, if this is that again, as a table is."""
+        last = self._last_of_site.get((node.step, node.operation.site)) if node.operation else None
+        is_table = not node.moves and node.recorded.numel() > 1
+        if last and is_table and torch.equal(last.recorded, node.recorded):
+            match = self.matches.get(last)
+            if match and distance(self.value(node), match.value) <= self._floor(node):
+                return found_as(self.value(node), match.value, match.seen, match.is_permuted)
+        return None
+
     def take(self, node: Node, is_changed: Callable[[Node], bool], is_wrong: bool) -> None:
         """Matches the next node. `is_wrong` says that the call is known to differ."""
         self._note_escapes(node)
@@ -328,6 +340,8 @@ class Follower:
             again = self.streams[node.step].nearest(own)
             if again and not again.error:
                 found, error = again, 0
+        if error > self._floor(node) and (repeated := self._repeated(node)):
+            found, error = repeated, repeated.error
         agrees = error <= self._allowed(node, own, error)
         explained = None
         if found and node.operation and node.eps and not node.moves:
@@ -337,6 +351,8 @@ class Follower:
                 explained = self._explain(node, error, is_wrong and not agrees)
         if explained:
             (own, found), agrees = explained, True
+        if node.operation:
+            self._last_of_site[node.step, node.operation.site] = node
         if found and agrees:
             self._match(node, found)
             if found.error:

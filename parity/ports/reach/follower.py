@@ -152,10 +152,12 @@ class Reach:
         if visit and visit.new_lines:
             line, first = visit.new_lines[0], failure.mismatches[0]
             blame = first.blame or Blame("", "")
+            # A line whose other branch has run may only choose a value, which later lines get wrong.
+            is_new = self._lines and line not in self._lines.at(known).values()
             failure.findings.describe(
                 first,
                 Hint.ONLY_HERE(line=f"{line.file.name}:{line.number}"),
-                blame=replace(blame, cpp_line=blame.cpp_line or str(line)),
+                blame=replace(blame, cpp_line=blame.cpp_line or (str(line) if is_new else "")),
             )
 
     def run(self, exam: Examination) -> None:

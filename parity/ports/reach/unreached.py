@@ -29,7 +29,7 @@ _COMPLAINS = re.compile(r"(std::)?(f?printf|f?puts|perror|cerr|clog)\b|errno\s*=
 _TIDIES = re.compile(r"(std::)?(free|fflush|fclose)\s*\(|delete\b")
 _NEXT_BRANCH = re.compile(r"\s*(}|(else|case|default)\b)")
 _HAS_LEFT = re.compile(r"\b(return|throw|goto|break|continue)\b[^;]*;")
-_LEAVES = re.compile(r"return\s*\d*\s*$")
+_LEAVES = re.compile(r"(return\s*-?(\d*|[A-Z][A-Z_\d]+)|goto\s+\w+)\s*$")
 
 
 def _only_refuses(code: str) -> bool:

@@ -46,11 +46,11 @@ def _obstacle(case: Case, result: Result) -> str:
 
 
 def _smallest_wrong_call(exam: Examination) -> Trial:
-    assert exam.tally.first_wrong
-    prober = Prober(exam, *exam.tally.first_wrong)
+    assert exam.tally.leads.first_wrong
+    prober = Prober(exam, *exam.tally.leads.first_wrong)
     if not 0 < sum(tensor.nbytes for tensor in tensors_of(prober.call)) < _LARGEST_SHRUNK:
         return prober.trial
-    alone = Probed(prober.trial, [exam.tally.first_wrong[1]])
+    alone = Probed(prober.trial, [exam.tally.leads.first_wrong[1]])
     return smallest(prober, Variation(""), alone)[1].trial
 
 
@@ -59,13 +59,13 @@ def _trials(wish: Wish, exam: Examination) -> list[Trial]:
     if not wish.is_reproducer:
         return [
             *(trial for trial in exam.case.trials() if isinstance(trial, Trial)),
-            *tally.derived,
+            *tally.leads.derived,
         ]
-    if tally.first_wrong and not tally.derived:
+    if tally.leads.first_wrong and not tally.leads.derived:
         return [_smallest_wrong_call(exam)]
-    if not tally.first_differing:
+    if not tally.leads.first_differing:
         raise NotRecordable("it shows no difference")
-    return tally.derived[-1:] or [tally.first_differing]
+    return tally.leads.derived[-1:] or [tally.leads.first_differing]
 
 
 def record(

@@ -27,6 +27,7 @@ from parity.ports.vary.variation import (
 _DTYPES = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 _COMPLEX_DTYPES = (torch.complex128, torch.complex64)  # few operators take complex32
 _FACTORS = (1e2, 1e4, 1e-3, 1e-8)
+_SMALL_SCALAR = 1e-2
 _QUANTIZED_LIMITS = (127, 7, 8)
 _SIGNED, _NO_INDEX = (torch.int8, torch.int16, torch.int32, torch.int64), 30_000
 
@@ -78,7 +79,7 @@ def _of_floats(number: int, name: str, is_complex: bool) -> Iterator[Variation]:
     if is_complex:  # it has no order, and right programs part on its infinities
         return
     # Lanes that pad a remainder with zeros then win a maximum.
-    yield varied("{} all negative", lambda tensor: -tensor.abs(), is_worth_combining=True)
+    yield varied("{} all negative", lambda tensor: -tensor.abs())
     yield varied("ties in {}", _tied, has_kinks=True)
     for limit in _QUANTIZED_LIMITS:
         halves = partial(_halves_beside, limit)
@@ -115,9 +116,13 @@ def values(call: Call, names: Sequence[str], accepts: Accepts) -> Iterator[Varia
 def _other_scalars(value: object) -> tuple[float, ...]:
     if type(value) is bool:
         return (not value,)
-    if type(value) is float:
-        return (0.0, value / 2, value * 1.5) if value else (0.5,)
-    return ()
+    if type(value) is not float:
+        return ()
+    # 0 and 1 often have paths of their own. An epsilon has to grow far before it shows.
+    others = [0.0, value / 2, value * 1.5, 1.0] if value else [0.5, 1.0]
+    if 0 < value < _SMALL_SCALAR:
+        others.append(0.125)
+    return tuple(other for other in dict.fromkeys(others) if other != value)
 
 
 def scalars(call: Call) -> Iterator[Variation]:
@@ -125,7 +130,7 @@ def scalars(call: Call) -> Iterator[Variation]:
     for place, old in enumerate(leaves_of(call)):
         for new in _other_scalars(old):
             make = partial(with_leaf, place=place, value=new)
-            yield Variation(f"{new} for {old}", make, has_kinks=not new)
+            yield Variation(f"{new} for {old}", make, has_kinks=new in (0, 1))
 
 
 def _cast(dtype: torch.dtype, tensor: Tensor) -> Tensor:

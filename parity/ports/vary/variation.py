@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -39,7 +39,7 @@ class Variation:
     is_expanded: bool = False  # so it has other values as well as another layout
     has_odd_values: bool = False  # which the original may not have been written for
     has_some_zeros: bool = False
-    is_worth_combining: bool = False  # with another size
+    is_worth_combining: bool = False  # a layout that is tried at an odd size too
     is_second_order: bool = False  # its second derivatives are compared
     compares_places: bool = False  # the layouts of its results count
     is_located: bool = False
@@ -114,7 +114,8 @@ def with_leaf(call: Call, place: int, value: Any) -> Call:
     """`place` counts as in `leaves_of`."""
     places = count()
     values = call.args, dict(call.kwargs)
-    return Call(*map_leaves(values, lambda old: value if next(places) == place else old))
+    args, kwargs = map_leaves(values, lambda old: value if next(places) == place else old)
+    return replace(call, args=args, kwargs=kwargs)
 
 
 def changing(number: int | None, change: Callable[[Tensor], Tensor]) -> Callable[[Call], Call]:
