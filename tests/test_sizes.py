@@ -222,3 +222,43 @@ def test_a_pass_with_libtorch_is_built_again_only_if_that_is_asked_for(inputs, v
     result = function(torch.neg, torch.neg, inputs or few, vary=vary, traced=traced)
     assert (result.status, len(builds)) == ("agree", int(is_built))
     assert bool(inputs) or "the lines that never ran" in result.left_out[0]
+
+
+def leaky(x, slope):
+    return torch.where(x > 0, x, slope * x)
+
+
+@pytest.mark.parametrize(("tail", "status"), [(None, "agree"), (0.01, "differ")])
+def test_a_scalar_varies_in_a_remainder(tail, status):
+    def port(x, slope):
+        whole = len(x) // 8 * 8
+        return torch.cat([leaky(x[:whole], slope), leaky(x[whole:], tail or slope)])
+
+    result = function(leaky, port, lambda n=64: (torch.randn(n), 0.01), vary=["size", "values"])
+    assert result.status == status
+
+
+@pytest.mark.parametrize(("fixed", "status"), [(None, "agree"), (1e-6, "differ")])
+def test_an_epsilon_grows_until_it_shows(fixed, status):
+    def original(x, eps):
+        return x / (x.square().mean() + 1 + eps).sqrt()
+
+    def port(x, eps):
+        return x * (x.square().mean() + 1 + (fixed or eps)).rsqrt()
+
+    result = function(original, port, lambda n=8: (torch.randn(n), 1e-6), vary="values")
+    assert result.status == status
+
+
+def test_a_cause_that_fits_only_the_shrunk_call_is_not_given():
+    def row_sums(x, columns):
+        return x[:, :columns].sum(1)
+
+    def without_the_pitch(x, columns):
+        return x.flatten()[: len(x) * columns].view(-1, columns).sum(1)
+
+    def inputs(rows=8, columns=16, pad=0):
+        return torch.randn(rows, columns + pad), columns
+
+    [found, *_] = function(row_sums, without_the_pitch, inputs).differences
+    assert (found.variation, found.diagnosis) == ("rows=2, columns=1, pad=1", None)

@@ -375,7 +375,7 @@ def test_values_are_combined_with_a_size_that_leaves_a_remainder():
         sides = torch.no_grad()(lambda x: x.amax(-1)), torch.no_grad()(lambda x: port(x, filler))
         return checked(*sides, x, vary=["size", "values"], allow="nonfinite")
 
-    assert "changed to 17, and `x` all negative" in result(0.0).differences[0].variation
+    assert "changed to 31, and `x` minus 1000" in result(0.0).differences[0].variation
     assert result(-math.inf).status == "agree"
 
 

@@ -8,12 +8,13 @@ from itertools import product
 from typing import Protocol
 
 from parity.core.model.calls import Call
-from parity.core.model.case import Probe, Trial
+from parity.core.model.case import Probe, Step, Trial
 from parity.core.model.errors import ParityError, SizesRefused
 from parity.core.model.notes import Omission
 from parity.core.model.result import Waiver
 from parity.engine.examination import Examination
 from parity.engine.replay import Replayer, python_side
+from parity.engine.sides.asserts import fingerprint
 from parity.engine.tally import Provenance
 from parity.judge.leniency import DerivedInput, is_finite
 from parity.ports.checks.own_calls import OwnCalls
@@ -107,15 +108,26 @@ class _Trace:
                 returns.append(seen.error is None and is_finite(seen.output))
         return returns
 
-    def _trial_at(self, sizes: Sizes) -> Trial:
+    def _steps_at(self, sizes: Sizes) -> tuple[Step, ...]:
         port = self._exam.case.port
         assert port and port.steps_of
         try:
-            steps = port.steps_of(self._sized.at(sizes))
+            return tuple(port.steps_of(self._sized.at(sizes)))
         except SizesRefused:
             raise
         except ParityError as error:  # such as no calls at all
             raise SizesRefused(is_too_large=False) from error
+
+    def _has_agreed(self, steps: tuple[Step, ...], failed: Probed) -> bool:
+        """Whether they are just the start of that trace, short of the call that differs."""
+        if not (failed.failure and len(steps) <= failed.failure.index):
+            return False
+        start = replace(failed.trial, steps=failed.trial.steps[: len(steps)])
+        return fingerprint(start) == fingerprint(replace(start, steps=steps))
+
+    def _trial_at(self, sizes: Sizes) -> Trial:
+        port, steps = self._exam.case.port, self._steps_at(sizes)
+        assert port
         uncompiled = {step.method for step in steps} - {step.method for step in self.trial.steps}
         if uncompiled and not port.built:
             self._exam.tally.note(Omission.OTHER_METHOD(name=min(uncompiled)))
@@ -151,6 +163,8 @@ class _Trace:
 
         def fails(smaller: Sizes) -> bool:
             try:
+                if self._has_agreed(self._steps_at(smaller), failing[-1]):
+                    return False
                 probed = probe(exam, self._trial_at(smaller), DerivedInput())
             except SizesRefused:
                 return False

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+
+import torch
 
 from parity.core.model.mismatch import Blame, LocalError, Mismatch, Raised
 from parity.core.model.notes import Hint
@@ -58,6 +59,7 @@ class _Place:
     seen: Seen | None
     last: Node | None = None  # if the fault may be anywhere from `node` to this one
     later: Sequence[Seen] = ()  # and in C++, from `seen` to the last of these
+    is_before_a_gap: bool = False  # `seen` is right, and C++ leaves the next step out
 
 
 def _explained_by(change: Change, fault: Fault, cause: FaultGroup) -> list[Found]:
@@ -85,13 +87,15 @@ def _only_with(changed: Sequence[Found], unchanged: Sequence[Found]) -> set[Seen
     }
 
 
-def _on_the_way_to_its_reader(fault: Fault, follower: Follower) -> list[Seen]:
-    """What C++ has made after its value for the fault, up to the one that has shown it."""
-    match = follower.matches.get(fault.reader) if fault.reader else None
-    if not (match and match.seen and fault.found and fault.found.seen):
-        return []
-    start, end = (math.floor(each.position) + 1 for each in (fault.found.seen, match.seen))
-    return [seen for seen in follower.streams[fault.node.step].values[start:end] if seen.operator]
+def _handed_on(fault: Fault, cause: FaultGroup, changed: Node) -> Seen | None:
+    """Where C++ leaves that step out, finds the right value that it goes on with."""
+    assert cause.change
+    try:
+        value = replayed(fault, cause.earlier, cause.change)[changed]
+    except Exception:  # the change was found for a longer stretch
+        return None
+    matches = filter(None, map(cause.follower.matches.get, changed.inputs))
+    return next((each.seen for each in matches if torch.equal(each.value.to(value), value)), None)
 
 
 def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _Place | None:
@@ -112,11 +116,11 @@ def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _
     unchanged = replace(change, rewrite=lambda call, *given: call(*given))
     new = _only_with(*(_explained_by(each, fault, cause) for each in (change, unchanged)))
     matches, layer = cause.follower.matches, layer_around(own[:1])
+    if seen := _handed_on(fault, cause, own[0]):
+        return _Place(own[0], layer, seen, is_before_a_gap=True)
     before = (n for n in (*fault.inputs, *fault.stretch) if n.number < own[0].number)
     right = {matches[node].seen for node in before if node in matches}
     seen = min(new - right or around[-1:], key=lambda each: each.position, default=None)
-    if seen in right and (after := _on_the_way_to_its_reader(fault, cause.follower)):
-        return _Place(own[0], layer, after[0], later=after[1:])  # C++ has left a step out
     return _Place(own[0], layer, seen)
 
 
@@ -128,9 +132,7 @@ def _place(fault: Fault, cause: FaultGroup) -> _Place:
     if fault.comes_later:  # so it lies between this operation and the next
         seen = fault.found.seen if fault.found else None
         layer = layer_around([last, fault.reader]) if fault.reader else _returning(last)
-        # An operator that only hands a value on may be right, and its reader take the wrong one.
-        later = _on_the_way_to_its_reader(fault, follower) if seen and is_glue(seen) else []
-        return _Place(fault.reader or last, layer, seen, later=later)
+        return _Place(fault.reader or last, layer, seen)
     if cause.change and (place := _changed_place(fault, cause, around)):
         return place
     computed = [node for node in fault.stretch if node.operation and not node.moves] or [last]
@@ -207,6 +209,8 @@ def _reason(
         parts.append(f"{others} more layer{'s have' if others > 1 else ' has'} {alike}")
     if place.last and (end := _line(place.last)) != _line(place.node):
         parts.append(f"it lies between this line and {short(end)}")
+    if place.is_before_a_gap and in_cpp.line:
+        parts.append("C++'s line makes the last value that is right")
     return "; ".join([*parts, *in_cpp.remarks(has_parts or not cause.change)])
 
 

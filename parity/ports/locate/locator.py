@@ -45,7 +45,8 @@ from parity.ports.locate.training import partings
 from parity.ports.locate.unseen import is_unseen
 
 MOST_CALLS = 5  # of a function, or of a module in one mode
-_MOST_OF_A_TRACE, _MOST_PARTINGS = 64, 3
+_MOST_OF_A_TRACE, _MOST_TRACED = 64, 512  # calls, in the ordinary and in the traced build
+_MOST_PARTINGS = 3
 _SECONDS_OF_SEARCH, _SECONDS_AMONG_STORES = 20, 15
 _HINTED_BYTES, _MOST_HINTS, _LONGEST_ERROR = 1 << 26, 50, 200
 WIDE = 5e-4  # a budget, as a share of a value, that only 16 bits need
@@ -109,6 +110,10 @@ def _record(
             )
             if tape.limit_met:
                 raise tape.limit_met
+            if index not in steps:  # which only keeps the state right
+                if isinstance(lost := cpp.step(index, arguments), WorkerLost):
+                    raise lost
+                continue
             nodes = tape.nodes[start:]
             # A table or a cache is first seen when it is read.
             read = {given for node in nodes for given in (node, *node.inputs)}
@@ -199,8 +204,10 @@ def _with_stores(
     if not backend.traced:
         return None
     try:
-        cpp = backend.traced(case, trial)
-        recording = _record(case, trial, backend, cpp, doubts, sorted(ordinary.streams))
+        cpp, steps = backend.traced(case, trial), sorted(ordinary.streams)
+        if trial.is_trace:  # whose state shows only where it is stored
+            steps = list(range(steps[-1] + 1))[-_MOST_TRACED:]
+        recording = _record(case, trial, backend, cpp, doubts, steps)
         if _shows_the_same(recording, ordinary):
             return cpp, replace(recording, seconds=_SECONDS_AMONG_STORES)
         note = Aside.NOT_TRACED(error="C++ gives other results when it is not optimised")

@@ -152,7 +152,7 @@ class Reach:
         if visit and visit.new_lines:
             line, first = visit.new_lines[0], failure.mismatches[0]
             blame = first.blame or Blame("", "")
-            # A line whose other branch has run may only choose a value, which later lines get wrong.
+            # A line whose other branch has run may only choose a value that others get wrong.
             is_new = self._lines and line not in self._lines.at(known).values()
             failure.findings.describe(
                 first,
