@@ -119,6 +119,7 @@ def test_a_missing_barrier_in_the_example_gets_both_lines(runner, faults):
     assert "and in      softmax.cu:" in wrong.output
 
 
+@pytest.mark.long
 def test_a_fault_in_inline_source_gets_the_line_of_the_python_file(runner):
     _, wrong = right_and_wrong(runner, "kernel_bench", "solution.py", "1e-5f", "1e-3f")
     found = wrong.cases["rmsnorm"]["differences"][0]

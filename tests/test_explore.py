@@ -69,6 +69,7 @@ def test_it_finds_each_kind_and_goes_on_past_a_crash(unaided):
     assert all(case["valid_draws"] > case["draws"] / 2 for case in cases.values())
 
 
+@pytest.mark.long
 def test_what_it_prints_fails_when_pasted(runner, unaided):
     texts = {d["case"] for case in unaided[1].values() for d in case["differences"]} - {""}
     assert all(text in unaided[0].stdout for text in texts)

@@ -248,10 +248,11 @@ def test_a_head_that_is_tied_to_the_embedding_is_no_swap():
 
 
 @pytest.mark.parametrize(("ending", "status"), [("exit 1", "agree"), ("kill -SEGV $$", "differ")])
-def test_a_program_may_refuse_a_size_and_may_not_crash_on_it(ending, status):
+@pytest.mark.parametrize("check", [True, False])
+def test_a_program_may_refuse_a_size_and_may_not_crash_on_it(ending, status, check):
     def port(x):
-        if len(x) > 32:
-            subprocess.run(ending, shell=True, check=True)
+        if len(x) > 32 and subprocess.run(ending, shell=True, check=check).returncode:
+            raise RuntimeError("the program has failed")
         return 2 * x
 
     result = hosted("function", lambda x: 2 * x, port, inputs=lambda n=8: (torch.randn(n),))

@@ -48,6 +48,7 @@ def test_what_cannot_be_recorded_is_listed_with_its_reason(buffers):
     assert "absent_dtype: not recorded: C++ cannot take its calls" in buffers.output
 
 
+@pytest.mark.long
 def test_recording_again_gives_the_same_bytes_under_xdist_too(plain, buffers):
     folder = plain.root / "buffers"
     before = contents(folder / "recorded")
@@ -102,6 +103,7 @@ def test_a_damaged_or_newer_file_gets_a_clear_error(moved, replay, tmp_path, dam
     assert done.returncode == 2 and f"cannot be replayed: {message}" in done.stderr
 
 
+@pytest.mark.long
 def test_a_reproducer_has_one_small_call_and_a_copy_of_the_sources(plain, buffers, tmp_path):
     command = [sys.executable, "-m", "parity", "repro", "buffers/test_buffers.py::wrong_result"]
     subprocess.run([*command, "--out", "sent"], cwd=plain.root, env=plain.environment, check=True)

@@ -147,6 +147,7 @@ def test_a_missing_header_is_seen_when_it_comes(watch):
     assert "watch: 2 passed." in watch.until()
 
 
+@pytest.mark.long
 def test_a_save_during_a_run_gives_no_stale_verdict(watch):
     watch.save("test_plain.py", "sleep(0)", "sleep(1)")
     watch.until("RUNNING")
@@ -162,6 +163,7 @@ def test_a_variable_is_set_before_the_import_that_reads_it(watch):
     assert "in a fresh process" in output and "watch: 2 passed." in output
 
 
+@pytest.mark.long
 def test_a_library_that_the_run_builds_is_no_save(plain):
     (folder := plain.root / "watched target").mkdir()
     files = FILES | {

@@ -8,16 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from torch.nn import Parameter
-
-from parity.core.model.case import Case, Step, Trial
+from parity.core.model.case import Case, Trial
 from parity.core.model.errors import CaseError
 from parity.core.model.notes import Aside, Doubt, Note, Omission
 from parity.core.model.observation import Outcome
 from parity.core.model.result import Aspect, Cause, Difference, Layer, Result, Waiver
-from parity.core.values.tensors import tensors_in
 from parity.engine.coverage import OptionCoverage
 from parity.engine.leads import Leads
+from parity.engine.soundness import asks_for_a_gradient, require_sound_original
 from parity.judge.evidence import Evidence
 from parity.judge.excuses import excuse_consequences, excuse_ill_typed, excuse_inherited
 from parity.judge.verdict import Failure, Grounds, harm_of, missing_waivers, verdict, waiver_of
@@ -52,29 +50,6 @@ def _aspects_of(outcome: Outcome) -> list[Aspect]:
         "init": has_state and not outcome.step,
     }
     return [aspect for aspect, is_there in found.items() if is_there]
-
-
-def _asks_for_a_gradient(step: Step) -> bool:
-    """A parameter requires one by default, so passing it asks for nothing."""
-    tensors = tensors_in((step.args, step.kwargs))
-    return any(t.requires_grad and t.is_leaf and not isinstance(t, Parameter) for t in tensors)
-
-
-def _require_sound_original(case: Case, trial: Trial, outcome: Outcome) -> None:
-    """Some errors of Python are the fault of the case, and no refusal that C++ could share."""
-    python, step, checks = outcome.python, outcome.step, case.checks
-    if python.has_typo and case.policy.is_hand_written:
-        raise CaseError(f"The original raises {python.error or python.backward_error}")
-    is_detached = step and case.port and not checks.gradients and _asks_for_a_gradient(step)
-    if is_detached and "does not require grad" in (python.error or ""):
-        raise CaseError(
-            f"The original raises {python.error}. In this case it gets detached copies of its "
-            "inputs: call requires_grad_() in the original, and not on the inputs."
-        )
-    if trial.is_script and step and python.is_ill_typed and not checks.skip_ill_typed:
-        raise CaseError(f"Its call of `{step.method or 'forward'}` raises {python.error}")
-    if python.error is not None and checks.python_must_run:
-        raise CaseError(f"Its Python side raises {python.error}")
 
 
 class Tally:
@@ -151,7 +126,7 @@ class Tally:
         if outcome.is_retried:
             self._keep_excused(trial, outcome, Provenance())
             return False
-        _require_sound_original(case, trial, outcome)
+        require_sound_original(case, trial, outcome)
         if trial.is_script and step and python.error and step is not trial.steps[-1]:
             self.note(Aside.SCRIPT_ENDED())
         if cpp and cpp.absent is not None:
@@ -167,7 +142,7 @@ class Tally:
         if (
             step
             and not (case.project.libtorch or case.checks.gradients or trial.is_trace)
-            and _asks_for_a_gradient(step)
+            and asks_for_a_gradient(step)
         ):
             self.note(Doubt.GRADIENT_WITHOUT_LIBTORCH())
         if cpp and not outcome.lost:

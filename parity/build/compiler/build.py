@@ -9,6 +9,7 @@ from parity.build.codegen.unit import Unit
 from parity.build.compiler.cache import Artifact, Cache
 from parity.build.compiler.compiles import Compiles
 from parity.build.compiler.diagnostics import Attribution, blame_compile, ends_inside
+from parity.build.compiler.emulation import kernels_first
 from parity.build.compiler.lacking import MAY_BE_OURS, lacking_in
 from parity.build.compiler.linker import Linker
 from parity.build.compiler.objects import CompileFailed, Job, raise_if_disk_full
@@ -86,8 +87,7 @@ class _Build:
     def _finish(self, plan: BuildPlan, support: list[Job], linker: Linker) -> None:
         objects: list[Artifact] = []
         complete = True
-        # The linker takes the first copy of an inline function, and a kernel needs its traced one.
-        for job in [*sorted(support, key=lambda job: not job.has_kernels), *plan.units]:
+        for job in [*kernels_first(support), *plan.units]:
             outcome = self._outcomes[job]
             if isinstance(outcome, CompileFailed):
                 if plan.project.runs_kernels and not plan.is_settled:

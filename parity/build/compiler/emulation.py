@@ -85,6 +85,11 @@ def _with_hooks(project: Project, toolchain: Toolchain) -> Project:
     return replace(hooked, cflags=(*hooked.cflags, *flags))
 
 
+def kernels_first(jobs: Iterable[Job]) -> list[Job]:
+    """The linker takes the first copy of an inline function, and a kernel needs its traced one."""
+    return sorted(jobs, key=lambda job: not job.has_kernels)
+
+
 def emulator_job(toolchain: Toolchain) -> Job:
     """With the tracer, so that an access costs one call."""
     folders = toolchain.runtime / "tracer", toolchain.runtime / "emulator"

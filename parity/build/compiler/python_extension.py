@@ -41,7 +41,6 @@ class PythonExtension:
     ldflags: Sequence[str]
 
     def _jobs(self, toolchain: Toolchain, cache: Cache) -> list[Job]:
-        """Those with kernels come first, as the linker takes the first copy of a function."""
         project = Project(
             include_dirs=tuple(self.include_dirs),
             cflags=tuple(emulation.definitions_in(self.cflags)),
@@ -51,9 +50,9 @@ class PythonExtension:
         named = f"#define TORCH_EXTENSION_NAME {self.name}\n"
         jobs = [
             replace(source, code=named + source.code).job(project, toolchain, cache)
-            for source in sorted(self.sources, key=lambda source: not source.has_kernels)
+            for source in self.sources
         ]
-        return [*jobs, emulation.emulator_job(toolchain)]
+        return [*emulation.kernels_first(jobs), emulation.emulator_job(toolchain)]
 
     def _link(self, key: str, objects: list[Artifact], tools: Toolchain, cache: Cache) -> Artifact:
         folder, started, lib = cache.scratch_folder(), time.time_ns(), str(tools.torch_lib)

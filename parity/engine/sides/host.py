@@ -30,6 +30,7 @@ from parity.engine.sides.extension_calls import extension_calls
 from parity.engine.sides.inside import tapping
 from parity.engine.sides.opcheck import opcheck_findings
 from parity.engine.sides.port_object import PortObject
+from parity.engine.sides.programs import crashed_programs
 from parity.engine.sides.python import PythonSide
 from parity.engine.sides.raising import TorchErrors
 from parity.engine.sides.threads import on_threads, usual_threads
@@ -137,10 +138,13 @@ class Host:
         return seen
 
     def step(self, case: Case, trial: Trial, device: str) -> Answer:
-        seen = self._run(case, trial, device, plainly, True)
+        with crashed_programs() as crashed:
+            seen = self._run(case, trial, device, plainly, True)
         if not isinstance(seen, Observation):
             return seen
-        if (
+        if crashed and seen.raised_in:
+            seen.raised_in = BY_TORCH  # so it is no refusal
+        elif (
             trial.probe
             and not trial.is_trace  # whose later calls would follow from one too many
             and seen.raised_in == BY_TORCH

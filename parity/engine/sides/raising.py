@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import traceback
-from subprocess import SubprocessError
+from subprocess import TimeoutExpired
 from types import TracebackType
 from typing import Any
 
@@ -15,8 +15,6 @@ from parity.core.model.observation import BY_TORCH
 from parity.core.values.tensors import tensors_in
 from parity.judge.operators import Watcher
 
-# The exit statuses with which a program refuses its input. A crash or a panic has another.
-_OF_A_REFUSAL = 1, 2
 _TORCH = f"{torch.__path__[0]}/"
 
 
@@ -31,7 +29,7 @@ def _tracebacks(error: BaseException) -> list[TracebackType]:
 def raised_in(error: BaseException) -> str:
     """The file whose `raise`, `assert` or `torch._check` it comes from, or `BY_TORCH`."""
     entries = _tracebacks(error)
-    if isinstance(error, SubprocessError) and getattr(error, "returncode", 0) not in _OF_A_REFUSAL:
+    if isinstance(error, TimeoutExpired):
         return BY_TORCH
     last = entries[-1]
     if dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] != "RAISE_VARARGS":
