@@ -131,7 +131,7 @@ def by_hand(fault, x, first, second):
     for row in range(len(x)):
         linear(y, row * WIDTH, rows(hidden)[row], second)
     for i in range(x.size):
-        dy[i] = 2 * y[i]
+        dy[i] = 2 * y[i] + (fault if isinstance(fault, float) else 0)  # slight
     read = rows(before if fault == "input" else hidden)
     linear_backward(dhidden, dweights, WIDTH**2, dy, read, second, -1 if fault == "sign" else 1)
     for i in range(x.size):
@@ -164,6 +164,13 @@ def test_a_wrong_gradient_is_laid_on_its_layer_and_its_line(way, fault, layer, s
         ("", "differs"),
         (layer, "first"),
     ]
+
+
+@pytest.mark.parametrize("offset", [2.3e-4, 5e-4])
+def test_a_slight_fault_of_a_gradient_is_laid_on_no_other_line(offset):
+    python, port = partial(gradients, "backward"), partial(by_hand, offset)
+    [found] = in_plain_c(python, port, x, first, second).differences
+    assert not found.cpp_line or text_of(found.cpp_line).endswith("# slight\n")
 
 
 def test_a_fault_of_the_forward_pass_is_not_laid_on_the_backward_one():

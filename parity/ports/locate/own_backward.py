@@ -34,6 +34,7 @@ from parity.ports.locate.stream import Found, distance, found_as
 from parity.ports.locate.tape import Node
 
 _MOST_TRIED, _MOST_GRADIENTS, _MOST_STEPS = 3, 40, 10  # tensors of C++; of Python; operations
+_BEYOND_ROUNDING, _NEW_ERROR = 100, 10  # times eps; times the error of the gradients ahead
 _FACTORS = -1, 4  # by which a wrong gradient is often off
 _NEAR, _FEWEST_ELEMENTS = 0.3, 16  # with which a tensor is no chance likeness of a gradient
 
@@ -167,7 +168,8 @@ class _Gradients:
                 if not (later.moves or part.numel() == 1 or torch.equal(part, shift)):
                     right = self._gradients[given]
                     found = self._stream.nearest(wrong := right + shifts[given])
-                    is_there = found and self._agrees(given, found)
+                    # Any buffer that has been cleared holds zeros.
+                    is_there = found and found.value.any() and self._agrees(given, found)
                     if found and is_there and found.error < distance(wrong, right) / 10:
                         return True
         return False
@@ -255,6 +257,11 @@ class _Gradients:
                 return step, earlier
         return node, found
 
+    def _may_inherit(self, node: Node, found: Found) -> bool:
+        """Whether the gradients ahead of it only just agree, so that a small fault lies earlier."""
+        ahead = max((match.error for match in self._last_matches(node)), default=0)
+        return ahead > _BEYOND_ROUNDING * node.eps and found.error < _NEW_ERROR * ahead
+
     def first_wrong(self, is_forward_right: bool) -> WrongGradient | None:
         if not (self._matches or is_forward_right):
             return None
@@ -266,7 +273,8 @@ class _Gradients:
         returned = [node for node in doubtful if node in self._returned]
         for node in (*doubtful[:_MOST_GRADIENTS], *returned):
             if found := self._in_its_place(node):
-                return self._wrong(*self._earliest(node, found))
+                node, found = self._earliest(node, found)
+                return None if self._may_inherit(node, found) else self._wrong(node, found)
         return None
 
 
