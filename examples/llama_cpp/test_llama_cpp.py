@@ -20,6 +20,7 @@ suite = parity.Suite(
     cpp="runner.h",
     include_dirs=[BUILD / "env/include"],
     libraries=[BUILD / "env/lib/libllama.so", BUILD / "env/lib/libggml-base.so"],
+    devices="cpu",  # for which this llama.cpp is built
 )
 
 
