@@ -13,16 +13,19 @@ PLANTED = "the port has another constant"
 
 
 class Block(nn.Module):
-    def __init__(self, slope=0.01):
+    def __init__(self, slope, share):
         super().__init__()
+        self.share = share
         self.linear, self.act = nn.Linear(32, 32), nn.LeakyReLU(slope)
 
     def forward(self, x):
-        return x + self.act(self.linear(x)) * (1 / size)
+        return x + self.act(self.linear(x)) * self.share
 
 
 def deep(last_slope):
-    return nn.Sequential(*(Block() for _ in range(size - 1)), Block(last_slope))
+    """The fault is as large at any depth. One near the rounding budget takes many more runs."""
+    blocks = [Block(0.01, 1 / size) for _ in range(size - 1)]
+    return nn.Sequential(*blocks, Block(last_slope, 0.5))
 
 
 def smoothed(x):
