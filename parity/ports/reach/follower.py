@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -25,6 +27,7 @@ from parity.ports.reach.unreached import as_ranges, unreached_lines
 # In blocks of code. A step counts too, for its way to C++ and back.
 _MOST_WORK, _OF_A_STEP = 1 << 26, 1 << 10
 _LONGEST_ERROR = 200
+_GUARDS_A_STATEMENT = re.compile(r"\b(if|else|for|while|case|default)\b")
 
 
 @dataclass(frozen=True)
@@ -152,8 +155,10 @@ class Reach:
         if visit and visit.new_lines:
             line, first = visit.new_lines[0], failure.mismatches[0]
             blame = first.blame or Blame("", "")
-            # A line whose other branch has run may only choose a value that others get wrong.
-            is_new = self._lines and line not in self._lines.at(known).values()
+            # One arm of `a ? b : c` may only choose a value that later lines get wrong.
+            has_run_in_part = self._lines and line in self._lines.at(known).values()
+            text = linecache.getline(str(line.file), line.number)
+            is_new = not has_run_in_part or _GUARDS_A_STATEMENT.search(text)
             failure.findings.describe(
                 first,
                 Hint.ONLY_HERE(line=f"{line.file.name}:{line.number}"),
