@@ -98,10 +98,12 @@ class OriginalAlone:
 
     def gives_the_same(self, call: Call, other: Call | None = None) -> bool:
         """Whether it returns and writes just what it does on the other call, or on the user's."""
-        own, seen = self.run_briefly(other) if other else self._own_alone, self.run_briefly(call)
+        other = other or self._own_call
+        own = self._own_alone if other is self._own_call else self.run_briefly(other)
+        seen = self.run_briefly(call)
         if not (own and seen) or own.output != seen.output:
             return False
-        return _changed_in(own, other or self._own_call) == _changed_in(seen, call)
+        return _changed_in(own, other) == _changed_in(seen, call)
 
     def _is_defined_on(self, call: Call, variation: Variation, work: Work | None) -> bool:
         seen = self.run(call, work)

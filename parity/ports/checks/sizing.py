@@ -125,8 +125,8 @@ class _Trace:
         start = replace(failed.trial, steps=failed.trial.steps[: len(steps)])
         return fingerprint(start) == fingerprint(replace(start, steps=steps))
 
-    def _trial_at(self, sizes: Sizes) -> Trial:
-        port, steps = self._exam.case.port, self._steps_at(sizes)
+    def _trial_of(self, steps: tuple[Step, ...]) -> Trial:
+        port = self._exam.case.port
         assert port
         uncompiled = {step.method for step in steps} - {step.method for step in self.trial.steps}
         if uncompiled and not port.built:
@@ -148,7 +148,7 @@ class _Trace:
 
     def at(self, sizes: Sizes) -> Probed:
         try:
-            probed = probe(self._exam, self._trial_at(sizes), DerivedInput())
+            probed = probe(self._exam, self._trial_of(self._steps_at(sizes)), DerivedInput())
         except SizesRefused as refused:
             if refused.is_too_large:
                 self._exam.tally.note(Omission.LONGER_TRACES())
@@ -163,9 +163,10 @@ class _Trace:
 
         def fails(smaller: Sizes) -> bool:
             try:
-                if self._has_agreed(self._steps_at(smaller), failing[-1]):
+                steps = self._steps_at(smaller)
+                if self._has_agreed(steps, failing[-1]):
                     return False
-                probed = probe(exam, self._trial_at(smaller), DerivedInput())
+                probed = probe(exam, self._trial_of(steps), DerivedInput())
             except SizesRefused:
                 return False
             if is_same := probed.fails_as(found):

@@ -113,11 +113,11 @@ def _changed_place(fault: Fault, cause: FaultGroup, around: Sequence[Seen]) -> _
         return _Place(own[0], layer_around(own[:1]), None)
     if is_later:
         return _Place(own[0], layer_around(own[:1]), None)  # only the first one's lines are shown
-    unchanged = replace(change, rewrite=lambda call, *given: call(*given))
-    new = _only_with(*(_explained_by(each, fault, cause) for each in (change, unchanged)))
     matches, layer = cause.follower.matches, layer_around(own[:1])
     if seen := _handed_on(fault, cause, own[0]):
         return _Place(own[0], layer, seen, is_before_a_gap=True)
+    unchanged = replace(change, rewrite=lambda call, *given: call(*given))
+    new = _only_with(*(_explained_by(each, fault, cause) for each in (change, unchanged)))
     before = (n for n in (*fault.inputs, *fault.stretch) if n.number < own[0].number)
     right = {matches[node].seen for node in before if node in matches}
     seen = min(new - right or around[-1:], key=lambda each: each.position, default=None)
